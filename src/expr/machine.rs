@@ -1,0 +1,179 @@
+//! Expressions compiled to straight-line code that runs on a batch of lanes.
+//!
+//! No operation is fused or reordered, so a lane's bits depend on neither the CPU nor the batch.
+
+use std::collections::HashMap;
+
+use super::functions::small_power;
+use super::{Expression, Function};
+use crate::error::Result;
+use crate::simd::vectorized;
+
+/// Lanes in a full batch: six AVX2 vectors, and room for the default 21 candidates.
+pub(crate) const LANES: usize = 24;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Register(usize);
+
+#[derive(Debug, Clone, Copy)]
+struct Operation {
+    function: Function,
+    arguments: [Register; 3],
+    result: Register,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Program {
+    /// The value of each register that holds a constant.
+    constants: Vec<Option<f64>>,
+    operations: Vec<Operation>,
+    inputs: Vec<Register>,
+    outputs: Vec<Register>,
+}
+
+/// Builds a program, folding constants and sharing repeated terms.
+#[derive(Default)]
+pub(crate) struct Builder {
+    program: Program,
+    numbers: HashMap<u64, Register>,
+    known: HashMap<(Function, [Register; 3]), Register>,
+}
+
+impl Builder {
+    fn register(&mut self, constant: Option<f64>) -> Register {
+        self.program.constants.push(constant);
+        Register(self.program.constants.len() - 1)
+    }
+
+    pub fn input(&mut self) -> Register {
+        let register = self.register(None);
+        self.program.inputs.push(register);
+        register
+    }
+
+    pub fn number(&mut self, value: f64) -> Register {
+        if let Some(&register) = self.numbers.get(&value.to_bits()) {
+            return register;
+        }
+        let register = self.register(Some(value));
+        self.numbers.insert(value.to_bits(), register);
+        register
+    }
+
+    /// `base + factor * term`.
+    pub fn add_scaled(&mut self, base: Register, factor: f64, term: Register) -> Register {
+        let factor = self.number(factor);
+        let scaled = self.call(Function::Multiply, [factor, term, term]);
+        self.call(Function::Add, [base, scaled, scaled])
+    }
+
+    fn call(&mut self, function: Function, arguments: [Register; 3]) -> Register {
+        let [a, b, _] = arguments;
+        match (function, arguments.map(|register| self.program.constants[register.0])) {
+            (_, [Some(a), Some(b), Some(c)]) => return self.number(function.apply(a, b, c)),
+            (Function::Multiply, [Some(1.0), ..]) => return b,
+            (Function::Power, [_, Some(exponent), _]) => {
+                if let Some(n) = small_power(exponent) {
+                    return (1..n).fold(a, |product, _| self.call(Function::Multiply, [product, a, a]));
+                }
+            }
+            _ => {}
+        }
+        if let Some(&register) = self.known.get(&(function, arguments)) {
+            return register;
+        }
+        let result = self.register(None);
+        self.program.operations.push(Operation { function, arguments, result });
+        self.known.insert((function, arguments), result);
+        result
+    }
+
+    pub fn expression(&mut self, expression: &Expression, variables: &[(&str, Register)]) -> Result<Register> {
+        expression.fold(variables, self, Self::number, Self::call)
+    }
+
+    pub fn finish(mut self, outputs: &[Register]) -> Program {
+        self.program.outputs = outputs.to_vec();
+        self.program
+    }
+}
+
+impl Program {
+    /// A program with one input per name and one output per expression.
+    pub fn compile<S: AsRef<str>>(expressions: &[Expression], names: &[S]) -> Result<Program> {
+        let mut builder = Builder::default();
+        let variables: Vec<_> = names.iter().map(|name| (name.as_ref(), builder.input())).collect();
+        let outputs = expressions.iter().map(|e| builder.expression(e, &variables)).collect::<Result<Vec<_>>>()?;
+        Ok(builder.finish(&outputs))
+    }
+}
+
+/// A program with its registers.
+pub(crate) struct Machine<'a> {
+    program: &'a Program,
+    registers: Vec<f64>,
+    width: usize,
+}
+
+impl<'a> Machine<'a> {
+    /// A machine one lane wide if `lanes` is 1, else `LANES` wide.
+    pub fn new(program: &'a Program, lanes: usize) -> Self {
+        let width = if lanes == 1 { 1 } else { LANES };
+        let registers = program.constants.iter().flat_map(|c| std::iter::repeat_n(c.unwrap_or(0.0), width)).collect();
+        Machine { program, registers, width }
+    }
+
+    #[inline]
+    pub fn input(&mut self, index: usize) -> &mut [f64] {
+        &mut self.registers[self.program.inputs[index].0 * self.width..][..self.width]
+    }
+
+    #[inline]
+    pub fn output(&self, index: usize) -> &[f64] {
+        &self.registers[self.program.outputs[index].0 * self.width..][..self.width]
+    }
+
+    pub fn run(&mut self) {
+        let (operations, registers) = (&self.program.operations, &mut self.registers);
+        if self.width == 1 {
+            execute::<1>(operations, registers);
+        } else {
+            vectorized(
+                #[inline(always)]
+                || execute::<LANES>(operations, registers),
+            );
+        }
+    }
+}
+
+#[inline(always)]
+fn execute<const WIDTH: usize>(operations: &[Operation], registers: &mut [f64]) {
+    let registers = registers.as_chunks_mut::<WIDTH>().0;
+    for &Operation { function, arguments: [a, b, c], result } in operations {
+        // A result's register always comes after its arguments'.
+        let (earlier, later) = registers.split_at_mut(result.0);
+        let (a, b, out) = (&earlier[a.0], &earlier[b.0], &mut later[0]);
+        macro_rules! inlined {
+            ($($fast:ident),*) => {
+                match function {
+                    $(Function::$fast => {
+                        let mut values = [0.0; WIDTH];
+                        for lane in 0..WIDTH {
+                            values[lane] = Function::$fast.apply(a[lane], b[lane], 0.0);
+                        }
+                        *out = values;
+                    })*
+                    _ => apply_slowly(function, a, b, &earlier[c.0], out),
+                }
+            };
+        }
+        inlined!(Add, Subtract, Multiply, Divide, Negate);
+    }
+}
+
+#[inline(never)]
+fn apply_slowly(function: Function, a: &[f64], b: &[f64], c: &[f64], out: &mut [f64]) {
+    for (lane, out) in out.iter_mut().enumerate() {
+        *out = function.apply(a[lane], b[lane], c[lane]);
+    }
+}

@@ -1,0 +1,155 @@
+//! Sums of products of rows of a block, twelve at a time: the inner loop of the moments pass.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use pulp::{Simd, WithSimd};
+
+use crate::numerics::Matrix;
+use crate::numerics::block::{Block, PADDING};
+use crate::simd::ARCH;
+
+/// Four rows against three fill the sixteen AVX2 registers exactly.
+const TALL: usize = 4;
+const WIDE: usize = 3;
+/// Rows that stay in the second-level cache while the others pass by them.
+const PANEL: usize = 16 * WIDE;
+
+#[derive(Clone, Copy)]
+struct Tile {
+    tall: [usize; TALL],
+    wide: [usize; WIDE],
+}
+
+/// Which tiles to compute for a matrix of products, and where each entry is then found.
+pub(super) struct Products {
+    tiles: Vec<Tile>,
+    /// How many lanes ahead the `wide` rows are read.
+    ahead: usize,
+    entries: Vec<u32>,
+    shape: (usize, usize),
+}
+
+impl Tile {
+    /// The tiles over `rows` x `cols`, panel by panel. Edge tiles repeat their last row.
+    fn cover(rows: usize, cols: usize) -> impl Iterator<Item = Tile> {
+        let starts = (0..cols).step_by(PANEL).flat_map(move |panel| {
+            let columns = (panel..cols.min(panel + PANEL)).step_by(WIDE);
+            (0..rows).step_by(TALL).flat_map(move |i| columns.clone().map(move |j| (i, j)))
+        });
+        starts.map(move |(i, j)| Tile {
+            tall: std::array::from_fn(|k| (i + k).min(rows - 1)),
+            wide: std::array::from_fn(|k| (j + k).min(cols - 1)),
+        })
+    }
+
+    fn pairs(self) -> impl Iterator<Item = (usize, usize)> {
+        self.tall.into_iter().flat_map(move |i| self.wide.map(|j| (i, j)))
+    }
+}
+
+impl Products {
+    fn of(tiles: Vec<Tile>, ahead: usize, shape: (usize, usize), symmetric: bool) -> Self {
+        let mut entries = vec![0; shape.0 * shape.1];
+        for (position, (i, j)) in tiles.iter().flat_map(|tile| tile.pairs()).enumerate() {
+            entries[i * shape.1 + j] = position as u32;
+            if symmetric {
+                entries[j * shape.1 + i] = position as u32;
+            }
+        }
+        Products { tiles, ahead, entries, shape }
+    }
+
+    /// Each of the first `rows` rows against each of the first `cols` one lane later.
+    pub fn lagged(rows: usize, cols: usize) -> Self {
+        Self::of(Tile::cover(rows, cols).collect(), 1, (rows, cols), false)
+    }
+
+    /// Every row against every other.
+    pub fn gram(rows: usize) -> Self {
+        let lower = Tile::cover(rows, rows).filter(|tile| tile.tall[TALL - 1] >= tile.wide[0]);
+        Self::of(lower.collect(), 0, (rows, rows), true)
+    }
+
+    /// The same, where two pairs of rows have the same product if their signatures have the same sum.
+    ///
+    /// A Gram matrix of monomials has few distinct entries (x^2 times y^2 is xy times xy), so tiles are
+    /// chosen greedily until they hold one of each.
+    pub fn distinct_gram(signatures: &[u128]) -> Self {
+        let mut products = Self::gram(signatures.len());
+        let mut numbering = HashMap::new();
+        let mut moment = |(i, j): (usize, usize)| {
+            let next = numbering.len();
+            match numbering.entry(signatures[i].wrapping_add(signatures[j])) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(new) => *new.insert(next),
+            }
+        };
+        let moments: Vec<usize> = products.tiles.iter().flat_map(|tile| tile.pairs()).map(&mut moment).collect();
+        let by_tile = moments.as_chunks::<{ TALL * WIDE }>().0;
+        let (mut covered, mut chosen) = (vec![false; numbering.len()], vec![false; by_tile.len()]);
+        for wanted in (1..=TALL * WIDE).rev() {
+            for (tile, chosen) in by_tile.iter().zip(&mut chosen) {
+                if (0..tile.len()).filter(|&k| !covered[tile[k]] && !tile[..k].contains(&tile[k])).count() >= wanted {
+                    *chosen = true;
+                    tile.iter().for_each(|&moment| covered[moment] = true);
+                }
+            }
+        }
+        let mut found_at = vec![0; covered.len()];
+        let kept = by_tile.iter().zip(&chosen).filter(|(_, chosen)| **chosen).flat_map(|(tile, _)| tile);
+        kept.enumerate().for_each(|(position, &moment)| found_at[moment] = position as u32);
+        products.entries.iter_mut().for_each(|entry| *entry = found_at[moments[*entry as usize]]);
+        products.tiles = products.tiles.into_iter().zip(chosen).filter_map(|(tile, keep)| keep.then_some(tile)).collect();
+        products
+    }
+
+    pub fn zeros(&self) -> Vec<f64> {
+        vec![0.0; self.tiles.len() * TALL * WIDE]
+    }
+
+    /// Adds the block's products to `sums`. Its padding must be zero.
+    pub fn accumulate(&self, block: &Block, sums: &mut [f64]) {
+        ARCH.dispatch(Accumulate { products: self, block, sums });
+    }
+
+    pub fn matrix(&self, sums: &[f64]) -> Matrix {
+        Matrix::from_values(self.shape.0, self.shape.1, self.entries.iter().map(|&at| sums[at as usize]).collect())
+    }
+}
+
+struct Accumulate<'a> {
+    products: &'a Products,
+    block: &'a Block,
+    sums: &'a mut [f64],
+}
+
+impl WithSimd for Accumulate<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Accumulate { products, block, sums } = self;
+        let (values, stride, length) = (block.padded(), block.stride(), block.lanes().next_multiple_of(PADDING));
+        let vectors = length / S::F64_LANES;
+        let row = |i: usize, ahead: usize| &S::as_simd_f64s(&values[i * stride + ahead..][..length]).0[..vectors];
+        for (tile, sums) in products.tiles.iter().zip(sums.as_chunks_mut::<{ TALL * WIDE }>().0) {
+            let [t0, t1, t2, t3] = tile.tall;
+            let [w0, w1, w2] = tile.wide;
+            let tall = [row(t0, 0), row(t1, 0), row(t2, 0), row(t3, 0)];
+            let wide = [row(w0, products.ahead), row(w1, products.ahead), row(w2, products.ahead)];
+            let mut totals = [[simd.splat_f64s(0.0); WIDE]; TALL];
+            for k in 0..vectors {
+                let wide = [wide[0][k], wide[1][k], wide[2][k]];
+                for (totals, tall) in totals.iter_mut().zip(tall) {
+                    for (total, wide) in totals.iter_mut().zip(wide) {
+                        *total = simd.mul_add_e_f64s(tall[k], wide, *total);
+                    }
+                }
+            }
+            for (sum, total) in sums.iter_mut().zip(totals.as_flattened()) {
+                *sum += simd.reduce_sum_f64s(*total);
+            }
+        }
+    }
+}

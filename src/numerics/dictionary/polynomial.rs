@@ -1,0 +1,78 @@
+//! Monomials.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Block, FeatureMap, Recipe, Training};
+use crate::error::{Result, ensure};
+use crate::numerics::lift::ensure_size;
+use crate::param;
+use crate::simd::vectorized;
+
+/// Parameters of the polynomial dictionary.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Polynomial {
+    /// The highest total degree, at most 64.
+    #[serde(deserialize_with = "param::small_count")]
+    pub degree: usize,
+}
+
+/// The monomials of degree 2 and up.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Monomials {
+    /// The entries of `z` that each is the product of.
+    terms: Vec<Vec<usize>>,
+    /// Each without its last factor, as a position in `z` followed by `terms`.
+    parents: Vec<usize>,
+    dimension: usize,
+}
+
+impl Recipe for Polynomial {
+    type Map = Monomials;
+
+    fn learn(&self, training: &Training) -> Result<Monomials> {
+        let dimension = training.names.len();
+        ensure_size((1..=self.degree).fold(1.0, |count, d| count * (dimension + d) as f64 / d as f64) - 1.0)?;
+        ensure!(self.degree <= 64, "the degree may be at most 64, not {}", self.degree);
+        let mut terms: Vec<Vec<usize>> = (0..dimension).map(|j| vec![j]).collect();
+        let (mut parents, mut parent) = (Vec::new(), 0);
+        while terms[parent].len() < self.degree {
+            for j in terms[parent][terms[parent].len() - 1]..dimension {
+                terms.push([&terms[parent][..], &[j]].concat());
+                parents.push(parent);
+            }
+            parent += 1;
+        }
+        Ok(Monomials { terms: terms.split_off(dimension), parents, dimension })
+    }
+}
+
+impl FeatureMap for Monomials {
+    fn count(&self) -> usize {
+        self.terms.len()
+    }
+
+    fn names(&self, z: &[String]) -> Vec<String> {
+        let power = |same: &[usize]| match same.len() {
+            1 => z[same[0]].clone(),
+            exponent => format!("{}^{exponent}", z[same[0]]),
+        };
+        self.terms.iter().map(|term| term.chunk_by(|a, b| a == b).map(power).collect::<Vec<_>>().join("*")).collect()
+    }
+
+    fn extend(&self, block: &mut Block, first: usize) {
+        vectorized(
+            #[inline(always)]
+            || {
+                for (i, (term, &parent)) in self.terms.iter().zip(&self.parents).enumerate() {
+                    let parent = if parent < self.dimension { parent } else { first + parent - self.dimension };
+                    block.multiply_rows(first + i, parent, term[term.len() - 1]);
+                }
+            },
+        );
+    }
+
+    fn monomials(&self) -> Option<&[Vec<usize>]> {
+        Some(&self.terms)
+    }
+}

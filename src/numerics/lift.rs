@@ -1,0 +1,216 @@
+//! A fitted map from rows of data to features: embedding, scaling and dictionary.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::block::Block;
+use super::dictionary::{Dictionary, Map, Notes, Training};
+use super::embedding::{self, Run};
+use super::{Data, Embedding, Layout, Matrix};
+use crate::error::{Result, ensure};
+use crate::param::{self, Files};
+use crate::simd::vectorized;
+
+/// The most regressors (features and inputs) in a design.
+pub(crate) const MAX_FEATURES: usize = 10_000;
+
+/// How to turn states into features.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LiftOptions {
+    /// The observables.
+    pub dictionary: Dictionary,
+    /// Past states and inputs to keep in the lifted state.
+    #[serde(default, deserialize_with = "param::small_index")]
+    pub delays: usize,
+    /// Whole steps before an input acts.
+    #[serde(default, deserialize_with = "param::small_index")]
+    pub dead_time: usize,
+    /// Z-scores the embedded state before the dictionary sees it.
+    #[serde(default)]
+    pub scale: bool,
+    /// Lets the input at step k+1 act on the state at step k+1.
+    #[serde(default)]
+    pub feedthrough: bool,
+}
+
+/// A dictionary fitted to data. It holds no lifted matrix: features are computed where they are used.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Lift {
+    /// The columns it reads.
+    pub layout: Arc<Layout>,
+    /// How it reads them.
+    pub embedding: Embedding,
+    /// The mean and standard deviation of each entry of `z`; empty without scaling.
+    pub(crate) scaling: Vec<[f64; 2]>,
+    /// One simplex map, or any number of maps whose features follow `z` itself.
+    pub(crate) maps: Vec<Map>,
+    /// The features that also enter multiplied by each input.
+    pub(crate) bilinear: Vec<usize>,
+}
+
+/// Reads a file of centers, given the names of their coordinates.
+pub(crate) type ReadCenters<'a> = &'a dyn Fn(&Files, &[String]) -> Result<Matrix>;
+
+impl LiftOptions {
+    /// Whether anything must be learned from data.
+    pub fn learns(&self) -> bool {
+        self.scale || self.dictionary.learns()
+    }
+
+    /// Fits the lift to `data`.
+    pub fn learn(&self, data: &Data) -> Result<Lift> {
+        self.build(&data.layout, Some(data), &|_, _| Err(crate::Error("give the centers as a list".into())))
+    }
+
+    pub(crate) fn build(&self, layout: &Arc<Layout>, data: Option<&Data>, read: ReadCenters) -> Result<Lift> {
+        let (states, inputs) = (layout.states.len(), layout.inputs.len());
+        let LiftOptions { delays, dead_time, feedthrough, .. } = *self;
+        let embedding = Embedding { states, inputs, delays, dead_time, feedthrough };
+        ensure_size(embedding.dimension() as f64)?;
+        let data = data.filter(|_| self.learns()).map(Data::expanded).transpose()?;
+        ensure!(data.is_some() || !self.learns(), "this lift is learned from data, and none is given");
+        let mut lift = Lift { layout: layout.clone(), embedding, scaling: vec![], maps: vec![], bilinear: vec![] };
+        let runs = data.as_ref().map(|data| lift.runs(data)).transpose()?.unwrap_or_default();
+        if let Some(data) = data.as_ref().filter(|_| self.scale) {
+            lift.scaling = embedding.taps().map(|(column, lag)| moments(&data.columns[column], lag, &runs)).collect();
+        }
+        let points = |most: usize| match &data {
+            Some(data) => lift.scaled(&embedding.points(data, &embedding::spread_rows(&runs, most))),
+            None => Matrix::default(),
+        };
+        let names = embedding.names(layout);
+        let read = |files: &Files| read(files, &names);
+        let training = Training { names: &names, points: &points, read: &read, scale: &|given| lift.scaled(given) };
+        (lift.maps, lift.bilinear) = self.dictionary.learn(&training)?;
+        ensure_size(lift.regressors() as f64)?;
+        Ok(lift)
+    }
+}
+
+pub(crate) fn ensure_size(features: f64) -> Result<()> {
+    let advice = "lower the degree, the delays or the count";
+    ensure!(features <= MAX_FEATURES as f64, "{features:.0} features are over the limit of {MAX_FEATURES}: {advice}");
+    Ok(())
+}
+
+/// The mean and standard deviation of one tap; 1 stands in for the deviation of a constant.
+fn moments(column: &[f64], lag: usize, runs: &[Run]) -> [f64; 2] {
+    let values = || runs.iter().flat_map(|run| &column[run.start - lag..][..run.transitions]);
+    let (count, first) = (embedding::count(runs) as f64, column[runs[0].start - lag]);
+    let mean = first + values().map(|x| x - first).sum::<f64>() / count;
+    let deviation = (values().map(|x| (x - mean).powi(2)).sum::<f64>() / count).sqrt();
+    [mean, if deviation > 1e-12 * mean.abs() { deviation } else { 1.0 }]
+}
+
+impl Lift {
+    /// Whether the features are nonnegative and sum to one. If not, they start with the states.
+    pub fn is_simplex(&self) -> bool {
+        self.maps.first().is_some_and(|map| map.get().is_simplex())
+    }
+
+    /// The number of features.
+    pub fn features(&self) -> usize {
+        let leading = if self.is_simplex() { 0 } else { self.embedding.dimension() };
+        leading + self.maps.iter().map(|map| map.get().count()).sum::<usize>()
+    }
+
+    /// The number of features, inputs and their products.
+    pub fn regressors(&self) -> usize {
+        self.features() + self.embedding.inputs * (1 + self.bilinear.len())
+    }
+
+    /// The names of the features, then the inputs, then their products.
+    pub fn names(&self) -> Vec<String> {
+        let z = self.embedding.names(&self.layout);
+        let mut names = if self.is_simplex() { Vec::new() } else { z.clone() };
+        self.maps.iter().for_each(|map| names.extend(map.get().names(&z)));
+        let inputs = self.embedding.input_names(&self.layout);
+        let products = inputs.iter().flat_map(|u| self.bilinear.iter().map(move |&i| (i, u)));
+        let products: Vec<String> = products.map(|(i, u)| format!("{}*{u}", names[i])).collect();
+        names.into_iter().chain(inputs).chain(products).collect()
+    }
+
+    /// The features of embedded states, one per row.
+    pub fn transform(&self, z: &Matrix) -> Result<Matrix> {
+        let expected = self.embedding.dimension();
+        ensure!(z.cols() == expected, "the lift takes {expected} values per row, not {}", z.cols());
+        let mut features = Block::new(self.features(), z.rows());
+        self.apply(&Block::of_points(z), &mut features, &mut Notes::default());
+        Ok(features.points())
+    }
+
+    /// The transitions of `data`, which must fit this lift and hold at least one.
+    pub(crate) fn runs(&self, data: &Data) -> Result<Vec<Run>> {
+        self.layout.ensure_matches(&data.layout)?;
+        let runs = self.embedding.runs(data);
+        let (needed, longest) = (self.embedding.warmup() + 2, data.pieces.iter().map(|p| p.rows).max().unwrap_or(0));
+        ensure!(!runs.is_empty(), "too few rows: a transition needs {needed} in a row, and the longest stretch has {longest}");
+        Ok(runs)
+    }
+
+    fn scaled(&self, points: &Matrix) -> Matrix {
+        points.map(|_, j, x| self.scaling.get(j).map_or(x, |[mean, deviation]| (x - mean) / deviation))
+    }
+
+    /// `[mean, deviation]` such that entry `j` of `z` is `mean + deviation * feature j`.
+    pub(crate) fn read_out(&self, j: usize) -> [f64; 2] {
+        self.scaling.get(j).copied().unwrap_or([0.0, 1.0])
+    }
+
+    /// Writes the features of each lane of `z` to the leading rows of `out`.
+    pub(crate) fn apply(&self, z: &Block, out: &mut Block, notes: &mut Notes) {
+        out.set_lanes(z.lanes());
+        let scale = |into: &mut Block| {
+            for j in 0..z.rows() {
+                match self.scaling.get(j) {
+                    None => into.row_mut(j).copy_from_slice(z.row(j)),
+                    Some([mean, deviation]) => {
+                        into.row_mut(j).iter_mut().zip(z.row(j)).for_each(|(out, x)| *out = (x - mean) / deviation);
+                    }
+                }
+            }
+        };
+        if self.is_simplex() {
+            let mut scaled = Block::new(z.rows(), z.lanes());
+            scale(&mut scaled);
+            return self.maps[0].get().classify(&scaled, out, notes);
+        }
+        scale(out);
+        let mut first = z.rows();
+        for map in self.maps.iter().map(Map::get) {
+            map.extend(out, first);
+            first += map.count();
+        }
+    }
+
+    /// Fills the rows of products in a block that holds features and inputs.
+    pub(crate) fn multiply_inputs(&self, regressors: &mut Block) {
+        if self.bilinear.is_empty() {
+            return;
+        }
+        let (features, inputs) = (self.features(), self.embedding.inputs);
+        vectorized(
+            #[inline(always)]
+            || {
+                for j in 0..inputs {
+                    for (k, &i) in self.bilinear.iter().enumerate() {
+                        regressors.multiply_rows(features + inputs + j * self.bilinear.len() + k, i, features + j);
+                    }
+                }
+            },
+        );
+    }
+
+    /// The regressors of the transitions from `rows`, one per lane.
+    pub(crate) fn regressors_at(&self, data: &Data, rows: &[usize]) -> Block {
+        let mut z = Block::new(self.embedding.dimension(), rows.len());
+        let mut out = Block::new(self.regressors(), rows.len());
+        self.embedding.gather(data, rows, &mut z);
+        self.apply(&z, &mut out, &mut Notes::default());
+        self.embedding.gather_inputs(data, rows, &mut out, self.features());
+        self.multiply_inputs(&mut out);
+        out
+    }
+}

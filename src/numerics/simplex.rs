@@ -1,0 +1,173 @@
+//! Coordinates on the probability simplex: projection, and the sums that fits and bounds are made from.
+
+use faer::Accum;
+use serde::{Deserialize, Serialize};
+
+use super::block::Block;
+use super::matrix::{add_scaled, dot, multiply};
+use super::transitions::{self, Pairs};
+use super::{Data, Lift, Matrix, statistics};
+use crate::error::{Result, bail, ensure};
+
+/// Room for coordinates that were saved with six digits.
+const TOLERANCE: f64 = 1e-5;
+
+/// Whether the values are nonnegative and sum to one.
+pub fn is_on_simplex(values: &[f64]) -> bool {
+    values.iter().all(|&x| x >= -1e-12) && (values.iter().sum::<f64>() - 1.0).abs() <= TOLERANCE
+}
+
+/// Moves `values` to the nearest point of the simplex.
+pub fn project(values: &mut [f64]) {
+    // Michelot's method: the level rises until no further coordinate drops below it.
+    let (mut level, mut kept) = (f64::NEG_INFINITY, usize::MAX);
+    loop {
+        let (sum, count) = values.iter().filter(|&&x| x > level).fold((0.0, 0), |(sum, n), x| (sum + x, n + 1));
+        if count >= kept || count == 0 {
+            break;
+        }
+        (level, kept) = ((sum - 1.0) / count as f64, count);
+    }
+    values.iter_mut().for_each(|x| *x = if *x < level { 0.0 } else { *x - level });
+}
+
+/// Means over transitions, of current coordinates `U`, next coordinates `Z` and labels `J`.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Moments {
+    /// The share of each class.
+    pub(crate) shares: Vec<f64>,
+    /// Row `c` is the mean of `U` times the indicator of class `c`.
+    pub(crate) now: Matrix,
+    /// The same for `Z`.
+    pub(crate) next: Matrix,
+    /// The mean of `U U'`.
+    pub(crate) gram: Matrix,
+    /// The mean of `U Z'`.
+    pub(crate) cross: Matrix,
+    /// The mean of `|Z|^2`.
+    pub(crate) energy: f64,
+    /// The mean of `(1 - U[J])^2`.
+    pub(crate) label_error: f64,
+    /// KAHM only: the share of pairs whose labelled class has the strictly least score.
+    pub margin_share: Option<f64>,
+    /// How often a KAHM local model underflowed.
+    pub underflows: usize,
+    /// How often KAHM coordinates fell back to uniform.
+    pub uniform_fallbacks: usize,
+}
+
+impl Moments {
+    /// The moments with every transition weighted alike.
+    pub fn of(lift: &Lift, data: &Data) -> Result<Moments> {
+        let runs = lift.runs(data)?;
+        let total: f64 = runs.iter().map(|run| run.transitions as f64 * data.pieces[run.piece].count as f64).sum();
+        Self::weighted(lift, data, |piece| data.pieces[piece].count as f64 / total)
+    }
+
+    /// The moments with each transition weighted by its piece's `weight`.
+    pub(crate) fn weighted(lift: &Lift, data: &Data, weight: impl Fn(usize) -> f64 + Sync) -> Result<Moments> {
+        ensure!(lift.is_simplex(), "this needs simplex coordinates, such as `kahm`, `kmeans-rbf`, `table` or `columns`");
+        let add = |sum: &mut Result<Moments>, pairs: Pairs| {
+            if let Err(error) = sum.as_mut().map_or(Ok(()), |sum| sum.add(&pairs, data, &weight)) {
+                *sum = Err(error);
+            }
+        };
+        let start = || Ok(Moments::zeros(lift.features()));
+        transitions::fold((lift, data, &lift.runs(data)?), 2048, start, add, |a, b| Ok(a?.merge(&b?)))
+    }
+
+    fn zeros(classes: usize) -> Moments {
+        let square = || Matrix::zeros(classes, classes);
+        let (now, next, gram, cross) = (square(), square(), square(), square());
+        let (shares, margin_share) = (vec![0.0; classes], None);
+        Moments { shares, now, next, gram, cross, energy: 0.0, label_error: 0.0, margin_share, underflows: 0, uniform_fallbacks: 0 }
+    }
+
+    fn add(&mut self, pairs: &Pairs, data: &Data, weight: &impl Fn(usize) -> f64) -> Result<()> {
+        let (classes, notes) = (self.shares.len(), pairs.notes);
+        let mut weighted = Block::new(classes, pairs.places.len());
+        let (mut now, mut next) = (Vec::new(), Vec::new());
+        for (lane, &(piece, place)) in pairs.places.iter().enumerate() {
+            let (label, weight, episode) = (notes.labels[place], weight(piece), data.pieces[piece].origin.episode + 1);
+            now.splice(.., pairs.now.lane(lane).take(classes));
+            next.splice(.., pairs.next.lane(lane));
+            if let Some(off) = [&now, &next].into_iter().find(|coordinates| !is_on_simplex(coordinates)) {
+                ensure!(!off[0].is_nan(), "episode {episode} holds a state that the dictionary has no coordinates for");
+                bail!("episode {episode} has coordinates off the simplex: {off:?} must be nonnegative and sum to one");
+            }
+            ensure!(label < classes, "episode {episode} has a label that is not a class from 0 to {}", classes - 1);
+            self.shares[label] += weight;
+            add_scaled(self.now.row_mut(label), weight, &now);
+            add_scaled(self.next.row_mut(label), weight, &next);
+            self.energy += weight * dot(&next, &next);
+            self.label_error += weight * (1.0 - now[label]).powi(2);
+            weighted.set_lane(lane, now.iter().map(|x| weight * x));
+            if let Some(&margin) = notes.margins.get(place) {
+                *self.margin_share.get_or_insert(0.0) += weight * f64::from(margin);
+                self.underflows += notes.underflows[place] as usize;
+                self.uniform_fallbacks += usize::from(notes.uniform[place]);
+            }
+        }
+        for (sum, other) in [(&mut self.gram, pairs.now), (&mut self.cross, pairs.next)] {
+            multiply(sum.view_mut(), Accum::Add, weighted.view(0, classes), other.view(0, classes).transpose());
+        }
+        Ok(())
+    }
+
+    fn merge(mut self, other: &Moments) -> Moments {
+        add_scaled(&mut self.shares, 1.0, &other.shares);
+        Moments {
+            shares: self.shares,
+            now: self.now.plus(1.0, &other.now),
+            next: self.next.plus(1.0, &other.next),
+            gram: self.gram.plus(1.0, &other.gram),
+            cross: self.cross.plus(1.0, &other.cross),
+            energy: self.energy + other.energy,
+            label_error: self.label_error + other.label_error,
+            margin_share: self.margin_share.zip(other.margin_share).map(|(a, b)| a + b),
+            underflows: self.underflows + other.underflows,
+            uniform_fallbacks: self.uniform_fallbacks + other.uniform_fallbacks,
+        }
+    }
+
+    /// Each class's mean of the current coordinates. An empty class gets its own vertex.
+    pub fn current_means(&self) -> Matrix {
+        self.class_means(&self.now)
+    }
+
+    /// Each class's mean of the next coordinates. An empty class gets its own vertex.
+    pub fn successor_means(&self) -> Matrix {
+        self.class_means(&self.next)
+    }
+
+    fn class_means(&self, sums: &Matrix) -> Matrix {
+        sums.map(|c, j, sum| if self.shares[c] > 0.0 { sum / self.shares[c] } else { f64::from(c == j) })
+    }
+
+    /// The mean of `|V - h[J]|^2`, for a vector `V` with these class `sums` and this mean square.
+    pub(crate) fn scatter(&self, sums: &Matrix, mean_square: f64, h: &Matrix) -> f64 {
+        let of_class = |c: usize| self.shares[c] * dot(h.row(c), h.row(c)) - 2.0 * dot(h.row(c), sums.row(c));
+        (mean_square + (0..h.rows()).map(of_class).sum::<f64>()).max(0.0)
+    }
+
+    /// The mean of `|B'U|^2`.
+    pub(crate) fn mean_square(&self, b: &Matrix) -> f64 {
+        b.inner(&self.gram.times(b)).max(0.0)
+    }
+
+    /// The mean of `|Z - B'U|^2`.
+    pub(crate) fn loss(&self, b: &Matrix) -> f64 {
+        (self.energy + self.mean_square(b) - 2.0 * b.inner(&self.cross)).max(0.0)
+    }
+
+    /// `variation`, the covariance's trace over the most it could be, and the covariance's effective rank.
+    pub fn variation(&self) -> Result<(f64, f64)> {
+        let mean: Vec<f64> = self.now.transposed().iter_rows().map(|column| column.iter().sum()).collect();
+        let covariance = self.gram.map(|i, j, x| x - mean[i] * mean[j]);
+        let most = 1.0 - dot(&mean, &mean);
+        if covariance.trace() <= 1e-14 || most <= 1e-14 {
+            return Ok((0.0, 0.0));
+        }
+        Ok((covariance.trace() / most, statistics::effective_rank(&covariance.symmetric_eigenvalues()?)))
+    }
+}

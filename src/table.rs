@@ -1,0 +1,188 @@
+//! Rows of results: typed records, and the cells they are stored as.
+
+use serde::{Deserialize, Serialize};
+
+/// The type of a column.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Type {
+    /// True or false.
+    Flag,
+    /// A whole number.
+    Whole,
+    /// A real number.
+    Real,
+    /// Text.
+    Text,
+    /// A list of real numbers.
+    Reals,
+    /// A list of texts.
+    Texts,
+    /// A matrix, as a list of rows.
+    Rows,
+}
+
+/// One value of a table.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub enum Cell {
+    /// No value.
+    #[default]
+    Null,
+    /// True or false.
+    Flag(bool),
+    /// A whole number.
+    Whole(i64),
+    /// A real number.
+    Real(f64),
+    /// Text.
+    Text(String),
+    /// A list of real numbers.
+    Reals(Vec<f64>),
+    /// A list of texts.
+    Texts(Vec<String>),
+    /// A matrix, as a list of rows.
+    Rows(Vec<Vec<f64>>),
+}
+
+/// The name, type and meaning of a column.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Column {
+    /// Its name.
+    pub name: String,
+    /// Its type.
+    pub kind: Type,
+    /// Whether it tells a node's rows apart, as `horizon` does.
+    pub is_key: bool,
+    /// What it holds.
+    pub meaning: &'static str,
+}
+
+impl Column {
+    pub(crate) fn new(name: &str, kind: Type) -> Self {
+        Column { name: name.to_owned(), kind, is_key: false, meaning: "" }
+    }
+}
+
+impl Cell {
+    /// Its value, if it is a number or a truth value.
+    pub fn number(&self) -> Option<f64> {
+        match *self {
+            Cell::Flag(flag) => Some(f64::from(flag)),
+            Cell::Whole(whole) => Some(whole as f64),
+            Cell::Real(real) => Some(real),
+            _ => None,
+        }
+    }
+
+    /// Its text, or nothing if it is not text.
+    pub fn text(&self) -> &str {
+        if let Cell::Text(text) = self { text } else { "" }
+    }
+
+    /// Whether a user who typed `text` meant this value.
+    pub fn matches(&self, text: &str) -> bool {
+        match self {
+            Cell::Whole(_) | Cell::Real(_) => {
+                let typed = text.parse().ok().or_else(|| crate::expr::Expression::parse(text).ok()?.evaluate(&[]).ok());
+                typed == self.number()
+            }
+            _ => self.to_string() == text,
+        }
+    }
+
+    /// The value with numbers cut to `digits` significant digits, or in full.
+    pub fn display(&self, digits: Option<usize>) -> String {
+        let list = |values: &[f64]| format!("[{}]", values.iter().map(|&x| number(x, digits)).collect::<Vec<_>>().join(", "));
+        match self {
+            Cell::Null => String::new(),
+            Cell::Flag(flag) => flag.to_string(),
+            Cell::Whole(whole) => whole.to_string(),
+            Cell::Real(real) => number(*real, digits),
+            Cell::Text(text) => text.clone(),
+            Cell::Reals(values) => list(values),
+            Cell::Texts(texts) => texts.join(", "),
+            Cell::Rows(rows) => format!("[{}]", rows.iter().map(|row| list(row)).collect::<Vec<_>>().join(", ")),
+        }
+    }
+}
+
+impl std::fmt::Display for Cell {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.display(None))
+    }
+}
+
+/// A number in its shortest spelling, rounded to `digits` significant digits if given.
+pub fn number(value: f64, digits: Option<usize>) -> String {
+    let rounded = digits.and_then(|digits| format!("{value:.*e}", digits.max(1) - 1).parse().ok()).unwrap_or(value);
+    if rounded == 0.0 || (1e-4..1e7).contains(&rounded.abs()) { format!("{rounded}") } else { format!("{rounded:e}") }
+}
+
+/// A type that can fill a cell.
+pub(crate) trait Value {
+    const TYPE: Type;
+    fn cell(self) -> Cell;
+}
+
+macro_rules! values {
+    ($($type:ty => $kind:ident($convert:expr),)*) => {$(
+        impl Value for $type {
+            const TYPE: Type = Type::$kind;
+            fn cell(self) -> Cell {
+                Cell::$kind($convert(self))
+            }
+        }
+    )*};
+}
+
+values! {
+    bool => Flag(std::convert::identity),
+    usize => Whole(|whole| whole as i64),
+    f64 => Real(std::convert::identity),
+    String => Text(std::convert::identity),
+    Vec<f64> => Reals(std::convert::identity),
+    Vec<String> => Texts(std::convert::identity),
+    crate::numerics::Matrix => Rows(|m: crate::numerics::Matrix| m.iter_rows().map(<[f64]>::to_vec).collect()),
+}
+
+impl<T: Value> Value for Option<T> {
+    const TYPE: Type = T::TYPE;
+    fn cell(self) -> Cell {
+        self.map_or(Cell::Null, T::cell)
+    }
+}
+
+/// A struct that is one row of a table.
+pub(crate) trait Record {
+    fn columns() -> Vec<Column>;
+    fn cells(self) -> Vec<Cell>;
+}
+
+/// Declares a `Record`: its fields give the columns' names, types and documentation.
+/// The first `keys` fields tell a node's rows apart.
+macro_rules! record {
+    (
+        $(#[doc = $doc:literal])*
+        $visibility:vis struct $name:ident $(keys $keys:literal)? { $(#[doc = $meaning:literal] $field:ident: $type:ty,)* }
+    ) => {
+        $(#[doc = $doc])*
+        #[derive(Debug, Clone, Default, PartialEq)]
+        #[allow(rustdoc::broken_intra_doc_links)]
+        $visibility struct $name { $(#[doc = $meaning] pub $field: $type,)* }
+
+        impl $crate::table::Record for $name {
+            fn columns() -> Vec<$crate::table::Column> {
+                use $crate::table::{Column, Value};
+                let mut columns = vec![$(
+                    Column { meaning: $meaning.trim(), ..Column::new(stringify!($field), <$type as Value>::TYPE) }
+                ),*];
+                columns.iter_mut().take(0 $(+ $keys)?).for_each(|column| column.is_key = true);
+                columns
+            }
+
+            fn cells(self) -> Vec<$crate::table::Cell> {
+                vec![$($crate::table::Value::cell(self.$field)),*]
+            }
+        }
+    };
+}
+pub(crate) use record;
