@@ -186,3 +186,50 @@ macro_rules! record {
     };
 }
 pub(crate) use record;
+
+/// A table in memory.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Table {
+    /// Its columns.
+    pub columns: Vec<Column>,
+    /// Its rows, with a cell for each column.
+    pub rows: Vec<Vec<Cell>>,
+}
+
+impl Table {
+    /// The position of a column.
+    pub fn position(&self, name: &str) -> crate::Result<usize> {
+        let names = self.columns.iter().map(|column| &column.name);
+        names.clone().position(|known| known == name).ok_or_else(|| crate::error::unknown("column", name, names))
+    }
+
+    /// A row's cell in a result column, which has the suffix `_result` if an axis took its name. Null if there is none.
+    pub fn cell<'a>(&self, row: &'a [Cell], name: &str) -> &'a Cell {
+        let is_named = |column: &Column| column.name.strip_prefix(name).is_some_and(|rest| rest.trim_start_matches("_result").is_empty());
+        self.columns.iter().rposition(is_named).and_then(|j| row.get(j)).unwrap_or(&Cell::Null)
+    }
+
+    /// The numbers in a column, NaN where there is none.
+    pub fn numbers(&self, name: &str) -> crate::Result<Vec<f64>> {
+        let j = self.position(name)?;
+        Ok(self.rows.iter().map(|row| row[j].number().unwrap_or(f64::NAN)).collect())
+    }
+
+    /// Keeps the rows that meet every condition, each written `column=value`.
+    pub fn filter(mut self, conditions: &[String]) -> crate::Result<Table> {
+        for condition in conditions {
+            let (name, value) = condition.split_once('=').ok_or_else(|| crate::Error(format!("`{condition}` is not COLUMN=VALUE")))?;
+            let j = self.position(name.trim())?;
+            self.rows.retain(|row| row[j].matches(value.trim()));
+        }
+        Ok(self)
+    }
+
+    /// Keeps the columns at these positions, in this order.
+    pub fn select(&self, positions: &[usize]) -> Table {
+        Table {
+            columns: positions.iter().map(|&j| self.columns[j].clone()).collect(),
+            rows: self.rows.iter().map(|row| positions.iter().map(|&j| row[j].clone()).collect()).collect(),
+        }
+    }
+}

@@ -68,6 +68,10 @@ pub enum Source<'a> {
 /// A choice of `budget` segments.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Selection {
+    /// A known system to experiment on. The library takes it as a `Source`.
+    pub system: Option<System>,
+    /// The features that are scored. Default: the state itself. The library takes them as a `Lift`.
+    pub dictionary: Option<super::dictionary::Dictionary>,
     /// The sampler.
     pub method: Sampler,
     /// The number of segments.
@@ -102,7 +106,7 @@ impl Selection {
     /// A selection with every default.
     pub fn new(method: Sampler, budget: usize) -> Self {
         let (limits, weights) = Default::default();
-        Selection { method, budget, segment: 12, candidates: 21, dt: 0.01, start: None, limits, weights, evaluations: 40_000, margin: 1.0 }
+        Selection { system: None, dictionary: None, method, budget, segment: 12, candidates: 21, dt: 0.01, start: None, limits, weights, evaluations: 40_000, margin: 1.0 }
     }
 
     /// Refuses what no source could satisfy.

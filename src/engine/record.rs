@@ -1,0 +1,50 @@
+//! What the cache remembers of a node, besides its artifact.
+
+use blake3::Hash;
+use serde::{Deserialize, Serialize};
+
+/// Where a node is computed.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Maker {
+    pub host: String,
+    /// The scheduler's name for the task, if any.
+    pub job: String,
+    pub cpu: String,
+}
+
+impl Maker {
+    pub fn here() -> Maker {
+        let variable = |name: &str| std::env::var(name).ok();
+        let task = variable("SLURM_ARRAY_JOB_ID").zip(variable("SLURM_ARRAY_TASK_ID")).map(|(job, task)| format!("{job}_{task}"));
+        Maker {
+            host: variable("SLURMD_NODENAME").unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into()),
+            job: task.or_else(|| variable("SLURM_JOB_ID")).unwrap_or_default(),
+            cpu: crate::simd::features(),
+        }
+    }
+}
+
+/// Where a node's artifact is.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Kept {
+    Nothing,
+    Stored,
+    /// Too bulky to store; it is computed again when needed.
+    Transient,
+    Forwarded(usize),
+}
+
+/// The head of a cache entry. Only the code that wrote it reads it, since the code's digest is in the key.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Record<'a> {
+    pub output: Hash,
+    pub table: Hash,
+    pub kept: Kept,
+    pub host: &'a str,
+    pub job: &'a str,
+    pub cpu: &'a str,
+    /// Seconds since 1970.
+    pub finished: u64,
+    pub seconds: f32,
+    pub rows: &'a [u8],
+}

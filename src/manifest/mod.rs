@@ -1,0 +1,120 @@
+//! Manifests: from YAML text to a graph of typed tasks, or to every error in it.
+
+mod build;
+mod cases;
+mod de;
+mod kind;
+pub(crate) mod schema;
+mod sweep;
+pub(crate) mod yaml;
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use crate::error::{At, Error, Result, bail, error, unknown};
+pub(crate) use build::{Options, build};
+pub(crate) use kind::{Gather, Kind, Port, Scope, Stage};
+pub(crate) use sweep::label_of;
+
+/// A parsed manifest, with anchors expanded and overrides applied.
+#[derive(Debug, Clone)]
+pub struct Manifest {
+    path: PathBuf,
+    text: String,
+    pub(crate) document: Value,
+    /// Where `--set` changed it.
+    overridden: Vec<Vec<String>>,
+}
+
+/// An error at a place in the document.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Fault {
+    pub path: Vec<String>,
+    pub message: String,
+}
+
+impl Fault {
+    pub fn new(path: &[&str], message: impl ToString) -> Self {
+        Fault { path: path.iter().map(|key| key.to_string()).collect(), message: message.to_string() }
+    }
+
+    pub fn under(mut self, key: impl ToString) -> Self {
+        self.path.insert(0, key.to_string());
+        self
+    }
+}
+
+impl Manifest {
+    /// Reads a manifest file.
+    pub fn open(path: impl AsRef<Path>) -> Result<Manifest> {
+        use std::io::Read;
+        let (path, mut bytes) = (path.as_ref(), Vec::new());
+        let read = std::fs::File::open(path).and_then(|file| file.take(yaml::MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
+        read.at(path.display())?;
+        Manifest::parse(&encoding_rs::UTF_8.decode(&bytes).0, path)
+    }
+
+    /// Parses `text` as if it stood at `path`, which its file names are relative to.
+    pub fn parse(text: &str, path: impl AsRef<Path>) -> Result<Manifest> {
+        let path = path.as_ref().to_owned();
+        let document = yaml::parse(text).map_err(|(line, cause)| error!("{}:{line}: {cause}", path.display()))?;
+        Ok(Manifest { path, text: text.to_owned(), document, overridden: Vec::new() })
+    }
+
+    /// Where it was read from.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The folder that its file names are relative to.
+    pub fn folder(&self) -> &Path {
+        self.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    }
+
+    /// Applies an override such as `stages.model.ridge=1e-3`. The value is YAML.
+    pub fn set(&mut self, assignment: &str) -> Result<()> {
+        let place = format!("--set {assignment}");
+        let Some((keys, value)) = assignment.split_once('=') else { bail!("{place}: expected KEY.KEY=VALUE") };
+        let value = yaml::parse(value).map_err(|(_, cause)| cause).at(&place)?;
+        let keys: Vec<String> = keys.trim().split('.').map(String::from).collect();
+        let mut slot = &mut self.document;
+        for (depth, key) in keys.iter().enumerate() {
+            match slot {
+                Value::String(kind) => *slot = serde_json::json!({"kind": kind}),
+                Value::Null => *slot = serde_json::json!({}),
+                _ => {}
+            }
+            slot = match slot {
+                // Stages and axes must exist; a stage's own keys are checked with its parameters.
+                Value::Object(map) if depth < 2 && !map.contains_key(key) && key != "exclude" => {
+                    return Err(unknown("key", key, map.keys())).at(&place);
+                }
+                Value::Object(map) => map.entry(key).or_insert(Value::Null),
+                Value::Array(items) => {
+                    let item = key.parse().ok().and_then(|i: usize| items.get_mut(i));
+                    item.ok_or_else(|| error!("{place}: `{key}` is not a position in that list"))?
+                }
+                _ => bail!("{place}: `{}` is a single value", keys[..depth].join(".")),
+            };
+        }
+        *slot = value;
+        self.overridden.push(keys);
+        Ok(())
+    }
+
+    /// All the faults as one error, a line each, in the file's order.
+    fn explain(&self, faults: &[Fault]) -> Error {
+        const SHOWN: usize = 50;
+        let locate = |fault: &Fault| {
+            let place = fault.path.join(".") + if fault.path.is_empty() { "" } else { ": " };
+            let origin = if self.overridden.iter().any(|keys| fault.path.starts_with(keys)) { " (from --set)" } else { "" };
+            (yaml::line_of(&self.text, &fault.path), format!("{place}{}{origin}", fault.message))
+        };
+        let mut lines: Vec<(usize, String)> = faults.iter().take(SHOWN).map(locate).collect();
+        lines.sort_by_key(|line| line.0);
+        let mut lines: Vec<String> = lines.iter().map(|(line, text)| format!("{}:{line}: {text}", self.path.display())).collect();
+        lines.extend((faults.len() > SHOWN).then(|| format!("and {} more", faults.len() - SHOWN)));
+        Error(lines.join("\n"))
+    }
+}

@@ -1,0 +1,147 @@
+//! `run.json`: what was run, on what, and where.
+
+use std::path::{Component, Path, PathBuf};
+use std::process::Command;
+
+use serde::{Deserialize, Serialize};
+
+use crate::engine::{CODE_DIGEST, Graph, Maker};
+use crate::manifest::Manifest;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Description {
+    pub format: u32,
+    pub version: String,
+    pub code: String,
+    pub manifest: String,
+    /// Relative to the results folder.
+    pub manifest_folder: PathBuf,
+    pub git: Option<Git>,
+    pub host: String,
+    pub cpu: String,
+    /// The stages asked for; empty for all.
+    pub targets: Vec<String>,
+    /// The digest of every case, taken before any ran.
+    pub schedule: String,
+    pub stages: Vec<StageInfo>,
+    pub inputs: Vec<InputInfo>,
+    /// Of the resolved manifest and every node's outcome. A run that would write the same leaves the folder alone.
+    pub outcomes: String,
+    /// How many nodes failed or were skipped.
+    pub failures: usize,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Git {
+    pub commit: String,
+    /// Whether the manifest differs from that commit's.
+    pub dirty: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct StageInfo {
+    pub name: String,
+    pub kind: String,
+    pub axes: Vec<String>,
+    /// The columns that tell a node's rows apart.
+    pub keys: Vec<String>,
+    pub nodes: usize,
+    pub level: usize,
+    /// Each edge's name and the stage it reads.
+    pub inputs: Vec<(String, String)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct InputInfo {
+    pub patterns: Vec<String>,
+    pub files: Vec<FileInfo>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct FileInfo {
+    pub name: String,
+    pub hash: String,
+}
+
+impl FileInfo {
+    pub fn of(file: &crate::io::InputFile) -> FileInfo {
+        FileInfo { name: file.name.clone(), hash: file.hash.to_string() }
+    }
+
+    pub fn base_name(&self) -> String {
+        Path::new(&self.name).file_name().unwrap_or_default().to_string_lossy().into()
+    }
+
+    /// Its place in an archive of results.
+    pub fn packed_path(&self) -> String {
+        format!("inputs/{}/{}", self.hash.chars().filter(char::is_ascii_hexdigit).take(16).collect::<String>(), self.base_name())
+    }
+}
+
+impl StageInfo {
+    pub fn all(graph: &Graph, needed: &[bool]) -> Vec<StageInfo> {
+        let info = |stage: &crate::engine::Stage| StageInfo {
+            name: stage.name.clone(),
+            kind: stage.traits.name.into(),
+            axes: stage.cases.axes.iter().map(|&axis| graph.axes[axis].name.clone()).collect(),
+            keys: stage.columns.iter().filter(|column| column.is_key).map(|column| column.name.clone()).collect(),
+            nodes: stage.cases.len(),
+            level: stage.level,
+            inputs: stage.edges.iter().map(|edge| (edge.name.into(), graph.stages[edge.stage].name.clone())).collect(),
+        };
+        graph.stages.iter().zip(needed).filter(|(_, needed)| **needed).map(|(stage, _)| info(stage)).collect()
+    }
+}
+
+impl Description {
+    pub fn new(manifest: &Manifest, graph: &Graph, needed: &[bool], targets: &[String], out: &Path) -> Description {
+        let variants = graph.stages.iter().flat_map(|stage| &stage.variants.members);
+        let inputs: std::collections::BTreeMap<_, _> = variants.flat_map(|variant| &variant.files.0).map(|(pattern, files)| (&pattern.0, files)).collect();
+        let input = |(patterns, files): (&Vec<String>, &Vec<_>)| InputInfo { patterns: patterns.clone(), files: files.iter().map(FileInfo::of).collect() };
+        let Maker { host, cpu, .. } = Maker::here();
+        Description {
+            format: super::FORMAT,
+            version: env!("CARGO_PKG_VERSION").into(),
+            code: CODE_DIGEST.into(),
+            manifest: manifest.path().file_name().unwrap_or_default().to_string_lossy().into(),
+            manifest_folder: relative(&manifest.folder().canonicalize().unwrap_or_default(), out),
+            git: git_state(manifest),
+            targets: targets.to_vec(),
+            schedule: Self::schedule(graph, needed),
+            stages: StageInfo::all(graph, needed),
+            inputs: inputs.into_iter().map(input).collect(),
+            outcomes: String::new(),
+            failures: 0,
+            host,
+            cpu,
+        }
+    }
+
+    pub fn schedule(graph: &Graph, needed: &[bool]) -> String {
+        let mut hasher = blake3::Hasher::new();
+        for (stage, _) in graph.stages.iter().zip(needed).filter(|(_, needed)| **needed) {
+            let axis = |&axis: &usize| (&graph.axes[axis].name, graph.axes[axis].labels.iter().map(ToString::to_string).collect::<Vec<_>>());
+            let axes: Vec<_> = stage.cases.axes.iter().map(axis).collect();
+            hasher.update(serde_json::json!([stage.name, axes, stage.cases.len()]).to_string().as_bytes());
+            hasher.update(&stage.cases.codes.iter().flat_map(|code| code.to_le_bytes()).collect::<Vec<u8>>());
+        }
+        hasher.finalize().to_string()
+    }
+}
+
+/// `path` as seen from `folder`; both are canonical.
+fn relative(path: &Path, folder: &Path) -> PathBuf {
+    let common = path.components().zip(folder.components()).take_while(|(a, b)| a == b).count();
+    let up = folder.components().skip(common).map(|_| Component::ParentDir);
+    up.chain(path.components().skip(common)).collect()
+}
+
+fn git_state(manifest: &Manifest) -> Option<Git> {
+    let folder = manifest.folder().canonicalize().ok()?;
+    folder.ancestors().find(|ancestor| ancestor.join(".git").exists())?;
+    let arguments = ["--no-optional-locks", "--literal-pathspecs", "-c", "core.fsmonitor=false", "status", "--porcelain=v2", "--branch", "--ignored", "--"];
+    let output = Command::new("git").current_dir(folder).args(arguments).arg(manifest.path().file_name()?).output().ok()?;
+    let text = String::from_utf8_lossy(&output.stdout);
+    let commit = text.lines().find_map(|line| line.strip_prefix("# branch.oid "))?.to_owned();
+    Some(Git { commit, dirty: text.lines().any(|line| !line.starts_with('#')) })
+}

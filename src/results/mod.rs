@@ -1,0 +1,103 @@
+//! The results folder: written whole or not at all, and read by everything downstream of a run.
+
+mod description;
+pub(crate) mod export;
+pub(crate) mod findings;
+pub(crate) mod folder;
+pub(crate) mod lineage;
+pub(crate) mod provenance;
+pub(crate) mod write;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use crate::error::{At, Result, ensure, unknown};
+use crate::io::{InputFile, tables};
+use crate::manifest::Manifest;
+use crate::param::Files;
+use crate::table::Table;
+pub(crate) use description::{Description, StageInfo};
+
+pub(crate) const FORMAT: u32 = 1;
+pub(crate) const DESCRIPTION: &str = "run.json";
+pub(crate) const MANIFEST: &str = "manifest.yaml";
+pub(crate) const PROVENANCE: &str = "provenance";
+pub(crate) const RETAINED: &str = "retained.jsonl";
+pub(crate) const SUMS: &str = "B3SUMS";
+
+/// A results folder.
+pub struct Results {
+    pub(crate) folder: PathBuf,
+    pub(crate) description: Description,
+    /// Where a packed archive was unpacked.
+    _unpacked: Option<tempfile::TempDir>,
+}
+
+impl Results {
+    /// Opens a results folder, or an archive that `pack` wrote.
+    pub fn open(path: impl AsRef<Path>) -> Result<Results> {
+        let path = path.as_ref();
+        let unpacked = path.is_file().then(|| crate::io::unpack(path).at(path.display())).transpose()?;
+        let folder = unpacked.as_ref().map_or(path, |folder| folder.path()).to_owned();
+        let place = folder.join(DESCRIPTION);
+        ensure!(place.exists(), "{}: these are not koopflow results: there is no {DESCRIPTION}", path.display());
+        let document: Value = serde_json::from_slice(&std::fs::read(&place).at(place.display())?).at(place.display())?;
+        ensure!(document["format"] == FORMAT, "{}: format {} is not one that this release reads", place.display(), document["format"]);
+        let description: Description = serde_json::from_value(document).at(place.display())?;
+        ensure!(description.stages.iter().all(|stage| !stage.name.contains(['/', '\\'])), "{}: a stage's name is a path", place.display());
+        Ok(Results { description, folder, _unpacked: unpacked })
+    }
+
+    /// The names of the stages, parents first.
+    pub fn stages(&self) -> impl Iterator<Item = &str> {
+        self.description.stages.iter().map(|stage| stage.name.as_str())
+    }
+
+    pub(crate) fn stage(&self, name: &str) -> Result<&StageInfo> {
+        self.description.stages.iter().find(|stage| stage.name == name).ok_or_else(|| unknown("stage", name, self.stages()))
+    }
+
+    /// A stage's table, or that of `provenance`.
+    pub fn table(&self, stage: &str) -> Result<Table> {
+        if stage != PROVENANCE {
+            self.stage(stage)?;
+        }
+        tables::read_parquet(&self.folder.join(format!("{stage}.parquet")))
+    }
+
+    pub(crate) fn manifest(&self) -> Result<Manifest> {
+        Manifest::open(self.folder.join(MANIFEST))
+    }
+
+    /// What is kept of the first few nodes of each stage, by stage and node.
+    pub(crate) fn retained(&self) -> Result<HashMap<(String, String), Value>> {
+        let path = self.folder.join(RETAINED);
+        let entry = |line: &str| {
+            let value: Value = serde_json::from_str(line).at(path.display())?;
+            let text = |key: &str| value[key].as_str().unwrap_or("").to_owned();
+            Ok(((text("stage"), text("node")), value))
+        };
+        std::fs::read_to_string(&path).at(path.display())?.lines().map(entry).collect()
+    }
+
+    /// The recorded files behind a pattern. Each is looked for among packed inputs, in `elsewhere`, and where
+    /// it was; one that is absent, or no longer has its recorded content, comes back as missing.
+    pub(crate) fn recorded_files(&self, pattern: &Files, elsewhere: Option<&Path>) -> Result<Vec<InputFile>> {
+        let recorded = self.description.inputs.iter().find(|input| input.patterns == pattern.0);
+        let recorded = recorded.ok_or_else(|| crate::Error(format!("no files are recorded for {}", pattern.0.join(", "))))?;
+        let find = |file: &description::FileInfo| {
+            let hash = blake3::Hash::from_hex(&file.hash).at(&file.name)?;
+            let found = self.places_of(file, elsewhere).filter_map(|path| InputFile::open(file.name.clone(), path).ok()).find(|found| found.hash == hash);
+            Ok(found.unwrap_or_else(|| InputFile::missing(file.name.clone(), hash)))
+        };
+        recorded.files.iter().map(find).collect()
+    }
+
+    pub(crate) fn places_of(&self, file: &description::FileInfo, elsewhere: Option<&Path>) -> impl Iterator<Item = PathBuf> {
+        let given = elsewhere.into_iter().flat_map(|folder| [folder.join(&file.name), folder.join(file.base_name())]);
+        let original = self.folder.join(&self.description.manifest_folder).join(&file.name);
+        [self.folder.join(file.packed_path())].into_iter().chain(given).chain([original]).collect::<Vec<_>>().into_iter()
+    }
+}

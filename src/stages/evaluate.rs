@@ -1,0 +1,46 @@
+//! `evaluate`: a model's error on data.
+
+use super::inputs::Curves;
+use super::{DATA, FEATURES, MODEL, TABLE, data_of, lift_for};
+use crate::engine::{Node, Output, Traits};
+use crate::error::Result;
+use crate::manifest::{Port, Scope, Stage};
+use crate::numerics::Model;
+use crate::numerics::evaluate::{Evaluation, Rollout, Score, free_run};
+use crate::table::{Column, Record};
+
+/// The most steps of a free run that the report draws.
+const DRAWN: usize = 4000;
+
+#[derive(serde::Serialize)]
+pub(crate) struct Evaluate(Evaluation);
+
+impl Stage for Evaluate {
+    type Parameters = Evaluation;
+    const TRAITS: Traits = Traits::new("evaluate", TABLE, "evaluated", "Prediction errors by horizon, and in a free run.");
+    const PORTS: &[Port] = &[
+        Port::new("model", MODEL, "The model."),
+        Port::new("data", DATA, "The data to predict.").many(),
+        Port::new("target", FEATURES, "A lift whose coordinates the errors are measured in.").optional(),
+    ];
+
+    fn prepare(evaluation: Evaluation, _: &Scope) -> Result<Self> {
+        evaluation.validate().map(|()| Evaluate(evaluation))
+    }
+
+    fn columns() -> Vec<Column> {
+        Score::columns()
+    }
+
+    fn run(&self, node: Node) -> Result<Output> {
+        let (model, data) = (node.required("model")?.get::<Model>()?, data_of(node, "data")?);
+        let target = node.input("target").map(|target| lift_for(target, &data.layout)).transpose()?;
+        let scores = self.0.run(&model, &data, target.as_deref())?;
+        let mut curves = Curves::default();
+        if self.0.free_run && !model.lift.is_simplex() {
+            let [measured, predicted] = free_run(&model, &data, self.0.rollouts.first().copied().unwrap_or(Rollout::Relift), DRAWN)?;
+            curves = Curves::of(data.layout.states.iter(), data.layout.dt.unwrap_or(1.0), [&measured, &predicted]);
+        }
+        Output::table(scores).with(curves)
+    }
+}

@@ -1,0 +1,33 @@
+//! `fit`: a linear model of the features.
+
+use super::{DESIGN, MODEL, regression_of};
+use crate::engine::{Node, Output, Traits};
+use crate::error::Result;
+use crate::manifest::{Port, Scope, Stage};
+use crate::numerics::fit::{Fit, Summary};
+use crate::table::{Column, Record};
+
+#[derive(serde::Serialize)]
+pub(crate) struct FitStage(pub Fit);
+
+impl Stage for FitStage {
+    type Parameters = Fit;
+    const TRAITS: Traits = Traits::new("fit", MODEL, "fitted", "A linear model of the features.");
+    const PORTS: &[Port] = &[Port::new("design", DESIGN, "The design to fit.")];
+
+    fn prepare(fit: Fit, _: &Scope) -> Result<Self> {
+        fit.validate().map(|()| FitStage(fit))
+    }
+
+    fn columns() -> Vec<Column> {
+        Summary::columns()
+    }
+
+    fn run(&self, node: Node) -> Result<Output> {
+        let design = node.required("design")?;
+        let regression = regression_of(design)?;
+        let data = self.0.needs_data(&regression.lift).then(|| regression.data()).transpose()?;
+        let (model, summary) = self.0.run(&*design.get()?, &regression.lift, data.as_deref())?;
+        Output::table([summary]).with(model)
+    }
+}

@@ -1,0 +1,34 @@
+//! `simulate`: episodes of a known system.
+
+use super::DATA;
+use super::inputs::{Extent, data_output, optional_data};
+use crate::engine::{Node, Output, Traits};
+use crate::error::Result;
+use crate::manifest::{Port, Scope, Stage};
+use crate::numerics::systems::Simulation;
+use crate::table::{Column, Record};
+
+#[derive(serde::Serialize)]
+pub(crate) struct Simulate(pub Simulation);
+
+impl Stage for Simulate {
+    type Parameters = Simulation;
+    const TRAITS: Traits = Traits { seeded: true, ..Traits::new("simulate", DATA, "played", "Episodes of a known system.") };
+    const PORTS: &[Port] = &[Port::new("data", DATA, "A plan whose inputs are played, in place of `input`.").optional()];
+
+    fn prepare(mut simulation: Simulation, scope: &Scope) -> Result<Self> {
+        simulation.complete(scope.has("data"))?;
+        Ok(Simulate(simulation))
+    }
+
+    fn columns() -> Vec<Column> {
+        Extent::columns()
+    }
+
+    fn run(&self, node: Node) -> Result<Output> {
+        data_output(match optional_data(node, "data")? {
+            Some(plan) => self.0.play(node.seed(), &plan)?,
+            None => self.0.run(node.seed())?,
+        })
+    }
+}

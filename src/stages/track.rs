@@ -1,0 +1,35 @@
+//! `track`: the model in a controller, in closed loop with the true system.
+
+use super::inputs::Curves;
+use super::{MODEL, TABLE};
+use crate::engine::{Node, Output, Traits};
+use crate::error::Result;
+use crate::manifest::{Port, Scope, Stage};
+use crate::numerics::Model;
+use crate::numerics::control::{Performance, Tracking};
+use crate::table::{Column, Record};
+
+#[derive(serde::Serialize)]
+pub(crate) struct Track(Tracking);
+
+impl Stage for Track {
+    type Parameters = Tracking;
+    const TRAITS: Traits = Traits { seeded: true, ..Traits::new("track", TABLE, "evaluated", "MPC or LQR on the model, driving the true system.") };
+    const PORTS: &[Port] = &[Port::new("model", MODEL, "The controller's model.")];
+
+    fn prepare(tracking: Tracking, _: &Scope) -> Result<Self> {
+        crate::error::ensure!(tracking.steps <= 10_000_000, "`steps` may be at most 10,000,000");
+        tracking.system.plant(1.0).map(|_| Track(tracking))
+    }
+
+    fn columns() -> Vec<Column> {
+        Performance::columns()
+    }
+
+    fn run(&self, node: Node) -> Result<Output> {
+        let model = node.required("model")?.get::<Model>()?;
+        let (performance, course) = self.0.run(&model, node.seed())?;
+        let (layout, values) = (&model.lift.layout, [&course.references, &course.values]);
+        Output::table([performance]).with(Curves::of(course.tracked.iter().map(|&j| &layout.states[j]), layout.dt.unwrap_or(1.0), values))
+    }
+}
