@@ -12,6 +12,7 @@ use crate::error::Result;
 use crate::io::InputFile;
 use crate::manifest::{self, Manifest};
 use crate::results::findings::{Finding, findings};
+use crate::results::plan::{self, StagePlan};
 use crate::results::write::{Writer, columns_of, rows_of};
 use crate::results::{Results, StageInfo};
 use crate::stages::KINDS;
@@ -114,8 +115,24 @@ impl Pipeline {
     }
 
     /// Looks the `needed` stages up, and computes the stale nodes that `computes` allows.
-    pub(crate) fn evaluate<'a>(&'a self, store: &'a Store, needed: &[bool], computes: &(dyn Fn(usize) -> bool + Sync)) -> Result<Run<'a>> {
-        Run::execute(&self.graph, store, &Policy { stages: needed, computes, failures: &HashMap::new(), progress: &|_, _| () })
+    pub(crate) fn evaluate<'a>(
+        &'a self,
+        store: &'a Store,
+        needed: &[bool],
+        computes: &(dyn Fn(usize) -> bool + Sync),
+    ) -> Result<Run<'a>> {
+        Run::execute(
+            &self.graph,
+            store,
+            &Policy { stages: needed, computes, failures: &HashMap::new(), progress: &|_, _| () },
+        )
+    }
+
+    /// What `run` would compute, and why.
+    pub fn plan(&self, options: &RunOptions) -> Result<Vec<StagePlan>> {
+        let (needed, store) = (self.graph.needed_for(&options.stages)?, Store::open(&[&options.cache]));
+        let run = self.evaluate(&store, &needed, &|_| false)?;
+        Ok(plan::explain(&run, &needed, Results::open(&options.out).ok().as_ref()))
     }
 
     /// Computes the stale nodes and writes the results. A failed node is counted, not returned as an error.
@@ -142,7 +159,8 @@ pub(crate) struct Begun<'a> {
 impl Begun<'_> {
     pub fn finish(self, observer: &dyn Observer) -> Result<Summary> {
         let Begun { pipeline, options, needed, writer } = self;
-        let (graph, store, jobs) = (&pipeline.graph, Arc::new(Store::open(&[&options.cache])), Arc::new(cluster::Jobs::default()));
+        let (graph, store, jobs) =
+            (&pipeline.graph, Arc::new(Store::open(&[&options.cache])), Arc::new(cluster::Jobs::default()));
         let stages: Vec<usize> = (0..needed.len()).filter(|&stage| needed[stage]).collect();
         let stop = {
             let (store, jobs) = (Arc::downgrade(&store), jobs.clone());
@@ -152,13 +170,25 @@ impl Begun<'_> {
             }
         };
         observer.started(stages.iter().map(|&stage| graph.stages[stage].cases.len()).sum(), Arc::new(stop));
-        let remote = options.slurm.as_ref().map(|slurm| cluster::run(slurm, pipeline, &store, &options.cache, &needed, &jobs, observer));
+        let remote = options
+            .slurm
+            .as_ref()
+            .map(|slurm| cluster::run(slurm, pipeline, (&store, &options.cache), &needed, &jobs, observer));
         let cluster::Remote { executed, failures } = remote.transpose()?.unwrap_or_default();
-        let progress = |nodes, computed| options.slurm.is_none().then(|| observer.settled(nodes, computed)).unwrap_or(());
-        let run = store.flushing(|| Run::execute(graph, &store, &Policy { stages: &needed, computes: &|_| true, failures: &failures, progress: &progress }))?;
+        let progress =
+            |nodes, computed| options.slurm.is_none().then(|| observer.settled(nodes, computed)).unwrap_or(());
+        let run = store.flushing(|| {
+            Run::execute(
+                graph,
+                &store,
+                &Policy { stages: &needed, computes: &|_| true, failures: &failures, progress: &progress },
+            )
+        })?;
         writer.finish(&run, &needed)?;
         store.flush()?;
-        store.damage().iter().for_each(|damage| observer.warn(&format!("the cache was damaged, and what it lost was computed again: {damage}")));
+        store.damage().iter().for_each(|damage| {
+            observer.warn(&format!("the cache was damaged, and what it lost was computed again: {damage}"))
+        });
         store.tidy();
 
         let count = |mut counts: Counts, node: Node| {
@@ -174,13 +204,28 @@ impl Begun<'_> {
         let found = |&stage: &usize| {
             // Of a large stage, the first nodes and the first failures speak for it.
             const SAMPLE: usize = 3000;
-            let nodes = run.nodes(stage).filter(|node| node.case < SAMPLE).chain(run.nodes(stage).skip(SAMPLE).filter(|node| !node.is_done()).take(SAMPLE));
-            let is_telling = |node: &Node| !node.is_done() || crate::results::findings::has_findings(node.stage.traits.name, node.stage.cases.len());
-            findings(&outline[stage], &Table { columns: columns_of(graph, &graph.stages[stage]), rows: nodes.filter(is_telling).flat_map(rows_of).collect() })
+            let nodes = run
+                .nodes(stage)
+                .filter(|node| node.case < SAMPLE)
+                .chain(run.nodes(stage).skip(SAMPLE).filter(|node| !node.is_done()).take(SAMPLE));
+            let is_telling = |node: &Node| {
+                !node.is_done()
+                    || crate::results::findings::has_findings(node.stage.traits.name, node.stage.cases.len())
+            };
+            findings(
+                &outline[stage],
+                &Table {
+                    columns: columns_of(graph, &graph.stages[stage]),
+                    rows: nodes.filter(is_telling).flat_map(rows_of).collect(),
+                },
+            )
         };
         Ok(Summary {
             total: stages.iter().flat_map(|&stage| run.nodes(stage)).fold(Counts::default(), count),
-            stages: stages.iter().map(|&stage| (graph.stages[stage].name.clone(), run.nodes(stage).fold(Counts::default(), count))).collect(),
+            stages: stages
+                .iter()
+                .map(|&stage| (graph.stages[stage].name.clone(), run.nodes(stage).fold(Counts::default(), count)))
+                .collect(),
             findings: stages.iter().flat_map(found).collect(),
         })
     }

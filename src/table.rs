@@ -91,7 +91,8 @@ impl Cell {
 
     /// The value with numbers cut to `digits` significant digits, or in full.
     pub fn display(&self, digits: Option<usize>) -> String {
-        let list = |values: &[f64]| format!("[{}]", values.iter().map(|&x| number(x, digits)).collect::<Vec<_>>().join(", "));
+        let list =
+            |values: &[f64]| format!("[{}]", values.iter().map(|&x| number(x, digits)).collect::<Vec<_>>().join(", "));
         match self {
             Cell::Null => String::new(),
             Cell::Flag(flag) => flag.to_string(),
@@ -153,6 +154,7 @@ impl<T: Value> Value for Option<T> {
 
 /// A struct that is one row of a table.
 pub(crate) trait Record {
+    const NAMES: &[&str];
     fn columns() -> Vec<Column>;
     fn cells(self) -> Vec<Cell>;
 }
@@ -170,6 +172,8 @@ macro_rules! record {
         $visibility struct $name { $(#[doc = $meaning] pub $field: $type,)* }
 
         impl $crate::table::Record for $name {
+            const NAMES: &[&str] = &[$(stringify!($field)),*];
+
             fn columns() -> Vec<$crate::table::Column> {
                 use $crate::table::{Column, Value};
                 let mut columns = vec![$(
@@ -203,10 +207,17 @@ impl Table {
         names.clone().position(|known| known == name).ok_or_else(|| crate::error::unknown("column", name, names))
     }
 
-    /// A row's cell in a result column, which has the suffix `_result` if an axis took its name. Null if there is none.
+    /// The position of a result column, which has the suffix `_result` if an axis took its name.
+    pub fn result_position(&self, name: &str) -> Option<usize> {
+        let is_named = |column: &Column| {
+            column.name.strip_prefix(name).is_some_and(|rest| rest.trim_start_matches("_result").is_empty())
+        };
+        self.columns.iter().rposition(is_named)
+    }
+
+    /// A row's cell in a result column; null if there is none.
     pub fn cell<'a>(&self, row: &'a [Cell], name: &str) -> &'a Cell {
-        let is_named = |column: &Column| column.name.strip_prefix(name).is_some_and(|rest| rest.trim_start_matches("_result").is_empty());
-        self.columns.iter().rposition(is_named).and_then(|j| row.get(j)).unwrap_or(&Cell::Null)
+        self.result_position(name).and_then(|j| row.get(j)).unwrap_or(&Cell::Null)
     }
 
     /// The numbers in a column, NaN where there is none.
@@ -218,7 +229,8 @@ impl Table {
     /// Keeps the rows that meet every condition, each written `column=value`.
     pub fn filter(mut self, conditions: &[String]) -> crate::Result<Table> {
         for condition in conditions {
-            let (name, value) = condition.split_once('=').ok_or_else(|| crate::Error(format!("`{condition}` is not COLUMN=VALUE")))?;
+            let (name, value) =
+                condition.split_once('=').ok_or_else(|| crate::Error(format!("`{condition}` is not COLUMN=VALUE")))?;
             let j = self.position(name.trim())?;
             self.rows.retain(|row| row[j].matches(value.trim()));
         }

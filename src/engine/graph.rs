@@ -108,7 +108,8 @@ impl Variant {
     }
 
     pub fn digest(code: &str, kind: &str, parameters: &str, files: &InputFiles) -> Hash {
-        let contents = |files: &[crate::io::InputFile]| files.iter().map(|f| format!("{:?} {}", f.format(), f.hash)).collect();
+        let contents =
+            |files: &[crate::io::InputFile]| files.iter().map(|f| format!("{:?} {}", f.format(), f.hash)).collect();
         let contents: Vec<Vec<String>> = files.0.iter().map(|(_, files)| contents(files)).collect();
         blake3::hash(serde_json::json!([code, kind, parameters, contents]).to_string().as_bytes())
     }
@@ -116,7 +117,9 @@ impl Variant {
 
 impl Axis {
     pub fn position(axes: &[Axis], name: &str) -> Result<usize> {
-        axes.iter().position(|axis| axis.name == name).ok_or_else(|| unknown("axis", name, axes.iter().map(|axis| &axis.name)))
+        axes.iter()
+            .position(|axis| axis.name == name)
+            .ok_or_else(|| unknown("axis", name, axes.iter().map(|axis| &axis.name)))
     }
 
     /// The position of the value that a user typed.
@@ -152,12 +155,18 @@ impl Cases {
     fn position(&self, value: impl Fn(usize) -> usize) -> Option<usize> {
         let code = self.axes.iter().zip(&self.sizes).fold(0, |code, (&axis, size)| code * size + value(axis));
         // With nothing excluded, a code is its own position.
-        if self.codes.get(code) == Some(&(code as u32)) { Some(code) } else { self.codes.binary_search(&(code as u32)).ok() }
+        if self.codes.get(code) == Some(&(code as u32)) {
+            Some(code)
+        } else {
+            self.codes.binary_search(&(code as u32)).ok()
+        }
     }
 
     /// Each axis of case `i` with its label.
     pub fn labels<'a>(&'a self, i: usize, axes: &'a [Axis]) -> impl Iterator<Item = (&'a str, &'a Cell)> {
-        self.axes.iter().map(move |&axis| (axes[axis].name.as_str(), &axes[axis].labels[self.value(i, axis).unwrap_or(0)]))
+        self.axes
+            .iter()
+            .map(move |&axis| (axes[axis].name.as_str(), &axes[axis].labels[self.value(i, axis).unwrap_or(0)]))
     }
 
     pub fn describe(&self, i: usize, axes: &[Axis]) -> String {
@@ -204,6 +213,24 @@ impl Graph {
         for (i, stage) in self.stages.iter().enumerate().rev() {
             if marked[i] {
                 stage.edges.iter().for_each(|edge| marked[edge.stage] = true);
+            }
+        }
+        marked
+    }
+
+    /// Marks a node and its ancestors.
+    pub fn ancestry(&self, node: usize) -> Vec<bool> {
+        let (mut marked, mut unvisited) = (vec![false; self.node_count()], vec![node]);
+        while let Some(node) = unvisited.pop() {
+            if !std::mem::replace(&mut marked[node], true) {
+                let stage = &self.stages[self.stage_of(node)];
+                unvisited.extend(
+                    stage
+                        .edges
+                        .iter()
+                        .flat_map(|edge| edge.parents_of(node - stage.first))
+                        .map(|&parent| parent as usize),
+                );
             }
         }
         marked

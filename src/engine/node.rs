@@ -62,7 +62,9 @@ impl<'a> Node<'a> {
     pub fn parents(self) -> impl Iterator<Item = (&'a Edge, Node<'a>)> {
         self.stage.edges.iter().flat_map(move |edge| {
             let stage = &self.run.graph.stages[edge.stage];
-            edge.parents_of(self.case).iter().map(move |&id| (edge, Node { run: self.run, stage, case: id as usize - stage.first }))
+            edge.parents_of(self.case)
+                .iter()
+                .map(move |&id| (edge, Node { run: self.run, stage, case: id as usize - stage.first }))
         })
     }
 
@@ -82,7 +84,9 @@ impl<'a> Node<'a> {
     /// The node whose artifact this one passes on, or else itself.
     pub fn maker(self) -> Node<'a> {
         match self.state().map(|state| &state.outcome) {
-            Some(Outcome::Done { kept: Kept::Forwarded(position), .. }) => self.parents().nth(*position).map_or(self, |(_, p)| p.maker()),
+            Some(Outcome::Done { kept: Kept::Forwarded(position), .. }) => {
+                self.parents().nth(*position).map_or(self, |(_, p)| p.maker())
+            }
             _ => self,
         }
     }
@@ -129,7 +133,11 @@ impl<'a> Node<'a> {
 
     /// Its key, and the hash of its ancestry, from its variant's `digest` and what `known` says of each
     /// parent: the hash that the edge reads (if it succeeded), its key, and the hash of its ancestry.
-    pub fn derive_key(self, digest: Hash, known: impl Fn(&Edge, Node<'a>) -> Option<(Option<Hash>, Hash, Hash)>) -> Option<[Hash; 2]> {
+    pub fn derive_key(
+        self,
+        digest: Hash,
+        known: impl Fn(&Edge, Node<'a>) -> Option<(Option<Hash>, Hash, Hash)>,
+    ) -> Option<[Hash; 2]> {
         let (mut text, mut ancestry) = (Vec::with_capacity(256), Vec::new());
         let word = |text: &mut Vec<u8>, word: &str| {
             text.extend((word.len() as u32).to_le_bytes());

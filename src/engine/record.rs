@@ -15,9 +15,12 @@ pub(crate) struct Maker {
 impl Maker {
     pub fn here() -> Maker {
         let variable = |name: &str| std::env::var(name).ok();
-        let task = variable("SLURM_ARRAY_JOB_ID").zip(variable("SLURM_ARRAY_TASK_ID")).map(|(job, task)| format!("{job}_{task}"));
+        let task = variable("SLURM_ARRAY_JOB_ID")
+            .zip(variable("SLURM_ARRAY_TASK_ID"))
+            .map(|(job, task)| format!("{job}_{task}"));
         Maker {
-            host: variable("SLURMD_NODENAME").unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into()),
+            host: variable("SLURMD_NODENAME")
+                .unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into()),
             job: task.or_else(|| variable("SLURM_JOB_ID")).unwrap_or_default(),
             cpu: crate::simd::features(),
         }

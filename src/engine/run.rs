@@ -23,7 +23,13 @@ const FEW: usize = 8;
 
 #[derive(Debug, Clone)]
 pub(crate) enum Outcome {
-    Done { output: Hash, table: Hash, kept: Kept, head: Bytes, executed: bool },
+    Done {
+        output: Hash,
+        table: Hash,
+        kept: Kept,
+        head: Bytes,
+        executed: bool,
+    },
     Failed(String),
     /// An input failed; this says which.
     Skipped(String),
@@ -101,7 +107,8 @@ impl<'a> Run<'a> {
     /// A run that has looked at nothing, for walking the graph.
     pub fn idle(graph: &'a Graph, store: &'a Store) -> Run<'a> {
         let nodes = 0..graph.node_count();
-        let (states, artifacts) = (nodes.clone().map(|_| OnceLock::new()).collect(), nodes.map(|_| Mutex::default()).collect());
+        let (states, artifacts) =
+            (nodes.clone().map(|_| OnceLock::new()).collect(), nodes.map(|_| Mutex::default()).collect());
         Run { graph, maker: Maker::here(), store, states, artifacts, held: AtomicUsize::new(0) }
     }
 
@@ -125,7 +132,10 @@ impl<'a> Run<'a> {
         let outcome = match broken.map(|(_, parent)| (parent, parent.outcome())) {
             Some((_, Outcome::Skipped(cause))) => Outcome::Skipped(cause.clone()),
             Some((parent, _)) => Outcome::Skipped(format!("`{}` failed", parent.stage.name)),
-            None => match (self.store.head(&key).and_then(|head| Outcome::done(head, false)), policy.failures.get(&node.id())) {
+            None => match (
+                self.store.head(&key).and_then(|head| Outcome::done(head, false)),
+                policy.failures.get(&node.id()),
+            ) {
                 (Some(done), _) => done,
                 (None, Some(error)) => Outcome::Failed(error.clone()),
                 (None, None) if (policy.computes)(node.id()) => return Some((node.id(), [key, lineage])),
@@ -201,14 +211,26 @@ impl<'a> Run<'a> {
         }
         let Maker { host, job, cpu } = &self.maker;
         let finished = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs());
-        let record = Record { output, table, kept, host, job, cpu, finished, seconds: began.elapsed().as_secs_f32(), rows: &rows };
+        let record = Record {
+            output,
+            table,
+            kept,
+            host,
+            job,
+            cpu,
+            finished,
+            seconds: began.elapsed().as_secs_f32(),
+            rows: &rows,
+        };
         let head = postcard::to_extend(&record, Vec::with_capacity(rows.len() + 128)).at("encoding a record")?;
         self.store.put(&key, &head, payload.as_ref().map(|(bytes, hash)| (&bytes[..], *hash)))?;
         Ok(Ok((Outcome::Done { output, table, kept, head: head.into(), executed: true }, artifact)))
     }
 
     fn hold(&self, node: Node, slot: &mut Option<Shared>, artifact: Option<(Shared, usize)>) {
-        if let Some((artifact, size)) = artifact.filter(|_| node.stage.cases.len() <= FEW || self.held.load(Relaxed) < MEMORY) {
+        if let Some((artifact, size)) =
+            artifact.filter(|_| node.stage.cases.len() <= FEW || self.held.load(Relaxed) < MEMORY)
+        {
             self.held.fetch_add(size, Relaxed);
             *slot = Some(artifact);
         }
@@ -223,7 +245,8 @@ impl<'a> Run<'a> {
             return held.downcast().map_err(|_| missing());
         }
         let is_stored = matches!(node.outcome(), Outcome::Done { kept: Kept::Stored, .. });
-        let decode = |bytes: Vec<u8>| Some((Arc::new(postcard::from_bytes::<A>(&bytes).ok()?) as Shared, 2 * bytes.len() + 512));
+        let decode =
+            |bytes: Vec<u8>| Some((Arc::new(postcard::from_bytes::<A>(&bytes).ok()?) as Shared, 2 * bytes.len() + 512));
         let (artifact, size) = match is_stored.then(|| self.store.payload(&key)).flatten().and_then(decode) {
             Some(stored) => stored,
             None => isolated(|| self.compute(node, key)?)?.1.ok_or_else(missing)?,
@@ -235,6 +258,8 @@ impl<'a> Run<'a> {
 
 /// Runs `work` on threads of its own. The caller holds a lock, so it must not pick up other nodes while it waits.
 fn isolated<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(rayon::current_num_threads()).build().at("starting threads")?;
-    std::thread::scope(|scope| scope.spawn(|| pool.install(work)).join()).map_err(|_| error!("a worker thread failed"))?
+    let pool =
+        rayon::ThreadPoolBuilder::new().num_threads(rayon::current_num_threads()).build().at("starting threads")?;
+    std::thread::scope(|scope| scope.spawn(|| pool.install(work)).join())
+        .map_err(|_| error!("a worker thread failed"))?
 }

@@ -52,7 +52,8 @@ impl Output {
         let product = match artifact.bulk() {
             Some(bytes) => Product::Bulky(Arc::new(artifact), bytes),
             None => {
-                let bytes = postcard::to_extend(&artifact, Vec::with_capacity(256)).map_err(|cause| error!("encoding a result: {cause}"))?;
+                let bytes = postcard::to_extend(&artifact, Vec::with_capacity(256))
+                    .map_err(|cause| error!("encoding a result: {cause}"))?;
                 Product::Encoded(Arc::new(artifact), bytes)
             }
         };

@@ -31,7 +31,8 @@ impl Columns {
             _ => return,
         };
         let (down, across) = if column_major { (1, rows) } else { (cols, 1) };
-        let ((length, along), (count, between)) = if rows >= cols { ((rows, down), (cols, across)) } else { ((cols, across), (rows, down)) };
+        let ((length, along), (count, between)) =
+            if rows >= cols { ((rows, down), (cols, across)) } else { ((cols, across), (rows, down)) };
         for j in 0..count {
             self.names.push(format!("{name}{}", j + 1));
             self.values.push((0..length).map(|k| values[k * along + j * between]).collect());
@@ -44,7 +45,10 @@ impl Columns {
             let [(a, first), (b, second)] = [pair[0], pair[1]].map(|i| (&self.names[i], self.values[i].len()));
             ensure!(first == second, "`{a}` has {first} values and `{b}` has {second}");
         }
-        let mut log = Log { columns: positions[..request.width()].iter().map(|&i| self.values[i].clone()).collect(), ..Default::default() };
+        let mut log = Log {
+            columns: positions[..request.width()].iter().map(|&i| self.values[i].clone()).collect(),
+            ..Default::default()
+        };
         for labels in positions[request.width()..].iter().map(|&i| &self.values[i]) {
             for row in (0..labels.len()).filter(|&row| row == 0 || labels[row] != labels[row - 1]) {
                 log.label(row, &labels[row].to_string());

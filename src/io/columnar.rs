@@ -28,7 +28,9 @@ fn ipc(path: &Path) -> Result<Box<dyn RecordBatchReader>> {
     let open = || File::open(path).at("opening");
     Ok(match arrow_ipc::reader::FileReader::try_new_buffered(open()?, None) {
         Ok(file) => Box::new(file),
-        Err(_) => Box::new(arrow_ipc::reader::StreamReader::try_new_buffered(open()?, None).at("not a readable Arrow file")?),
+        Err(_) => {
+            Box::new(arrow_ipc::reader::StreamReader::try_new_buffered(open()?, None).at("not a readable Arrow file")?)
+        }
     })
 }
 
@@ -93,10 +95,19 @@ fn runs(array: &dyn Array, run: &mut dyn FnMut(usize, &str)) -> Result<()> {
         DataType::Utf8 => of(array.as_string::<i32>().iter(), run),
         DataType::LargeUtf8 => of(array.as_string::<i64>().iter(), run),
         DataType::Utf8View => of(array.as_string_view().iter(), run),
-        DataType::Int64 if array.null_count() == 0 => of(array.as_primitive::<Int64Type>().values().iter().map(Some), run),
+        DataType::Int64 if array.null_count() == 0 => {
+            of(array.as_primitive::<Int64Type>().values().iter().map(Some), run)
+        }
         DataType::Dictionary(..) if array.null_count() < array.len() => {
             let (dictionary, labels) = (array.as_any_dictionary(), texts(array.as_any_dictionary().values())?);
-            of(dictionary.normalized_keys().into_iter().enumerate().map(|(row, key)| array.is_valid(row).then(|| &labels[key])), run);
+            of(
+                dictionary
+                    .normalized_keys()
+                    .into_iter()
+                    .enumerate()
+                    .map(|(row, key)| array.is_valid(row).then(|| &labels[key])),
+                run,
+            );
         }
         _ => {
             let mut values = vec![0.0; array.len()];
@@ -131,20 +142,31 @@ fn assemble(
     request: &Request,
     decode: impl Fn(usize, usize, &mut dyn FnMut(&dyn Array) -> Result<()>) -> Result<()> + Sync,
 ) -> Result<Log> {
-    let (positions, rows) = (request.positions(&names_of(schema))?, sizes.iter().fold(0usize, |sum, size| sum.saturating_add(*size)));
+    let (positions, rows) =
+        (request.positions(&names_of(schema))?, sizes.iter().fold(0usize, |sum, size| sum.saturating_add(*size)));
     if request.header_only {
         return Ok(Log::default());
     }
-    ensure!(rows.saturating_mul(positions.len()) <= MAX_VALUES, "its {rows} rows are over the limit of {MAX_VALUES} values");
+    ensure!(
+        rows.saturating_mul(positions.len()) <= MAX_VALUES,
+        "its {rows} rows are over the limit of {MAX_VALUES} values"
+    );
     let stamped = request.time.is_some() && schema.field(positions[request.numbers.len()]).data_type().is_string();
     let mut columns: Vec<Vec<f64>> = (usize::from(stamped)..request.width()).map(|_| vec![0.0; rows]).collect();
     let (mut stamps, mut labels) = (vec![String::new(); if stamped { rows } else { 0 }], vec![Vec::new(); sizes.len()]);
-    let (mut rests, mut rest_of_stamps) = (columns.iter_mut().map(|column| &mut column[..]).collect::<Vec<_>>(), &mut stamps[..]);
+    let (mut rests, mut rest_of_stamps) =
+        (columns.iter_mut().map(|column| &mut column[..]).collect::<Vec<_>>(), &mut stamps[..]);
     let mut tasks = Vec::new();
     for (group, (&size, labels)) in sizes.iter().zip(&mut labels).enumerate() {
         let targets = rests.iter_mut().filter_map(|rest| rest.split_off_mut(..size)).map(Target::Numbers);
-        let targets = targets.chain(stamped.then(|| rest_of_stamps.split_off_mut(..size)).flatten().map(Target::Stamps));
-        tasks.extend(targets.chain([Target::Labels(labels)]).zip(&positions).map(|(target, &position)| (group, position, target)));
+        let targets =
+            targets.chain(stamped.then(|| rest_of_stamps.split_off_mut(..size)).flatten().map(Target::Stamps));
+        tasks.extend(
+            targets
+                .chain([Target::Labels(labels)])
+                .zip(&positions)
+                .map(|(target, &position)| (group, position, target)),
+        );
     }
     let fill = |(group, position, mut target): (usize, usize, Target)| {
         let mut row = 0;
@@ -158,7 +180,9 @@ fn assemble(
                 Target::Labels(out) => runs(array, &mut |row, label| out.push((span.start + row, label.to_owned()))),
             }
         });
-        let whole = decoded.and_then(|()| if row == sizes[group] { Ok(()) } else { bail!("it has fewer rows than the file declares") });
+        let whole = decoded.and_then(|()| {
+            if row == sizes[group] { Ok(()) } else { bail!("it has fewer rows than the file declares") }
+        });
         whole.at(format_args!("column `{}`", schema.field(position).name()))
     };
     tasks.into_par_iter().with_max_len(1).map(fill).collect::<Vec<_>>().into_iter().collect::<Result<()>>()?;
@@ -167,7 +191,9 @@ fn assemble(
         labels.iter().for_each(|(row, label)| log.label(first + row, label));
         first += size;
     }
-    log.columns.extend(stamped.then(|| stamps::seconds(&stamps, request.time_format, |row| format!("row {}", row + 1))).transpose()?);
+    log.columns.extend(
+        stamped.then(|| stamps::seconds(&stamps, request.time_format, |row| format!("row {}", row + 1))).transpose()?,
+    );
     Ok(log)
 }
 
@@ -175,9 +201,11 @@ pub(super) fn read_parquet(path: &Path, request: &Request) -> Result<Log> {
     let metadata = metadata(path)?;
     let sizes: Vec<usize> = metadata.metadata().row_groups().iter().map(|group| group.num_rows() as usize).collect();
     assemble(metadata.schema(), &sizes, request, |group, column, take| {
-        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(File::open(path).at("opening")?, metadata.clone());
+        let builder =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(File::open(path).at("opening")?, metadata.clone());
         let only = ProjectionMask::roots(builder.parquet_schema(), [column]);
-        let mut batches = builder.with_row_groups(vec![group]).with_projection(only).with_batch_size(8192).build().at("decoding")?;
+        let mut batches =
+            builder.with_row_groups(vec![group]).with_projection(only).with_batch_size(8192).build().at("decoding")?;
         batches.try_for_each(|batch| take(batch.at("decoding")?.column(0)))
     })
 }

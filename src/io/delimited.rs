@@ -52,7 +52,9 @@ fn line_length(text: &[u8]) -> Option<usize> {
 }
 
 fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || text.split_off(..line_length(text).unwrap_or(text.len())).filter(|line| !line.is_empty()))
+    std::iter::from_fn(move || {
+        text.split_off(..line_length(text).unwrap_or(text.len())).filter(|line| !line.is_empty())
+    })
 }
 
 /// Splits lines into cells.
@@ -111,10 +113,15 @@ pub(super) fn read(path: &Path, request: &Request) -> Result<Log> {
     let (separator, top_lines) = sniff(&top, request);
     let mut splitter = Splitter::new(separator);
     let mut layout_of = |count: usize, fallback| {
-        Layout::of(&top_lines.iter().take(count).map(|line| splitter.cells(line)).collect::<Vec<_>>(), request, fallback)
+        Layout::of(
+            &top_lines.iter().take(count).map(|line| splitter.cells(line)).collect::<Vec<_>>(),
+            request,
+            fallback,
+        )
     };
     // Where semicolons separate, 1.234 may well be a thousand and more.
-    let fallback = (separator != b';' && !top.contains(&b',') || separator == b',' && !top.contains(&b'"')).then_some(Decimal::Point);
+    let fallback = (separator != b';' && !top.contains(&b',') || separator == b',' && !top.contains(&b'"'))
+        .then_some(Decimal::Point);
     let layout = match layout_of(16, None) {
         Ok(layout) if layout.decimal.is_some() => layout,
         _ => layout_of(if fallback.is_some() { TOP_ROWS } else { usize::MAX }, fallback)?,
@@ -130,7 +137,10 @@ pub(super) fn read(path: &Path, request: &Request) -> Result<Log> {
             pending.reserve(CHUNK as usize);
             ended = rest.by_ref().take(CHUNK).read_to_end(&mut pending).at("reading")? == 0;
             let (length, count) = if ended { (pending.len(), 0) } else { whole_lines(&pending) };
-            ensure!(pending.len() - length <= MAX_LINE, "line {line} never ends: a quote is left open, or this is no table");
+            ensure!(
+                pending.len() - length <= MAX_LINE,
+                "line {line} never ends: a quote is left open, or this is no table"
+            );
             let later = pending.split_off(length);
             chunks.push((std::mem::replace(&mut pending, later), line));
             line += count;
@@ -141,9 +151,15 @@ pub(super) fn read(path: &Path, request: &Request) -> Result<Log> {
         }
         // The first chunks tell how many rows there will be, which saves regrowing the columns.
         let read: usize = chunks.iter().map(|(text, _)| text.len()).sum();
-        if !ended && rows.log.columns.iter().all(|column| column.capacity() < 2 * rows.count) && line - layout.first_row <= 2 * rows.count {
+        if !ended
+            && rows.log.columns.iter().all(|column| column.capacity() < 2 * rows.count)
+            && line - layout.first_row <= 2 * rows.count
+        {
             let expected = path.metadata().map_or(0.0, |file| file.len() as f64) / read.max(1) as f64 * 1.05;
-            rows.log.columns.iter_mut().for_each(|column| _ = column.try_reserve((expected * (rows.count.min(read / 2)) as f64) as usize));
+            rows.log
+                .columns
+                .iter_mut()
+                .for_each(|column| _ = column.try_reserve((expected * (rows.count.min(read / 2)) as f64) as usize));
         }
     }
     rows.finish(&layout, request)
@@ -170,11 +186,14 @@ enum Use {
 }
 
 fn parse(mut text: &[u8], mut line: usize, separator: u8, layout: &Layout, request: &Request) -> Result<Rows> {
-    let (mut rows, mut splitter, numeric) = (Rows::new(layout, request), Splitter::new(separator), layout.numeric(request));
+    let (mut rows, mut splitter, numeric) =
+        (Rows::new(layout, request), Splitter::new(separator), layout.numeric(request));
     let (mut uses, mut values) = (vec![Use::Skip; layout.header.len()], vec![0.0; layout.header.len()]);
     layout.positions[request.width()..].iter().for_each(|&position| uses[position] = Use::Label);
     layout.positions[..numeric].iter().for_each(|&position| uses[position] = Use::Number);
-    let simple = !layout.stamped && layout.decimal.is_some() && layout.positions[request.width()..].iter().all(|&p| uses[p] == Use::Label);
+    let simple = !layout.stamped
+        && layout.decimal.is_some()
+        && layout.positions[request.width()..].iter().all(|&p| uses[p] == Use::Label);
     let (mut last_label, mut swapped) = (None, Vec::new());
     // The quick path reads decimal points, so decimal commas trade places with them in a copy.
     if simple && layout.decimal == Some(Decimal::Comma) && separator != b',' {
@@ -185,7 +204,11 @@ fn parse(mut text: &[u8], mut line: usize, separator: u8, layout: &Layout, reque
         let quick = if swapped.is_empty() { text } else { &swapped[swapped.len() - text.len()..] };
         let length = match simple.then(|| plain_line(quick, separator, &uses, &mut values)).flatten() {
             Some((length, label)) => {
-                rows.log.columns.iter_mut().zip(&layout.positions).for_each(|(column, &position)| column.push(values[position]));
+                rows.log
+                    .columns
+                    .iter_mut()
+                    .zip(&layout.positions)
+                    .for_each(|(column, &position)| column.push(values[position]));
                 if request.episode.is_some() && last_label.replace(&text[label.clone()]) != last_label {
                     rows.log.label(rows.count, String::from_utf8_lossy(&text[label]).trim());
                 }
@@ -195,7 +218,10 @@ fn parse(mut text: &[u8], mut line: usize, separator: u8, layout: &Layout, reque
             None => {
                 let length = line_length(text).unwrap_or(text.len());
                 let cells = splitter.cells(&text[..length]);
-                ensure!(!cells.is_empty() || text[..length].trim_ascii().is_empty(), "line {line}: a quote is left open");
+                ensure!(
+                    !cells.is_empty() || text[..length].trim_ascii().is_empty(),
+                    "line {line}: a quote is left open"
+                );
                 rows.push(&cells, line, layout, request)?;
                 last_label = None;
                 length
@@ -217,10 +243,12 @@ fn plain_line(text: &[u8], separator: u8, uses: &[Use], values: &mut [f64]) -> O
             at += 1;
         }
         if *usage == Use::Number {
-            let (number, length) = fast_float2::parse_partial::<f64, _>(&text[at..]).ok().filter(|(x, _)| x.is_finite())?;
+            let (number, length) =
+                fast_float2::parse_partial::<f64, _>(&text[at..]).ok().filter(|(x, _)| x.is_finite())?;
             (*value, at) = (number, at + length);
         } else {
-            let length = text[at..].iter().position(|&byte| byte == separator || matches!(byte, b'\n' | b'\r' | b'"'))?;
+            let length =
+                text[at..].iter().position(|&byte| byte == separator || matches!(byte, b'\n' | b'\r' | b'"'))?;
             label = if *usage == Use::Label { at..at + length } else { label };
             at += length;
         }

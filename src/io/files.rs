@@ -81,7 +81,10 @@ impl InputFile {
             let folder = std::path::absolute(folder).at(folder.display())?;
             let rooted = Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join(pattern);
             let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-            let found = glob::glob_with(&rooted.to_string_lossy(), options).at(pattern)?.collect::<Result<Vec<_>, _>>().at(pattern)?;
+            let found = glob::glob_with(&rooted.to_string_lossy(), options)
+                .at(pattern)?
+                .collect::<Result<Vec<_>, _>>()
+                .at(pattern)?;
             ensure!(found.iter().any(|path| path.is_file()), "no file matches `{pattern}` in {}", folder.display());
             let name = |path: &PathBuf| path.strip_prefix(&folder).unwrap_or(path).to_string_lossy().into_owned();
             names.extend(found.iter().filter(|path| path.is_file()).map(name));
@@ -89,7 +92,8 @@ impl InputFile {
         ensure!(!names.is_empty(), "no file is named");
         names.sort();
         names.dedup();
-        let files: Vec<Result<InputFile>> = names.into_par_iter().map(|name| InputFile::open(name.clone(), folder.join(name))).collect();
+        let files: Vec<Result<InputFile>> =
+            names.into_par_iter().map(|name| InputFile::open(name.clone(), folder.join(name))).collect();
         let faults: Vec<&str> = files.iter().filter_map(|file| Some(file.as_ref().err()?.0.as_str())).collect();
         ensure!(faults.is_empty(), "{}", faults.join("\n"));
         files.into_iter().collect()
@@ -120,7 +124,8 @@ pub(crate) fn hash_file(path: &Path) -> io::Result<Hash> {
     fn halves(file: &File, start: u64, length: u64) -> io::Result<[hazmat::ChainingValue; 2]> {
         let subtree = |start, length| match length {
             ..=LEAF => leaf(file, start, length).map(|hasher| hasher.finalize_non_root()),
-            _ => halves(file, start, length).map(|[left, right]| hazmat::merge_subtrees_non_root(&left, &right, Mode::Hash)),
+            _ => halves(file, start, length)
+                .map(|[left, right]| hazmat::merge_subtrees_non_root(&left, &right, Mode::Hash)),
         };
         let split = hazmat::left_subtree_len(length);
         let (left, right) = rayon::join(|| subtree(start, split), || subtree(start + split, length - split));

@@ -35,18 +35,36 @@ fn is_data(row: &[String]) -> bool {
 /// The column names, the row after them, and how good a reading that is: the wanted names found, then the columns.
 /// With no header the columns are named 1, 2, ....
 pub(super) fn header(rows: &[Vec<String>], request: &Request) -> (Vec<String>, usize, [usize; 2]) {
-    let found = |row: &[String]| request.names().filter(|name| !position_of("", name, row).is_err_and(|e| e.0.starts_with("unknown"))).count();
-    let uncommented = |row: &Vec<String>| row.iter().map(|cell| cell.trim().trim_start_matches('#').trim().to_owned()).collect::<Vec<_>>();
+    let found = |row: &[String]| {
+        request.names().filter(|name| !position_of("", name, row).is_err_and(|e| e.0.starts_with("unknown"))).count()
+    };
+    let uncommented = |row: &Vec<String>| {
+        row.iter().map(|cell| cell.trim().trim_start_matches('#').trim().to_owned()).collect::<Vec<_>>()
+    };
     // A line such as `Rate,100` above the header looks like data, but is narrower than the table.
-    let width = crate::numerics::statistics::median(&mut rows.iter().filter(|row| is_data(row)).map(|row| filled(row) as f64).collect::<Vec<_>>());
-    let first_data = rows.iter().position(|row| is_data(row) && filled(row) as f64 >= width && row.iter().filter(|c| is_number(c)).count() > 1.min(width as usize - 1));
-    let candidates = rows.iter().enumerate().filter(|(_, row)| !is_blank(row) && !row.iter().all(|cell| is_missing(cell) || is_number(cell)));
-    let candidates = candidates.filter(|(i, row)| first_data.is_none_or(|first| *i < first) || !is_data(row) && found(row) > 0);
-    let named = candidates.map(|(i, row)| (uncommented(row), i + 1)).map(|(names, next)| ([found(&names), filled(&names)], names, next));
+    let width = crate::numerics::statistics::median(
+        &mut rows.iter().filter(|row| is_data(row)).map(|row| filled(row) as f64).collect::<Vec<_>>(),
+    );
+    let first_data = rows.iter().position(|row| {
+        is_data(row)
+            && filled(row) as f64 >= width
+            && row.iter().filter(|c| is_number(c)).count() > 1.min(width as usize - 1)
+    });
+    let candidates = rows
+        .iter()
+        .enumerate()
+        .filter(|(_, row)| !is_blank(row) && !row.iter().all(|cell| is_missing(cell) || is_number(cell)));
+    let candidates =
+        candidates.filter(|(i, row)| first_data.is_none_or(|first| *i < first) || !is_data(row) && found(row) > 0);
+    let named = candidates
+        .map(|(i, row)| (uncommented(row), i + 1))
+        .map(|(names, next)| ([found(&names), filled(&names)], names, next));
     let named = named.collect::<Vec<_>>().into_iter().rev().max_by_key(|(quality, ..)| *quality);
     let numbered = first_data.map(|first| ((1..=rows[first].len()).map(|i| i.to_string()).collect::<Vec<_>>(), first));
     let numbered = numbered.map(|(names, first)| ([found(&names), filled(&rows[first])], names, first));
-    let prefers_names = |named: &([usize; 2], _, _)| numbered.as_ref().is_none_or(|n| named.0[0] >= n.0[0] && (named.0[0] > 0 || named.0[1] >= n.0[1]));
+    let prefers_names = |named: &([usize; 2], _, _)| {
+        numbered.as_ref().is_none_or(|n| named.0[0] >= n.0[0] && (named.0[0] > 0 || named.0[1] >= n.0[1]))
+    };
     let (quality, names, next) = named.filter(prefers_names).or(numbered).unwrap_or_default();
     (names, next, [quality[0], if first_data.is_some() { quality[1] } else { 0 }])
 }
@@ -60,7 +78,9 @@ impl Layout {
         let cell = |row: &'_ Vec<String>, i: usize| row.get(positions[i]).map_or("", String::as_str).to_owned();
         let is_units = |row: &Vec<String>| {
             let wanted = (0..request.numbers.len()).map(|i| cell(row, i));
-            !is_data(row) && wanted.clone().all(|cell| !is_number(&cell)) && !wanted.clone().all(|cell| !cell.is_empty() && is_missing(&cell))
+            !is_data(row)
+                && wanted.clone().all(|cell| !is_number(&cell))
+                && !wanted.clone().all(|cell| !cell.is_empty() && is_missing(&cell))
                 && !row.iter().any(|cell| is_number(cell) && cell.trim() != "1" || stamps::is_stamp(cell))
         };
         let mut unit_rows = 0;
@@ -69,10 +89,15 @@ impl Layout {
         }
         let body = &rows[first_row..];
         let mut times = body.iter().filter(|_| request.time.is_some()).map(|row| cell(row, request.numbers.len()));
-        let stamped = request.time_format.is_some() || times.find(|time| !is_missing(time)).is_some_and(|time| !is_number(&time));
-        let wanted = body.iter().flat_map(|row| positions[..request.width()].iter().filter_map(|&i| row.get(i))).map(String::as_str);
+        let stamped =
+            request.time_format.is_some() || times.find(|time| !is_missing(time)).is_some_and(|time| !is_number(&time));
+        let wanted = body
+            .iter()
+            .flat_map(|row| positions[..request.width()].iter().filter_map(|&i| row.get(i)))
+            .map(String::as_str);
         let decimal = request.decimal.or_else(|| Decimal::shown_by(wanted.take(2000)));
-        let decimal = decimal.or_else(|| Decimal::shown_by(body.iter().flatten().map(String::as_str).take(20_000))).or(fallback);
+        let decimal =
+            decimal.or_else(|| Decimal::shown_by(body.iter().flatten().map(String::as_str).take(20_000))).or(fallback);
         Ok(Layout { stamped: stamped && request.time.is_some(), header, first_row, positions, decimal })
     }
 
@@ -91,7 +116,11 @@ pub(super) struct Rows {
 
 impl Rows {
     pub fn new(layout: &Layout, request: &Request) -> Rows {
-        Rows { log: Log { columns: vec![Vec::new(); layout.numeric(request)], ..Default::default() }, stamps: Vec::new(), count: 0 }
+        Rows {
+            log: Log { columns: vec![Vec::new(); layout.numeric(request)], ..Default::default() },
+            stamps: Vec::new(),
+            count: 0,
+        }
     }
 
     /// Counts a row whose values have been pushed.
@@ -105,7 +134,11 @@ impl Rows {
 
     /// Adds a row, unless it is blank or a comment.
     pub fn push<S: AsRef<str>>(&mut self, cells: &[S], line: usize, layout: &Layout, request: &Request) -> Result<()> {
-        if is_blank(cells) || cells[0].as_ref().starts_with('#') && !is_missing(cells[0].as_ref()) && !cells[1..].iter().any(|c| is_number(c.as_ref())) {
+        if is_blank(cells)
+            || cells[0].as_ref().starts_with('#')
+                && !is_missing(cells[0].as_ref())
+                && !cells[1..].iter().any(|c| is_number(c.as_ref()))
+        {
             return Ok(());
         }
         if !is_blank(cells.get(layout.header.len()..).unwrap_or_default()) {

@@ -18,18 +18,24 @@ pub(super) fn read(path: &Path) -> Result<Columns> {
     let bytes = std::fs::read(path).at("reading")?;
     let advice = "save it again with `save -v7`";
     ensure!(!bytes.starts_with(b"MATLAB 7.3"), "MAT version 7.3 (HDF5) is not supported; {advice}");
-    ensure!(bytes.get(HEADER - 4..HEADER) == Some(b"\0\x01IM"), "only MAT versions 5 to 7 are supported, and this is none of them; {advice}");
+    ensure!(
+        bytes.get(HEADER - 4..HEADER) == Some(b"\0\x01IM"),
+        "only MAT versions 5 to 7 are supported, and this is none of them; {advice}"
+    );
     let (mut rest, mut room) = (&bytes[HEADER..], MAX_UNPACKED);
     while let Some((&[a, b, c, d, e, f, g, h], after)) = rest.split_first_chunk::<8>() {
         let (element, later) = after.split_at(after.len().min(u32::from_le_bytes([e, f, g, h]) as usize));
         if u32::from_le_bytes([a, b, c, d]) == COMPRESSED {
-            let unpacked = std::io::copy(&mut flate2::read::ZlibDecoder::new(element).take(room + 1), &mut std::io::sink()).at("unpacking")?;
+            let unpacked =
+                std::io::copy(&mut flate2::read::ZlibDecoder::new(element).take(room + 1), &mut std::io::sink())
+                    .at("unpacking")?;
             ensure!(unpacked <= room, "it unpacks to over the limit of {MAX_UNPACKED} bytes");
             room -= unpacked;
         }
         rest = later;
     }
-    let file = matfile::MatFile::parse(&bytes[..]).map_err(|_| crate::Error("it is damaged, or holds more than numeric arrays".into()))?;
+    let file = matfile::MatFile::parse(&bytes[..])
+        .map_err(|_| crate::Error("it is damaged, or holds more than numeric arrays".into()))?;
     let mut columns = Columns::default();
     for array in file.arrays() {
         macro_rules! real {
@@ -41,14 +47,25 @@ pub(super) fn read(path: &Path) -> Result<Columns> {
             };
         }
         #[allow(clippy::unnecessary_cast)]
-        columns.add(array.name(), array.size(), true, real!(Double, Single, Int8, UInt8, Int16, UInt16, Int32, UInt32, Int64, UInt64));
+        columns.add(
+            array.name(),
+            array.size(),
+            true,
+            real!(Double, Single, Int8, UInt8, Int16, UInt16, Int32, UInt32, Int64, UInt64),
+        );
     }
     Ok(columns)
 }
 
 /// A tagged data element, padded to eight bytes.
 fn element(kind: u32, data: &[u8]) -> Vec<u8> {
-    [&kind.to_le_bytes()[..], &(data.len() as u32).to_le_bytes(), data, &[0; 7][..data.len().next_multiple_of(8) - data.len()]].concat()
+    [
+        &kind.to_le_bytes()[..],
+        &(data.len() as u32).to_le_bytes(),
+        data,
+        &[0; 7][..data.len().next_multiple_of(8) - data.len()],
+    ]
+    .concat()
 }
 
 fn variable(name: &str, array: &Array) -> Vec<u8> {
@@ -58,11 +75,26 @@ fn variable(name: &str, array: &Array) -> Vec<u8> {
             let by_column = (0..cols).flat_map(|j| (0..rows).flat_map(move |i| values[i * cols + j].to_le_bytes()));
             (6, [rows, cols], element(9, &by_column.collect::<Vec<u8>>()))
         }
-        Array::Text(text) => (4, [1, text.encode_utf16().count()], element(17, &text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>())),
-        Array::Texts(texts) => (1, [1, texts.len()], texts.iter().flat_map(|text| variable("", &Array::Text(text.clone()))).collect()),
+        Array::Text(text) => (
+            4,
+            [1, text.encode_utf16().count()],
+            element(17, &text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>()),
+        ),
+        Array::Texts(texts) => {
+            (1, [1, texts.len()], texts.iter().flat_map(|text| variable("", &Array::Text(text.clone()))).collect())
+        }
     };
     let words = |words: [u32; 2]| words.map(u32::to_le_bytes).concat();
-    element(14, &[element(6, &words([class, 0])), element(5, &words([rows as u32, cols as u32])), element(1, name.as_bytes()), contents].concat())
+    element(
+        14,
+        &[
+            element(6, &words([class, 0])),
+            element(5, &words([rows as u32, cols as u32])),
+            element(1, name.as_bytes()),
+            contents,
+        ]
+        .concat(),
+    )
 }
 
 /// A MAT-file of doubles, text, and cell arrays of text.

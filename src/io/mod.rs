@@ -6,8 +6,8 @@ mod delimited;
 mod files;
 mod grid;
 pub(crate) mod matlab;
-pub(crate) mod numpy;
 mod numbers;
+pub(crate) mod numpy;
 mod stamps;
 pub(crate) mod tables;
 mod workbook;
@@ -90,7 +90,8 @@ impl Request<'_> {
     /// The position of each of `names` in `header`, or an error with a line for each that is missing.
     fn positions(&self, header: &[String]) -> Result<Vec<usize>> {
         let found: Vec<Result<usize>> = self.names().map(|name| position_of("column", name, header)).collect();
-        let missing: Vec<String> = found.iter().filter_map(|position| Some(position.as_ref().err()?.0.clone())).collect();
+        let missing: Vec<String> =
+            found.iter().filter_map(|position| Some(position.as_ref().err()?.0.clone())).collect();
         if !missing.is_empty() {
             bail!("{}", missing.join("; "));
         }
@@ -149,7 +150,11 @@ pub(crate) fn column_names(path: &Path) -> Result<Vec<String>> {
 /// A new file in `folder` with the usual permissions, removed unless it is persisted.
 pub(crate) fn temporary_file(folder: &Path, prefix: &str) -> std::io::Result<tempfile::NamedTempFile> {
     use std::os::unix::fs::PermissionsExt;
-    tempfile::Builder::new().prefix(prefix).rand_bytes(12).permissions(std::fs::Permissions::from_mode(0o666)).tempfile_in(folder)
+    tempfile::Builder::new()
+        .prefix(prefix)
+        .rand_bytes(12)
+        .permissions(std::fs::Permissions::from_mode(0o666))
+        .tempfile_in(folder)
 }
 
 /// The folder that holds `path`.
@@ -173,7 +178,10 @@ fn check_archive(path: &Path) -> Result<zip::ZipArchive<std::fs::File>> {
     use std::io::Read;
     let mut archive = zip::ZipArchive::new(std::fs::File::open(path).at("opening")?).at("not a zip archive")?;
     let declared = archive.decompressed_size().unwrap_or(0);
-    crate::error::ensure!(declared <= MAX_UNPACKED.into(), "it unpacks to {declared} bytes, over the limit of {MAX_UNPACKED}");
+    crate::error::ensure!(
+        declared <= MAX_UNPACKED.into(),
+        "it unpacks to {declared} bytes, over the limit of {MAX_UNPACKED}"
+    );
     for i in 0..archive.len() {
         let member = archive.by_index(i).at("reading the archive")?;
         let size = member.size();
@@ -188,7 +196,9 @@ pub(crate) fn unpack(path: &Path) -> Result<tempfile::TempDir> {
     let (mut archive, folder) = (check_archive(path)?, tempfile::tempdir().at("making a temporary folder")?);
     for i in 0..archive.len() {
         let mut member = archive.by_index(i).at("reading the archive")?;
-        let Some(target) = member.enclosed_name().map(|name| folder.path().join(name)) else { bail!("a member's name leaves the archive") };
+        let Some(target) = member.enclosed_name().map(|name| folder.path().join(name)) else {
+            bail!("a member's name leaves the archive")
+        };
         if member.is_file() {
             let file = std::fs::create_dir_all(folder_of(&target)).and_then(|()| std::fs::File::create(&target));
             file.and_then(|mut file| std::io::copy(&mut member, &mut file)).at("unpacking")?;

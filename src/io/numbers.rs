@@ -36,14 +36,19 @@ impl Decimal {
         let groups: Vec<&str> = whole.split([other, ' ', '\u{a0}', '\u{202f}', '\'']).collect();
         let digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
         let lead = groups[0].trim_start_matches(['-', '+']);
-        let grouped = (1..=3).contains(&lead.len()) && digits(lead) && !lead.starts_with('0') && groups[1..].iter().all(|g| g.len() == 3 && digits(g));
+        let grouped = (1..=3).contains(&lead.len())
+            && digits(lead)
+            && !lead.starts_with('0')
+            && groups[1..].iter().all(|g| g.len() == 3 && digits(g));
         let text = if fraction.is_empty() { groups.concat() } else { format!("{}.{fraction}", groups.concat()) };
         (groups.len() == 1 || grouped).then(|| text.parse().ok()).flatten().filter(|x: &f64| x.is_finite())
     }
 
     /// The mark that most telling cells show, or `None` if no cell tells.
     pub(super) fn shown_by<'a>(cells: impl Iterator<Item = &'a str>) -> Option<Decimal> {
-        let lead = cells.map(|cell| i64::from(Decimal::Point.parse(cell).is_some()) - i64::from(Decimal::Comma.parse(cell).is_some()));
+        let lead = cells.map(|cell| {
+            i64::from(Decimal::Point.parse(cell).is_some()) - i64::from(Decimal::Comma.parse(cell).is_some())
+        });
         let (sum, telling) = lead.fold((0, false), |(sum, telling), lead| (sum + lead, telling || lead != 0));
         telling.then_some(if sum >= 0 { Decimal::Point } else { Decimal::Comma })
     }
@@ -56,7 +61,8 @@ pub(super) fn is_number(cell: &str) -> bool {
 /// The cell's value, NaN if it has none. With no known mark, a cell must read the same under both.
 pub(super) fn read(cell: &str, decimal: Option<Decimal>) -> Result<f64> {
     let shown: String = cell.trim().chars().take(40).collect();
-    let readings = decimal.map_or_else(|| [Decimal::Point, Decimal::Comma].map(|d| d.parse(cell)), |d| [d.parse(cell), None]);
+    let readings =
+        decimal.map_or_else(|| [Decimal::Point, Decimal::Comma].map(|d| d.parse(cell)), |d| [d.parse(cell), None]);
     match readings {
         [Some(point), Some(comma)] if point != comma => {
             bail!("`{shown}` is ambiguous: it may be {point} or {comma}; set `decimal` to `point` or `comma`")

@@ -30,7 +30,8 @@ pub(super) fn read(path: &Path, format: Format) -> Result<Columns> {
 /// Adds a numeric array, or the numeric fields of a structured one.
 fn add(columns: &mut Columns, name: &str, mut bytes: &[u8]) -> Result<()> {
     // Version 2 of the format declares a header of any length, and the parser would allocate that.
-    let declared = bytes.get(8..12).filter(|_| bytes[6] > 1).map_or(0, |b| u32::from_le_bytes([b[0], b[1], b[2], b[3]]));
+    let declared =
+        bytes.get(8..12).filter(|_| bytes[6] > 1).map_or(0, |b| u32::from_le_bytes([b[0], b[1], b[2], b[3]]));
     ensure!(declared as usize <= bytes.len(), "it is cut short");
     let header = npyz::NpyHeader::from_reader(&mut bytes).at("not a NumPy array")?;
     let (shape, dtype): (Vec<usize>, _) = (header.shape().iter().map(|&side| side as usize).collect(), header.dtype());
@@ -44,7 +45,8 @@ fn add(columns: &mut Columns, name: &str, mut bytes: &[u8]) -> Result<()> {
     let mut offset = 0;
     for (name, dtype) in fields {
         if let DType::Plain(kind) = dtype
-            && let Some(values) = bytes[..length].chunks_exact(stride).map(|item| number(kind, &item[offset..])).collect()
+            && let Some(values) =
+                bytes[..length].chunks_exact(stride).map(|item| number(kind, &item[offset..])).collect()
         {
             columns.add(name, &shape, header.order() == npyz::Order::Fortran, values);
         }
@@ -90,7 +92,9 @@ pub(crate) fn write(arrays: &[(String, Array)]) -> Result<Vec<u8>> {
             Array::Text(text) => unicode(std::slice::from_ref(text), &[]),
             Array::Texts(texts) => unicode(texts, &[texts.len()]),
         };
-        archive.start_file(format!("{name}.npy"), zip::write::SimpleFileOptions::default().large_file(true)).at(name)?;
+        archive
+            .start_file(format!("{name}.npy"), zip::write::SimpleFileOptions::default().large_file(true))
+            .at(name)?;
         bytes.and_then(|bytes| archive.write_all(&bytes)).at(name)?;
     }
     Ok(archive.finish().at("closing the archive")?.into_inner())

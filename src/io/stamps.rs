@@ -6,15 +6,35 @@ use super::numbers::is_missing;
 use crate::error::{Result, bail};
 
 const DATES: [&str; 17] = [
-    "%d.%m.%y", "%d/%m/%y", "%m/%d/%y", "%d-%b-%y", "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y",
-    "%d-%m-%Y", "%m-%d-%Y", "%d-%B-%Y", "%d %B %Y", "%B %d, %Y", "%B %d %Y", "%Y%m%d",
+    "%d.%m.%y",
+    "%d/%m/%y",
+    "%m/%d/%y",
+    "%d-%b-%y",
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%Y.%m.%d",
+    "%d.%m.%Y",
+    "%d/%m/%Y",
+    "%m/%d/%Y",
+    "%d-%m-%Y",
+    "%m-%d-%Y",
+    "%d-%B-%Y",
+    "%d %B %Y",
+    "%B %d, %Y",
+    "%B %d %Y",
+    "%Y%m%d",
 ];
 const TIMES: [&str; 4] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p"];
 
 fn formats() -> impl Iterator<Item = String> {
     let joined = |date: &'static str| {
-        let with = move |time: &'static str| [" ", "T", ", "].into_iter().map(move |between| format!("{date}{between}{time}"));
-        TIMES.into_iter().flat_map(with).flat_map(|format| [format!("{format} %#z"), format!("{format} UTC"), format]).chain([date.to_owned()])
+        let with =
+            move |time: &'static str| [" ", "T", ", "].into_iter().map(move |between| format!("{date}{between}{time}"));
+        TIMES
+            .into_iter()
+            .flat_map(with)
+            .flat_map(|format| [format!("{format} %#z"), format!("{format} UTC"), format])
+            .chain([date.to_owned()])
     };
     DATES.into_iter().flat_map(joined).chain(TIMES.map(String::from))
 }
@@ -29,7 +49,8 @@ fn parse(text: &str, format: &str) -> Option<NaiveDateTime> {
     let stamp = DateTime::parse_from_str(&text, format).map(|stamp| stamp.naive_utc());
     let stamp = stamp.or_else(|_| NaiveDateTime::parse_from_str(&text, format));
     let stamp = stamp.or_else(|_| NaiveDate::parse_from_str(&text, format).map(|date| date.and_time(NaiveTime::MIN)));
-    let stamp = stamp.or_else(|_| NaiveTime::parse_from_str(&text, format).map(|time| NaiveDate::default().and_time(time)));
+    let stamp =
+        stamp.or_else(|_| NaiveTime::parse_from_str(&text, format).map(|time| NaiveDate::default().and_time(time)));
     stamp.ok().filter(|stamp| stamp.year() >= 1000)
 }
 
@@ -40,7 +61,9 @@ pub(super) fn is_stamp(text: &str) -> bool {
 /// Seconds since the first stamp, NaN where there is none. Every spelling that reads all the stamps must
 /// agree. `place` says where a row is.
 pub(super) fn seconds(stamps: &[String], format: Option<&str>, place: impl Fn(usize) -> String) -> Result<Vec<f64>> {
-    let Some(first) = stamps.iter().position(|stamp| !is_missing(stamp)) else { return Ok(vec![f64::NAN; stamps.len()]) };
+    let Some(first) = stamps.iter().position(|stamp| !is_missing(stamp)) else {
+        return Ok(vec![f64::NAN; stamps.len()]);
+    };
     let candidates: Vec<String> = format.map_or_else(|| formats().collect(), |format| vec![format.to_owned()]);
     let (mut agreed, mut furthest) = (None::<(&str, Vec<f64>)>, first);
     for format in &candidates {
@@ -55,11 +78,21 @@ pub(super) fn seconds(stamps: &[String], format: Option<&str>, place: impl Fn(us
             (Ok(times), None) => agreed = Some((format, times)),
             (Ok(times), Some((other, known))) => {
                 if let Some(row) = (0..times.len()).find(|&row| times[row].to_bits() != known[row].to_bits()) {
-                    bail!("{}: the date `{}` is ambiguous; set `time_format` to \"{other}\" or \"{format}\"", place(row), stamps[row]);
+                    bail!(
+                        "{}: the date `{}` is ambiguous; set `time_format` to \"{other}\" or \"{format}\"",
+                        place(row),
+                        stamps[row]
+                    );
                 }
             }
         }
     }
-    let unreadable = || format!("{}: `{}` is not a time in a known spelling, or not in the column's; set `time_format`", place(furthest), stamps[furthest]);
+    let unreadable = || {
+        format!(
+            "{}: `{}` is not a time in a known spelling, or not in the column's; set `time_format`",
+            place(furthest),
+            stamps[furthest]
+        )
+    };
     agreed.map(|(_, times)| times).ok_or_else(|| crate::Error(unreadable()))
 }

@@ -61,14 +61,19 @@ pub(crate) fn batch(columns: &[Column], rows: &[Vec<Cell>]) -> Result<RecordBatc
     RecordBatch::try_from_iter_with_nullable(columns.iter().enumerate().map(column)).at("building a table")
 }
 
-pub(crate) fn write_parquet(file: &mut File, columns: &[Column], batches: impl Iterator<Item = Result<RecordBatch>>) -> Result<()> {
+pub(crate) fn write_parquet(
+    file: &mut File,
+    columns: &[Column],
+    batches: impl Iterator<Item = Result<RecordBatch>>,
+) -> Result<()> {
     let properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
         .set_statistics_enabled(EnabledStatistics::None)
         .set_dictionary_page_size_limit(32 << 10)
         .set_max_row_group_row_count(Some(1 << 17))
         .set_key_value_metadata(Some(vec![KeyValue::new(VERSION_KEY.into(), VERSION.to_owned())]));
-    let mut writer = ArrowWriter::try_new(file, batch(columns, &[])?.schema(), Some(properties.build())).at("writing")?;
+    let mut writer =
+        ArrowWriter::try_new(file, batch(columns, &[])?.schema(), Some(properties.build())).at("writing")?;
     for batch in batches {
         writer.write(&batch?).at("writing")?;
     }
@@ -109,14 +114,23 @@ fn cell(array: &dyn Array, kind: Type, row: usize) -> Cell {
 /// Reads a table that koopflow wrote.
 pub(crate) fn read_parquet(path: &Path) -> Result<Table> {
     let read = || {
-        let builder = ParquetRecordBatchReaderBuilder::try_new(File::open(path).at("opening")?).at("not a Parquet file")?;
+        let builder =
+            ParquetRecordBatchReaderBuilder::try_new(File::open(path).at("opening")?).at("not a Parquet file")?;
         let version = builder.schema().metadata().get(VERSION_KEY).map_or(VERSION, String::as_str);
         ensure!(version == VERSION, "it has format {version}, from a later release of koopflow");
         let column = |field: &arrow_schema::FieldRef| Ok(Column::new(field.name(), kind_of(field.data_type())?));
-        let mut table = Table { columns: builder.schema().fields().iter().map(column).collect::<Result<_>>()?, rows: Vec::new() };
+        let mut table =
+            Table { columns: builder.schema().fields().iter().map(column).collect::<Result<_>>()?, rows: Vec::new() };
         for batch in builder.build().at("decoding")? {
             let batch = batch.at("decoding")?;
-            let row = |row| batch.columns().iter().zip(&table.columns).map(|(array, column)| cell(array, column.kind, row)).collect();
+            let row = |row| {
+                batch
+                    .columns()
+                    .iter()
+                    .zip(&table.columns)
+                    .map(|(array, column)| cell(array, column.kind, row))
+                    .collect()
+            };
             table.rows.extend((0..batch.num_rows()).map(row).collect::<Vec<_>>());
         }
         Ok(table)
@@ -125,9 +139,21 @@ pub(crate) fn read_parquet(path: &Path) -> Result<Table> {
 }
 
 /// CSV with numbers in full. Text that a spreadsheet would run as a formula gets a leading apostrophe.
-pub(crate) fn write_csv<R: AsRef<[Cell]>>(out: impl std::io::Write, columns: &[Column], rows: impl Iterator<Item = R>) -> Result<()> {
-    let inert = |text: String| if text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r']) { format!("'{text}") } else { text };
-    let text = |cell: &Cell| if matches!(cell, Cell::Text(_) | Cell::Texts(_)) { inert(cell.to_string()) } else { cell.to_string() };
+pub(crate) fn write_csv<R: AsRef<[Cell]>>(
+    out: impl std::io::Write,
+    columns: &[Column],
+    rows: impl Iterator<Item = R>,
+) -> Result<()> {
+    let inert = |text: String| {
+        if text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r']) {
+            format!("'{text}")
+        } else {
+            text
+        }
+    };
+    let text = |cell: &Cell| {
+        if matches!(cell, Cell::Text(_) | Cell::Texts(_)) { inert(cell.to_string()) } else { cell.to_string() }
+    };
     let mut writer = csv::Writer::from_writer(out);
     writer.write_record(columns.iter().map(|column| inert(column.name.clone()))).at("writing")?;
     for row in rows {

@@ -40,9 +40,11 @@ struct Declared<'a> {
 pub(crate) fn build(manifest: &Manifest, options: &Options) -> Result<Graph> {
     let (document, mut faults) = (&manifest.document, outline_faults(&manifest.document));
     let sweep = Sweep::read(document, &mut faults);
-    let written: Vec<(&String, &Value)> = document["stages"].as_object().into_iter().flatten().take(MAX_STAGES).collect();
+    let written: Vec<(&String, &Value)> =
+        document["stages"].as_object().into_iter().flatten().take(MAX_STAGES).collect();
     let names: Vec<&String> = written.iter().map(|(name, _)| *name).collect();
-    let mut declared: Vec<Declared> = written.iter().map(|(name, written)| declare(name, written, &names, options.kinds, &mut faults)).collect();
+    let mut declared: Vec<Declared> =
+        written.iter().map(|(name, written)| declare(name, written, &names, options.kinds, &mut faults)).collect();
 
     let mut builder = Builder { sweep: &sweep, options, stages: Vec::new(), files: HashMap::new() };
     let mut built: Vec<Option<usize>> = vec![None; declared.len()];
@@ -75,8 +77,16 @@ fn outline_faults(document: &Value) -> Vec<Fault> {
     let stages = document["stages"].as_object().map_or(0, |stages| stages.len());
     let rules = [
         ("version", document["version"] == 1, "this release reads `version: 1`"),
-        ("sweep", document["sweep"].is_null() || document["sweep"].as_object().is_some_and(|axes| axes.len() <= 64), "expected a mapping of up to 64 axes"),
-        ("exclude", document["exclude"].is_null() || document["exclude"].as_array().is_some_and(|cases| cases.len() <= 10_000), "expected a list of up to 10,000 partial cases"),
+        (
+            "sweep",
+            document["sweep"].is_null() || document["sweep"].as_object().is_some_and(|axes| axes.len() <= 64),
+            "expected a mapping of up to 64 axes",
+        ),
+        (
+            "exclude",
+            document["exclude"].is_null() || document["exclude"].as_array().is_some_and(|cases| cases.len() <= 10_000),
+            "expected a list of up to 10,000 partial cases",
+        ),
         ("stages", (1..=MAX_STAGES).contains(&stages), "expected a mapping of 1 to 2,000 stages"),
     ];
     let broken = rules.into_iter().filter(|rule| !rule.1).map(|(key, _, message)| Fault::new(&[key], message));
@@ -85,7 +95,10 @@ fn outline_faults(document: &Value) -> Vec<Fault> {
 
 /// A stage's name becomes a file name, also where letter case does not count.
 fn check_name(name: &str, names: &[&String]) -> Result<()> {
-    let plain = !name.is_empty() && name.len() <= 120 && !name.starts_with('.') && !name.contains(|c: char| c.is_control() || "/\\".contains(c));
+    let plain = !name.is_empty()
+        && name.len() <= 120
+        && !name.starts_with('.')
+        && !name.contains(|c: char| c.is_control() || "/\\".contains(c));
     ensure!(plain, "a stage's name has 1 to 120 bytes, no slash or control character, and no dot at the start");
     ensure!(!name.eq_ignore_ascii_case("provenance"), "the name `provenance` is taken by the provenance table");
     if let Some(other) = names.iter().find(|other| **other != name && other.eq_ignore_ascii_case(name)) {
@@ -94,14 +107,22 @@ fn check_name(name: &str, names: &[&String]) -> Result<()> {
     Ok(())
 }
 
-fn declare<'a>(name: &'a str, written: &'a Value, names: &[&String], kinds: &'static [Kind], faults: &mut Vec<Fault>) -> Declared<'a> {
+fn declare<'a>(
+    name: &'a str,
+    written: &'a Value,
+    names: &[&String],
+    kinds: &'static [Kind],
+    faults: &mut Vec<Fault>,
+) -> Declared<'a> {
     let before = faults.len();
     let mut fault = |key: &[&str], cause: String| faults.push(Fault::new(key, cause).under(name).under("stages"));
     check_name(name, names).unwrap_or_else(|cause| fault(&[], cause.0));
     let kind = kinds.iter().find(|kind| written["kind"] == kind.traits.name);
     match written.get("kind") {
         None => fault(&[], "a stage is a mapping with a `kind`".into()),
-        Some(given) if kind.is_none() => fault(&["kind"], unknown("kind", &label_of(given), kinds.iter().map(|kind| kind.traits.name)).0),
+        Some(given) if kind.is_none() => {
+            fault(&["kind"], unknown("kind", &label_of(given), kinds.iter().map(|kind| kind.traits.name)).0)
+        }
         Some(_) => {}
     }
     let mut inputs = Vec::new();
@@ -119,7 +140,9 @@ fn declare<'a>(name: &'a str, written: &'a Value, names: &[&String], kinds: &'st
         for parent in named.iter().map(label_of) {
             match names.iter().position(|name| **name == parent) {
                 Some(position) => inputs.push((port, position)),
-                None if parent.contains('$') => fault(&[port.name], "an edge cannot be swept; sweep the parameters of the stage it names".into()),
+                None if parent.contains('$') => {
+                    fault(&[port.name], "an edge cannot be swept; sweep the parameters of the stage it names".into())
+                }
                 None => fault(&[port.name], unknown("stage", &parent, names).0),
             }
         }
@@ -142,12 +165,15 @@ fn order(declared: &mut [Declared], faults: &mut Vec<Fault>) -> Vec<usize> {
         cycle.sort();
         let names: Vec<&str> = cycle.iter().map(|stage| declared[stage.index()].name).collect();
         faults.push(Fault::new(&["stages", names[0]], format!("these stages form a cycle: {}", names.join(", "))));
-        cycle.iter().for_each(|stage| (declared[stage.index()].inputs, declared[stage.index()].sound) = (Vec::new(), false));
+        cycle
+            .iter()
+            .for_each(|stage| (declared[stage.index()].inputs, declared[stage.index()].sound) = (Vec::new(), false));
     }
     // A stage stands as late as its latest ancestor, and after it.
     let mut rank: Vec<(usize, usize)> = (0..declared.len()).map(|i| (i, 0)).collect();
     for i in toposort(&dependencies(declared), None).unwrap_or_default().into_iter().rev().map(NodeIndex::index) {
-        rank[i] = declared[i].inputs.iter().map(|&(_, parent)| (rank[parent].0, rank[parent].1 + 1)).fold(rank[i], Ord::max);
+        rank[i] =
+            declared[i].inputs.iter().map(|&(_, parent)| (rank[parent].0, rank[parent].1 + 1)).fold(rank[i], Ord::max);
     }
     let mut order: Vec<usize> = (0..declared.len()).collect();
     order.sort_by_key(|&i| rank[i]);
@@ -189,7 +215,11 @@ impl Builder<'_> {
         for (i, result) in results.into_iter().enumerate() {
             for mut fault in result.map(|member| members.push(member)).err().into_iter().flatten() {
                 if places.insert(fault.path.clone()) {
-                    fault.message += &if uniform { String::new() } else { format!(" (where {})", cases.describe(i, &self.sweep.axes)) };
+                    fault.message += &if uniform {
+                        String::new()
+                    } else {
+                        format!(" (where {})", cases.describe(i, &self.sweep.axes))
+                    };
                     faults.push(fault);
                 }
             }
@@ -198,18 +228,36 @@ impl Builder<'_> {
     }
 
     /// With no `parents`, as when one is at fault, it only looks for the stage's own faults.
-    fn stage(&mut self, declared: &Declared, kind: &'static Kind, parents: Option<Vec<usize>>) -> Result<engine::Stage, Faults> {
+    fn stage(
+        &mut self,
+        declared: &Declared,
+        kind: &'static Kind,
+        parents: Option<Vec<usize>>,
+    ) -> Result<engine::Stage, Faults> {
         let (sweep, written, traits) = (self.sweep, declared.written, &kind.traits);
-        let inputs: Vec<(&Port, &engine::Stage)> = declared.inputs.iter().zip(parents.iter().flatten()).map(|(input, &i)| (input.0, &self.stages[i])).collect();
+        let inputs: Vec<(&Port, &engine::Stage)> = declared
+            .inputs
+            .iter()
+            .zip(parents.iter().flatten())
+            .map(|(input, &i)| (input.0, &self.stages[i]))
+            .collect();
         let mismatched = inputs.iter().filter(|(port, parent)| !port.takes.is_empty() && port.takes != parent.gives);
         let mismatch = |(port, parent): &(&Port, &engine::Stage)| {
-            Fault::new(&[port.name], format!("expected a stage that gives {}, but `{}` gives {}", port.takes, parent.name, parent.gives))
+            Fault::new(
+                &[port.name],
+                format!("expected a stage that gives {}, but `{}` gives {}", port.takes, parent.name, parent.gives),
+            )
         };
         let mut faults: Faults = mismatched.map(mismatch).collect();
-        let scope = Scope { axes: &sweep.axes, stages: &self.stages, inputs: inputs.iter().map(|(port, parent)| (port.name, *parent)).collect() };
+        let scope = Scope {
+            axes: &sweep.axes,
+            stages: &self.stages,
+            inputs: inputs.iter().map(|(port, parent)| (port.name, *parent)).collect(),
+        };
         let scope = Some(&scope).filter(|_| parents.is_some() && faults.is_empty());
 
-        let others: Vec<&str> = kind.ports.iter().map(|port| port.name).chain(["kind"]).chain(traits.seeded.then_some("seed")).collect();
+        let others: Vec<&str> =
+            kind.ports.iter().map(|port| port.name).chain(["kind"]).chain(traits.seeded.then_some("seed")).collect();
         let parameters = written.as_object().into_iter().flatten().filter(|(key, _)| !others.contains(&key.as_str()));
         let prepared = self.each_case(parameters.map(|(_, value)| value), |case| {
             let bindings = Bindings::new(sweep, case, &others);
@@ -221,13 +269,19 @@ impl Builder<'_> {
             read.map_err(|faults| faults.into_iter().map(|fault| fault.under("seed")).collect())
         });
         faults.extend([prepared.as_ref().err(), seeds.as_ref().err()].into_iter().flatten().flatten().cloned());
-        let (Ok(prepared), Ok(seeds), Some(parents), true) = (prepared, seeds, parents, faults.is_empty()) else { return Err(faults) };
+        let (Ok(prepared), Ok(seeds), Some(parents), true) = (prepared, seeds, parents, faults.is_empty()) else {
+            return Err(faults);
+        };
         let Some((Prepared { gathers, leading_columns, .. }, _)) = prepared.members.first() else {
             // An axis with no values has been reported where it stands.
             let reported = prepared.cases.sizes.contains(&0);
             return Err(if reported { Vec::new() } else { fault(crate::Error("every case is excluded".into())) });
         };
-        if prepared.members.iter().any(|(other, _)| other.gathers != *gathers || other.leading_columns != *leading_columns) {
+        if prepared
+            .members
+            .iter()
+            .any(|(other, _)| other.gathers != *gathers || other.leading_columns != *leading_columns)
+        {
             return Err(fault(crate::Error("the axes that it reduces may not be swept".into())));
         }
 
@@ -250,17 +304,30 @@ impl Builder<'_> {
         })
     }
 
-    fn connect(&self, declared: &Declared, parents: &[usize], gathers: &[Gather], mut axes: BTreeSet<usize>) -> Result<(Cases, Vec<Edge>)> {
+    fn connect(
+        &self,
+        declared: &Declared,
+        parents: &[usize],
+        gathers: &[Gather],
+        mut axes: BTreeSet<usize>,
+    ) -> Result<(Cases, Vec<Edge>)> {
         let mut wanted: Vec<(&Port, usize, Option<&Gather>)> = Vec::new();
         for (&(port, _), &parent) in declared.inputs.iter().zip(parents) {
             let own: Vec<_> = gathers.iter().filter(|gather| gather.port == port.name).map(Some).collect();
-            wanted.extend(if own.is_empty() { vec![None] } else { own }.into_iter().map(|gather| (port, parent, gather)));
+            wanted
+                .extend(if own.is_empty() { vec![None] } else { own }.into_iter().map(|gather| (port, parent, gather)));
         }
         if let Some(axis) = gathers.iter().flat_map(|gather| &gather.over).find(|axis| axes.contains(axis)) {
             bail!("its parameters use the axis `{}`, which it reduces", self.sweep.axes[*axis].name);
         }
         for (_, parent, gather) in &wanted {
-            axes.extend(self.stages[*parent].cases.axes.iter().filter(|axis| !gather.is_some_and(|gather| gather.over.contains(axis))));
+            axes.extend(
+                self.stages[*parent]
+                    .cases
+                    .axes
+                    .iter()
+                    .filter(|axis| !gather.is_some_and(|gather| gather.over.contains(axis))),
+            );
         }
         let mut cases = cases::combinations(self.sweep, axes)?;
         let total = cases.len() + self.stages.last().map_or(0, |last| last.nodes().end);
@@ -279,13 +346,16 @@ impl Builder<'_> {
     }
 
     fn variants(&mut self, prepared: Vec<(Prepared, Vec<Files>)>, kind: &str) -> Result<Vec<Variant>, Faults> {
-        let unseen: HashSet<&Files> = prepared.iter().flat_map(|(_, patterns)| patterns).filter(|p| !self.files.contains_key(p)).collect();
+        let unseen: HashSet<&Files> =
+            prepared.iter().flat_map(|(_, patterns)| patterns).filter(|p| !self.files.contains_key(p)).collect();
         let resolve = self.options.resolve;
         self.files.par_extend(unseen.into_par_iter().map(|pattern| (pattern.clone(), resolve(pattern))));
         let variant = |(prepared, patterns): (Prepared, Vec<Files>)| {
             let files = patterns.into_iter().map(|pattern| self.files[&pattern].clone().map(|files| (pattern, files)));
             let files = InputFiles(files.collect::<Result<_>>()?);
-            self.options.inspect.map_or(Ok(()), |thorough| engine::guarded(|| prepared.task.inspect(&files, thorough)))?;
+            self.options
+                .inspect
+                .map_or(Ok(()), |thorough| engine::guarded(|| prepared.task.inspect(&files, thorough)))?;
             Ok(Variant::new(kind, prepared.task, prepared.canonical.to_string(), files))
         };
         let variants: Vec<Result<Variant>> = prepared.into_par_iter().map(variant).collect();

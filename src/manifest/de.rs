@@ -139,14 +139,20 @@ impl<'a> Reader<'a> {
             Part::Text(text) => Ok(text.to_owned()),
             Part::Value(value) => {
                 let text = self.child(value.get("name").unwrap_or(value))?.text(formula)?;
-                Ok(if formula && !text.chars().all(|c| c.is_alphanumeric() || c == '.') { format!("({text})") } else { text })
+                Ok(if formula && !text.chars().all(|c| c.is_alphanumeric() || c == '.') {
+                    format!("({text})")
+                } else {
+                    text
+                })
             }
         };
         match self.value {
             Value::String(text) if text.contains('$') => self.parts(text)?.into_iter().map(part).collect(),
             Value::String(text) => Ok(text.clone()),
             Value::Number(_) | Value::Bool(_) => Ok(self.value.to_string()),
-            Value::Object(record) if !formula && record.contains_key("name") => self.child(&record["name"])?.text(false),
+            Value::Object(record) if !formula && record.contains_key("name") => {
+                self.child(&record["name"])?.text(false)
+            }
             _ => Err(self.expected(if formula { "a number or a formula" } else { "a name" })),
         }
     }
@@ -160,14 +166,20 @@ impl<'a> Reader<'a> {
     fn entries(self, fields: Option<&'static [&'static str]>) -> Result<Entries<'a>> {
         let others = if self.depth == 0 { self.bindings.others } else { &[] };
         let entries: Vec<_> = match self.value {
-            Value::Object(map) => map.iter().filter(|(key, _)| !(others.contains(&key.as_str()) || self.chosen && *key == "kind")).collect(),
+            Value::Object(map) => map
+                .iter()
+                .filter(|(key, _)| !(others.contains(&key.as_str()) || self.chosen && *key == "kind"))
+                .collect(),
             Value::String(_) if self.chosen => Vec::new(),
             _ => return Err(self.expected("a mapping")),
         };
         // A sweep record may be used whole, label and all.
-        let is_label = |key: &str| key == "name" && self.depth > 0 && fields.is_some_and(|fields| !fields.contains(&"name"));
+        let is_label =
+            |key: &str| key == "name" && self.depth > 0 && fields.is_some_and(|fields| !fields.contains(&"name"));
         let entries: Vec<_> = entries.into_iter().filter(|(key, _)| !is_label(key)).collect();
-        if let Some((fields, (key, _))) = fields.and_then(|f| Some((f, entries.iter().find(|(key, _)| !f.contains(&key.as_str()))?))) {
+        if let Some((fields, (key, _))) =
+            fields.and_then(|f| Some((f, entries.iter().find(|(key, _)| !f.contains(&key.as_str()))?)))
+        {
             return Err(Fault::new(&[key], unknown("key", key, fields.iter().chain(others))));
         }
         Ok(Entries { reader: self, entries: entries.into_iter(), pending: None })
@@ -176,15 +188,20 @@ impl<'a> Reader<'a> {
     fn variant(self, variants: &'static [&'static str]) -> Result<&'static str> {
         let find = |name: &str| variants.iter().copied().find(|variant| *variant == name);
         let named = || variants.iter().filter(|variant| !SHORTHANDS.contains(variant));
-        let by_name = |name: String| named().copied().find(|v| *v == name).ok_or_else(|| Fault::new(&[], unknown("kind", &name, named())));
+        let by_name = |name: String| {
+            named().copied().find(|v| *v == name).ok_or_else(|| Fault::new(&[], unknown("kind", &name, named())))
+        };
         let shorthand = match self.value {
             Value::Object(map) => match map.get("kind").filter(|_| named().count() > 0) {
-                Some(kind) => return self.child(kind)?.text(false).and_then(by_name).map_err(|fault| fault.under("kind")),
+                Some(kind) => {
+                    return self.child(kind)?.text(false).and_then(by_name).map_err(|fault| fault.under("kind"));
+                }
                 None => find("fields"),
             },
             Value::String(_) => {
                 let is_value = || named().count() == 0 || self.number().is_ok();
-                return by_name(self.text(false)?).or_else(|fault| find("text").or(find("list").filter(|_| is_value())).ok_or(fault));
+                return by_name(self.text(false)?)
+                    .or_else(|fault| find("text").or(find("list").filter(|_| is_value())).ok_or(fault));
             }
             Value::Bool(_) => find("flag"),
             Value::Number(_) => find("text").or(find("list")),
@@ -192,7 +209,9 @@ impl<'a> Reader<'a> {
             Value::Null => None,
         };
         let names = named().copied().collect::<Vec<_>>().join(", ");
-        shorthand.ok_or_else(|| self.expected(&if names.is_empty() { variants.join(" or ") } else { format!("a `kind` among {names}") }))
+        shorthand.ok_or_else(|| {
+            self.expected(&if names.is_empty() { variants.join(" or ") } else { format!("a `kind` among {names}") })
+        })
     }
 }
 
@@ -252,11 +271,21 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
         visitor.visit_map(self.entries(None)?)
     }
 
-    fn deserialize_struct<V: Visitor<'de>>(self, _: &'static str, fields: &'static [&'static str], visitor: V) -> Result<V::Value> {
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        fields: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value> {
         visitor.visit_map(self.entries(Some(fields))?)
     }
 
-    fn deserialize_enum<V: Visitor<'de>>(self, _: &'static str, variants: &'static [&'static str], visitor: V) -> Result<V::Value> {
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        variants: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value> {
         let variant = self.variant(variants)?;
         visitor.visit_enum(Variant(variant, Reader { chosen: !SHORTHANDS.contains(&variant), ..self }))
     }

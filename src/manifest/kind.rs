@@ -132,7 +132,13 @@ pub(crate) struct Kind {
 
 impl Kind {
     pub const fn of<S: Stage>() -> Kind {
-        Kind { traits: S::TRAITS, ports: S::PORTS, columns: S::columns, schema: S::Parameters::json_schema, prepare: prepare::<S> }
+        Kind {
+            traits: S::TRAITS,
+            ports: S::PORTS,
+            columns: S::columns,
+            schema: S::Parameters::json_schema,
+            prepare: prepare::<S>,
+        }
     }
 }
 

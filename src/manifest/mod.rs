@@ -50,7 +50,8 @@ impl Manifest {
     pub fn open(path: impl AsRef<Path>) -> Result<Manifest> {
         use std::io::Read;
         let (path, mut bytes) = (path.as_ref(), Vec::new());
-        let read = std::fs::File::open(path).and_then(|file| file.take(yaml::MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
+        let read =
+            std::fs::File::open(path).and_then(|file| file.take(yaml::MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
         read.at(path.display())?;
         Manifest::parse(&encoding_rs::UTF_8.decode(&bytes).0, path)
     }
@@ -108,12 +109,14 @@ impl Manifest {
         const SHOWN: usize = 50;
         let locate = |fault: &Fault| {
             let place = fault.path.join(".") + if fault.path.is_empty() { "" } else { ": " };
-            let origin = if self.overridden.iter().any(|keys| fault.path.starts_with(keys)) { " (from --set)" } else { "" };
+            let origin =
+                if self.overridden.iter().any(|keys| fault.path.starts_with(keys)) { " (from --set)" } else { "" };
             (yaml::line_of(&self.text, &fault.path), format!("{place}{}{origin}", fault.message))
         };
         let mut lines: Vec<(usize, String)> = faults.iter().take(SHOWN).map(locate).collect();
         lines.sort_by_key(|line| line.0);
-        let mut lines: Vec<String> = lines.iter().map(|(line, text)| format!("{}:{line}: {text}", self.path.display())).collect();
+        let mut lines: Vec<String> =
+            lines.iter().map(|(line, text)| format!("{}:{line}: {text}", self.path.display())).collect();
         lines.extend((faults.len() > SHOWN).then(|| format!("and {} more", faults.len() - SHOWN)));
         Error(lines.join("\n"))
     }

@@ -37,28 +37,40 @@ pub(crate) fn label_of(value: &Value) -> String {
 
 fn number_in(text: &str) -> Option<f64> {
     // A leading zero marks a name, such as 007 or 2024-01-05.
-    let padded = text.split(|c: char| !c.is_ascii_digit() && c != '.' && c != 'e').any(|n| n.len() > 1 && n.starts_with('0') && !n.starts_with("0."));
+    let padded = text
+        .split(|c: char| !c.is_ascii_digit() && c != '.' && c != 'e')
+        .any(|n| n.len() > 1 && n.starts_with('0') && !n.starts_with("0."));
     let scientific = text.contains(['e', 'E']) && text.parse::<f64>().is_ok();
     Expression::parse(text).ok()?.evaluate(&[]).ok().filter(|x| x.is_finite() && (!padded || scientific))
 }
 
 fn axis_values(written: &Value) -> Result<Vec<Value>> {
-    let whole = |value: &Value| number_in(&label_of(value)).filter(|x| x.fract() == 0.0 && x.abs() < 1e15).map(|x| x as i64);
+    let whole =
+        |value: &Value| number_in(&label_of(value)).filter(|x| x.fract() == 0.0 && x.abs() < 1e15).map(|x| x as i64);
     let ends = match (written, written.get("range")) {
         (Value::Array(values), _) => return Ok(values.clone()),
-        (Value::Object(map), Some(Value::Array(ends))) if map.len() == 1 && ends.len() == 2 => whole(&ends[0]).zip(whole(&ends[1])),
+        (Value::Object(map), Some(Value::Array(ends))) if map.len() == 1 && ends.len() == 2 => {
+            whole(&ends[0]).zip(whole(&ends[1]))
+        }
         (Value::Object(map), Some(end)) if map.len() == 1 => Some(0).zip(whole(end)),
         _ => None,
     };
-    let Some((from, to)) = ends else { bail!("an axis is a list, {{range: N}} or {{range: [from, to]}} with whole numbers") };
+    let Some((from, to)) = ends else {
+        bail!("an axis is a list, {{range: N}} or {{range: [from, to]}} with whole numbers")
+    };
     ensure!(to - from <= MAX_NODES as i64, "{} cases are over the limit of {MAX_NODES}", to - from);
     Ok((from..to).map(Value::from).collect())
 }
 
 fn axis(name: &str, values: &[Value]) -> Result<Axis> {
-    ensure!(!["node", "status", "error"].contains(&name), "`{name}` is a column of every table, so no axis may take that name");
+    ensure!(
+        !["node", "status", "error"].contains(&name),
+        "`{name}` is a column of every table, so no axis may take that name"
+    );
     ensure!(!name.is_empty() && !values.is_empty(), "an axis needs a name and at least one value");
-    let all = |cell: &dyn Fn(&Value) -> Option<Cell>| values.iter().map(|value| cell(value.get("name").unwrap_or(value))).collect();
+    let all = |cell: &dyn Fn(&Value) -> Option<Cell>| {
+        values.iter().map(|value| cell(value.get("name").unwrap_or(value))).collect()
+    };
     let real = |value: &Value| value.as_f64().or_else(|| number_in(value.as_str()?)).map(Cell::Real);
     let (kind, labels): (Type, Vec<Cell>) = None
         .or_else(|| Some(Type::Whole).zip(all(&|value| value.as_i64().map(Cell::Whole))))
@@ -76,10 +88,11 @@ impl Sweep {
     pub fn read(document: &Value, faults: &mut Vec<Fault>) -> Sweep {
         let mut sweep = Sweep::default();
         for (name, written) in document["sweep"].as_object().into_iter().flatten() {
-            let (axis, values) = axis_values(written).and_then(|values| Ok((axis(name, &values)?, values))).unwrap_or_else(|cause| {
-                faults.push(Fault::new(&["sweep", name], cause));
-                (Axis { name: name.clone(), kind: Type::Whole, labels: Vec::new() }, Vec::new())
-            });
+            let (axis, values) =
+                axis_values(written).and_then(|values| Ok((axis(name, &values)?, values))).unwrap_or_else(|cause| {
+                    faults.push(Fault::new(&["sweep", name], cause));
+                    (Axis { name: name.clone(), kind: Type::Whole, labels: Vec::new() }, Vec::new())
+                });
             sweep.axes.push(axis);
             sweep.values.push(values);
         }
@@ -93,7 +106,9 @@ impl Sweep {
     }
 
     fn exclusion(&self, case: &Value) -> Result<Vec<(usize, Vec<bool>)>> {
-        let Some(case) = case.as_object().filter(|case| !case.is_empty()) else { bail!("expected a mapping of axes to values") };
+        let Some(case) = case.as_object().filter(|case| !case.is_empty()) else {
+            bail!("expected a mapping of axes to values")
+        };
         let condition = |(name, wanted): (&String, &Value)| {
             let axis = Axis::position(&self.axes, name)?;
             let mut matches = vec![false; self.values[axis].len()];
@@ -112,15 +127,23 @@ impl Sweep {
 
     /// Whether a case of `axes` is left out. An exclusion applies only where all its axes are in use.
     pub fn excludes(&self, axes: &[usize], case: &[usize]) -> bool {
-        self.exclusions.iter().any(|exclusion| exclusion.iter().all(|(axis, matches)| axes.contains(axis) && matches[case[*axis]]))
+        self.exclusions
+            .iter()
+            .any(|exclusion| exclusion.iter().all(|(axis, matches)| axes.contains(axis) && matches[case[*axis]]))
     }
 
     /// The axis that `text`, which follows a `$`, starts with, and the text after its name.
     fn reference<'a>(&self, text: &'a str) -> Result<(usize, &'a str)> {
         let ends_word = |rest: &&str| !rest.starts_with(is_word);
-        let matching = self.axes.iter().enumerate().filter_map(|(i, axis)| Some((i, text.strip_prefix(&axis.name).filter(ends_word)?)));
+        let matching = self
+            .axes
+            .iter()
+            .enumerate()
+            .filter_map(|(i, axis)| Some((i, text.strip_prefix(&axis.name).filter(ends_word)?)));
         let word = text.split(|c| !is_word(c)).next().unwrap_or("");
-        matching.min_by_key(|(_, rest)| rest.len()).ok_or_else(|| unknown("axis", word, self.axes.iter().map(|axis| &axis.name)))
+        matching
+            .min_by_key(|(_, rest)| rest.len())
+            .ok_or_else(|| unknown("axis", word, self.axes.iter().map(|axis| &axis.name)))
     }
 
     /// Splits `text` at its references: `$axis`, `$axis.field`, `${axis}`, and `$$` for a dollar sign.
@@ -157,7 +180,9 @@ impl Sweep {
                 while let Some((_, after)) = rest.split_once('$') {
                     rest = after.strip_prefix('$').unwrap_or(after);
                     match self.reference(after.strip_prefix('{').unwrap_or(after)) {
-                        Ok((axis, _)) if axes.insert(axis) => self.values[axis].iter().for_each(|value| self.collect_axes(value, axes)),
+                        Ok((axis, _)) if axes.insert(axis) => {
+                            self.values[axis].iter().for_each(|value| self.collect_axes(value, axes))
+                        }
                         _ => {}
                     }
                 }

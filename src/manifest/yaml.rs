@@ -34,7 +34,9 @@ pub(crate) fn parse(text: &str) -> Result<Value, (usize, String)> {
         let cause = error.to_string().replace("repetition limit exceeded", "its aliases expand too many times");
         (error.location().map_or(1, |at| at.line()), cause)
     };
-    Measure { left: &Cell::new(MAX_VALUES), depth: 0 }.deserialize(serde_yaml::Deserializer::from_str(text)).map_err(located)?;
+    Measure { left: &Cell::new(MAX_VALUES), depth: 0 }
+        .deserialize(serde_yaml::Deserializer::from_str(text))
+        .map_err(located)?;
     let mut document: Yaml = serde_yaml::from_str(text).map_err(located)?;
     // One pass leaves behind the merge key of a mapping that was itself merged in.
     for _ in 0..if text.contains("<<") { MAX_DEPTH } else { 0 } {
@@ -90,7 +92,8 @@ struct Measure<'a> {
 impl Measure<'_> {
     fn spend<E: de::Error>(self, values: usize) -> Result<(), E> {
         let left = self.left.get().checked_sub(values);
-        self.left.set(left.ok_or_else(|| E::custom(format!("with its aliases expanded it has over {MAX_VALUES} values")))?);
+        self.left
+            .set(left.ok_or_else(|| E::custom(format!("with its aliases expanded it has over {MAX_VALUES} values")))?);
         if self.depth > MAX_DEPTH { Err(E::custom(format!("nested more than {MAX_DEPTH} deep"))) } else { Ok(()) }
     }
 }
@@ -168,8 +171,17 @@ impl<'de> Visitor<'de> for Walk<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
         while let (Some((wanted, rest)), Some(key)) = (self.0.split_first(), entries.next_key::<String>()?) {
-            if key == *wanted { entries.next_value_seed(Walk(rest))? } else { entries.next_value::<IgnoredAny>().map(drop)? }
+            if key == *wanted {
+                entries.next_value_seed(Walk(rest))?
+            } else {
+                entries.next_value::<IgnoredAny>().map(drop)?
+            }
         }
         Err(de::Error::custom("here"))
     }
+}
+
+/// Reads a plain settings file, which has none of a manifest's conveniences.
+pub(crate) fn read_settings<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, serde_yaml::Error> {
+    serde_yaml::from_str(text)
 }

@@ -63,7 +63,8 @@ impl Embedding {
         let Embedding { states, inputs, .. } = *self;
         let first = (self.input_lag() + 1) as usize;
         let of_states = (0..=self.delays).flat_map(move |lag| (0..states).map(move |j| (j, lag)));
-        let of_inputs = (first..first + self.past_inputs()).flat_map(move |lag| (0..inputs).map(move |j| (states + j, lag)));
+        let of_inputs =
+            (first..first + self.past_inputs()).flat_map(move |lag| (0..inputs).map(move |j| (states + j, lag)));
         of_states.chain(of_inputs)
     }
 

@@ -113,7 +113,8 @@ impl Roller<'_> {
         let (lift, embedding) = (&model.lift, &model.lift.embedding);
         let (features, mut notes, mut scratch) = (lift.features(), Notes::default(), Vec::new());
         let mut rows: Vec<usize> = starts.iter().map(|start| start.start).collect();
-        let (mut z, mut regressors) = (Block::new(embedding.dimension(), rows.len()), Block::new(lift.regressors(), rows.len()));
+        let (mut z, mut regressors) =
+            (Block::new(embedding.dimension(), rows.len()), Block::new(lift.regressors(), rows.len()));
         let mut next = Block::new(if rollout == Rollout::Relift { embedding.states } else { features }, rows.len());
         embedding.gather(data, &rows, &mut z);
         lift.apply(&z, &mut regressors, &mut notes);
@@ -169,9 +170,11 @@ impl<'a> Targets<'a> {
             ensure!(!delayed, "a `target` lift may not have delays or feedthrough");
         }
         let lift = through.or(own.is_simplex().then_some(own));
-        let columns = lift.map_or(Cow::Borrowed(&data.columns[..own.embedding.states]), |lift| coordinates(lift, data, runs).into());
+        let columns = lift
+            .map_or(Cow::Borrowed(&data.columns[..own.embedding.states]), |lift| coordinates(lift, data, runs).into());
         let shift = columns.iter().map(|column| column[runs[0].start + 1]).collect();
-        let all_finite = |run: &Run| columns.iter().all(|c| c[run.start..][..=run.transitions].iter().all(|x| x.is_finite()));
+        let all_finite =
+            |run: &Run| columns.iter().all(|c| c[run.start..][..=run.transitions].iter().all(|x| x.is_finite()));
         ensure!(lift.is_none() || runs.iter().all(all_finite), "the dictionary is undefined on some of this data");
         Ok(Targets { columns, through, simplex: lift.is_some_and(Lift::is_simplex), shift })
     }
@@ -208,11 +211,14 @@ struct Errors {
 impl Errors {
     fn add(&mut self, targets: &Targets, rows: &[usize], predicted: &Block) {
         let mapped = targets.through.map(|lift| {
-            let (mut z, mut out) = (Block::new(lift.embedding.states, rows.len()), Block::new(lift.features(), rows.len()));
+            let (mut z, mut out) =
+                (Block::new(lift.embedding.states, rows.len()), Block::new(lift.features(), rows.len()));
             (0..z.rows()).for_each(|j| z.row_mut(j).copy_from_slice(predicted.row(j)));
             lift.apply(&z, &mut out, &mut Notes::default());
             // Bounded coordinates would hide a state that ran away.
-            (0..rows.len()).filter(|&lane| z.lane(lane).any(|x| x.is_nan() || x.abs() > 1e30)).for_each(|lane| out.row_mut(0)[lane] = f64::NAN);
+            (0..rows.len())
+                .filter(|&lane| z.lane(lane).any(|x| x.is_nan() || x.abs() > 1e30))
+                .for_each(|lane| out.row_mut(0)[lane] = f64::NAN);
             out
         });
         let predicted = mapped.as_ref().unwrap_or(predicted);
@@ -223,7 +229,10 @@ impl Errors {
                 let (error, target) = ((prediction - column[row]).powi(2), column[row] - targets.shift[j]);
                 sums = [sums[0] + error, sums[1] + target, sums[2] + target * target];
                 let square = column[row] * column[row];
-                largest = [if error > largest[0] { error } else { largest[0] }, if square > largest[1] { square } else { largest[1] }];
+                largest = [
+                    if error > largest[0] { error } else { largest[0] },
+                    if square > largest[1] { square } else { largest[1] },
+                ];
             }
             (*total, self.largest) = (sums, largest);
         }
@@ -246,7 +255,8 @@ impl Errors {
     fn score(&self, targets: &Targets, rollout: Rollout, horizon: Option<usize>) -> Score {
         let n = self.samples as f64;
         let error: f64 = self.sums.iter().map(|sums| sums[0]).sum();
-        let diverged = !error.is_finite() || (self.largest[1] > 0.0 && self.largest[0] > DIVERGED.powi(2) * self.largest[1]);
+        let diverged =
+            !error.is_finite() || (self.largest[1] > 0.0 && self.largest[0] > DIVERGED.powi(2) * self.largest[1]);
         let or_infinite = |value: f64| if diverged { f64::INFINITY } else { value };
         let spread: f64 = self.sums.iter().map(|[_, sum, square]| (square - sum * sum / n).max(0.0)).sum();
         let norm = self.sums.iter().zip(&targets.shift).map(|([_, sum, square], s)| square + 2.0 * s * sum + n * s * s);
@@ -270,7 +280,10 @@ impl Evaluation {
     /// Refuses what no data could satisfy.
     pub fn validate(&self) -> Result<()> {
         ensure!(!self.horizons.contains(&0), "a horizon must be at least 1");
-        ensure!(self.free_run || !self.horizons.is_empty(), "with no horizon and no free run there is nothing to measure");
+        ensure!(
+            self.free_run || !self.horizons.is_empty(),
+            "with no horizon and no free run there is nothing to measure"
+        );
         Ok(())
     }
 
@@ -285,7 +298,8 @@ impl Evaluation {
             bail!("too few rows for horizon {furthest}: the longest stretch of the data has {longest} transitions");
         }
         let model = &*self.projected(model)?;
-        let zero = Errors { samples: 0, sums: vec![[0.0; 3]; targets.columns.len()], largest: [0.0; 2], violation: 0.0 };
+        let zero =
+            Errors { samples: 0, sums: vec![[0.0; 3]; targets.columns.len()], largest: [0.0; 2], violation: 0.0 };
         let merge = |mut a: Vec<Errors>, b: Vec<Errors>| {
             a.iter_mut().zip(&b).for_each(|(a, b)| a.merge(b));
             a
@@ -314,7 +328,8 @@ impl Evaluation {
                 || tree_reduce(&batches, 4, &ahead, &merge),
                 || if self.free_run { tree_reduce(&runs, 64, &free, &merge) } else { Vec::new() },
             );
-            scores.extend(ahead.iter().zip(&self.horizons).map(|(errors, &h)| errors.score(&targets, rollout, Some(h))));
+            scores
+                .extend(ahead.iter().zip(&self.horizons).map(|(errors, &h)| errors.score(&targets, rollout, Some(h))));
             scores.extend(free.iter().map(|errors| errors.score(&targets, rollout, None)));
         }
         Ok(scores)
@@ -328,7 +343,10 @@ impl Evaluation {
     }
 
     fn projected<'a>(&self, model: &'a Model) -> Result<Cow<'a, Model>> {
-        ensure!(self.projection == Projection::None || model.lift.is_simplex(), "`projection` needs simplex coordinates");
+        ensure!(
+            self.projection == Projection::None || model.lift.is_simplex(),
+            "`projection` needs simplex coordinates"
+        );
         let mut model = Cow::Borrowed(model);
         if self.projection == Projection::Rows {
             let mut rows = model.coefficients.transposed();
@@ -343,7 +361,11 @@ impl Evaluation {
 fn every_start(batch: &[Run], data: &Data, steps: usize) -> Vec<Run> {
     let from = |run: Run| {
         let last = data.pieces[run.piece].range().end - 1;
-        (run.start..run.start + run.transitions).map(move |start| Run { start, transitions: steps.min(last - start), ..run })
+        (run.start..run.start + run.transitions).map(move |start| Run {
+            start,
+            transitions: steps.min(last - start),
+            ..run
+        })
     };
     let mut starts: Vec<Run> = batch.iter().copied().flat_map(from).collect();
     starts.sort_by_key(|start| std::cmp::Reverse(start.transitions));
@@ -357,7 +379,8 @@ pub fn free_run(model: &Model, data: &Data, rollout: Rollout, steps: usize) -> R
     let longest = runs.iter().rev().max_by_key(|run| run.transitions).unwrap_or(&runs[0]);
     let run = Run { transitions: longest.transitions.min(steps), ..*longest };
     let mut predicted = Vec::new();
-    Roller { model, data, rollout, project: false }.roll(&[run], |_, _, next| predicted.extend(next.lane(0).take(states)));
+    Roller { model, data, rollout, project: false }
+        .roll(&[run], |_, _, next| predicted.extend(next.lane(0).take(states)));
     let measured = Matrix::from_fn(run.transitions, states, |k, j| data.columns[j][run.start + 1 + k]);
     Ok([measured, Matrix::from_values(run.transitions, states, predicted)])
 }

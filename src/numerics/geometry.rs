@@ -37,7 +37,8 @@ pub(crate) fn measure(
     let whiten = |value: &dyn Fn(&[f64], usize, f64) -> f64| {
         let standardized = Matrix::from_fn(rows.len(), varying.len(), |i, j| {
             let (column, [offset, factor]) = (design.active[j], read_out(design.active[j]));
-            value(&data.columns[column], rows[i], offset + factor * design.mean[column]) / (factor * design.scale[column])
+            value(&data.columns[column], rows[i], offset + factor * design.mean[column])
+                / (factor * design.scale[column])
         });
         standardized.times(&whitening)
     };
@@ -51,7 +52,8 @@ fn directions(steps: &Matrix) -> f64 {
     let units = steps.map(|i, _, x| x / lengths[i]);
     let coverage = |degrees: f64| {
         let (sine, cosine) = libm::sincos(degrees.to_radians());
-        let cap = if steps.cols() == 1 { 0.5 } else { 0.5 * beta_reg((steps.cols() - 1) as f64 / 2.0, 0.5, sine * sine) };
+        let cap =
+            if steps.cols() == 1 { 0.5 } else { 0.5 * beta_reg((steps.cols() - 1) as f64 / 2.0, 0.5, sine * sine) };
         let target = (1.0 / cap - 1e-9).ceil().min(256.0).min(steps.rows() as f64);
         let mut kept: Vec<&[f64]> = Vec::new();
         for (unit, _) in units.iter_rows().zip(&lengths).filter(|(_, length)| **length > 1e-12) {
@@ -75,7 +77,8 @@ fn non_clustering(points: &Matrix) -> f64 {
     let axes = Matrix::from_fn(s, n, |j, i| points[(order[i], j)]);
     let crowd = |squares: &mut Vec<f64>, i: usize| {
         let along = axes.row(0);
-        let window = along.partition_point(|&x| x < along[i] - 1.001)..along.partition_point(|&x| x <= along[i] + 1.001);
+        let window =
+            along.partition_point(|&x| x < along[i] - 1.001)..along.partition_point(|&x| x <= along[i] + 1.001);
         squares.clear();
         squares.resize(window.len(), 0.0);
         vectorized(

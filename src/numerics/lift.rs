@@ -134,11 +134,16 @@ impl Lift {
 
     /// The features of embedded states, one per row.
     pub fn transform(&self, z: &Matrix) -> Result<Matrix> {
+        Ok(self.classify(z)?.0)
+    }
+
+    /// The same, with each state's label if the features are simplex coordinates.
+    pub fn classify(&self, z: &Matrix) -> Result<(Matrix, Vec<usize>)> {
         let expected = self.embedding.dimension();
         ensure!(z.cols() == expected, "the lift takes {expected} values per row, not {}", z.cols());
-        let mut features = Block::new(self.features(), z.rows());
-        self.apply(&Block::of_points(z), &mut features, &mut Notes::default());
-        Ok(features.points())
+        let (mut features, mut notes) = (Block::new(self.features(), z.rows()), Notes::default());
+        self.apply(&Block::of_points(z), &mut features, &mut notes);
+        Ok((features.points(), notes.labels))
     }
 
     /// The transitions of `data`, which must fit this lift and hold at least one.
@@ -146,7 +151,10 @@ impl Lift {
         self.layout.ensure_matches(&data.layout)?;
         let runs = self.embedding.runs(data);
         let (needed, longest) = (self.embedding.warmup() + 2, data.pieces.iter().map(|p| p.rows).max().unwrap_or(0));
-        ensure!(!runs.is_empty(), "too few rows: a transition needs {needed} in a row, and the longest stretch has {longest}");
+        ensure!(
+            !runs.is_empty(),
+            "too few rows: a transition needs {needed} in a row, and the longest stretch has {longest}"
+        );
         Ok(runs)
     }
 

@@ -58,7 +58,12 @@ impl Model {
             );
         }
         (0..rows).for_each(|i| out.row_mut(i).fill(self.offset[i]));
-        multiply(out.view_mut(0, rows), Accum::Add, self.coefficients.view().subrows(0, rows), regressors.view(0, count));
+        multiply(
+            out.view_mut(0, rows),
+            Accum::Add,
+            self.coefficients.view().subrows(0, rows),
+            regressors.view(0, count),
+        );
     }
 
     /// Turns the leading features in each row of `features` into entries of `z`.

@@ -66,7 +66,10 @@ impl Moments {
 
     /// The moments with each transition weighted by its piece's `weight`.
     pub(crate) fn weighted(lift: &Lift, data: &Data, weight: impl Fn(usize) -> f64 + Sync) -> Result<Moments> {
-        ensure!(lift.is_simplex(), "this needs simplex coordinates, such as `kahm`, `kmeans-rbf`, `table` or `columns`");
+        ensure!(
+            lift.is_simplex(),
+            "this needs simplex coordinates, such as `kahm`, `kmeans-rbf`, `table` or `columns`"
+        );
         let add = |sum: &mut Result<Moments>, pairs: Pairs| {
             if let Err(error) = sum.as_mut().map_or(Ok(()), |sum| sum.add(&pairs, data, &weight)) {
                 *sum = Err(error);
@@ -80,7 +83,18 @@ impl Moments {
         let square = || Matrix::zeros(classes, classes);
         let (now, next, gram, cross) = (square(), square(), square(), square());
         let (shares, margin_share) = (vec![0.0; classes], None);
-        Moments { shares, now, next, gram, cross, energy: 0.0, label_error: 0.0, margin_share, underflows: 0, uniform_fallbacks: 0 }
+        Moments {
+            shares,
+            now,
+            next,
+            gram,
+            cross,
+            energy: 0.0,
+            label_error: 0.0,
+            margin_share,
+            underflows: 0,
+            uniform_fallbacks: 0,
+        }
     }
 
     fn add(&mut self, pairs: &Pairs, data: &Data, weight: &impl Fn(usize) -> f64) -> Result<()> {

@@ -48,7 +48,8 @@ pub fn modes(model: &Model, data: &Data) -> Result<Vec<Mode>> {
     let factor = raw_factor(&model.lift, data)?;
     let (ones, regressors, next) = (factor.columns(0..1), factor.columns(1..1 + p), factor.columns(1 + p..1 + p + q));
     let now = regressors.columns(0..q);
-    let errors = next.plus(-1.0, &regressors.times_t(&model.coefficients)).map(|i, j, x| x - ones[(i, 0)] * model.offset[j]);
+    let errors =
+        next.plus(-1.0, &regressors.times_t(&model.coefficients)).map(|i, j, x| x - ones[(i, 0)] * model.offset[j]);
     let span = model.training.as_ref().map_or_else(|| Matrix::identity(q), |training| training.span.clone());
     let operator = span.t_times(&model.a().times(&span));
 
@@ -86,4 +87,13 @@ pub fn modes(model: &Model, data: &Data) -> Result<Vec<Mode>> {
         }
     }
     Ok(modes)
+}
+
+/// The gain `|c (z - a)^-1 b|` from the first input to the first output, at so many cycles per step.
+pub fn gain([a, b, c]: [&Matrix; 3], cycles: f64) -> f64 {
+    use faer::linalg::solvers::Solve;
+    let z = c64::cis(std::f64::consts::TAU * cycles);
+    let shifted = faer::Mat::from_fn(a.rows(), a.rows(), |i, j| z * f64::from(i == j) - a[(i, j)]);
+    let response = shifted.partial_piv_lu().solve(faer::Mat::from_fn(a.rows(), 1, |i, _| c64::from(b[(i, 0)])));
+    (0..a.rows()).map(|i| response[(i, 0)] * c[(0, i)]).sum::<c64>().norm()
 }

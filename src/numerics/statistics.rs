@@ -79,5 +79,9 @@ pub(crate) fn log_determinant(spectrum: &[f64]) -> f64 {
 pub(crate) fn effective_rank(spectrum: &[f64]) -> f64 {
     let positive = spectrum.iter().filter(|&&value| value > 0.0);
     let total: f64 = positive.clone().sum();
-    if total > 0.0 { libm::exp(-positive.map(|value| value / total * libm::log(value / total)).sum::<f64>()) } else { 0.0 }
+    if total > 0.0 {
+        libm::exp(-positive.map(|value| value / total * libm::log(value / total)).sum::<f64>())
+    } else {
+        0.0
+    }
 }

@@ -32,7 +32,8 @@ pub(crate) struct Pairs<'a> {
 
 impl<'a> Lifter<'a> {
     pub fn new(lift: &'a Lift, data: &'a Data, capacity: usize) -> Self {
-        let (z, lifted) = (Block::new(lift.embedding.dimension(), capacity), Block::new(lift.regressors() + 1, capacity));
+        let (z, lifted) =
+            (Block::new(lift.embedding.dimension(), capacity), Block::new(lift.regressors() + 1, capacity));
         Lifter { lift, data, z, lifted, notes: Notes::default() }
     }
 

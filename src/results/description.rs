@@ -74,7 +74,11 @@ impl FileInfo {
 
     /// Its place in an archive of results.
     pub fn packed_path(&self) -> String {
-        format!("inputs/{}/{}", self.hash.chars().filter(char::is_ascii_hexdigit).take(16).collect::<String>(), self.base_name())
+        format!(
+            "inputs/{}/{}",
+            self.hash.chars().filter(char::is_ascii_hexdigit).take(16).collect::<String>(),
+            self.base_name()
+        )
     }
 }
 
@@ -96,8 +100,12 @@ impl StageInfo {
 impl Description {
     pub fn new(manifest: &Manifest, graph: &Graph, needed: &[bool], targets: &[String], out: &Path) -> Description {
         let variants = graph.stages.iter().flat_map(|stage| &stage.variants.members);
-        let inputs: std::collections::BTreeMap<_, _> = variants.flat_map(|variant| &variant.files.0).map(|(pattern, files)| (&pattern.0, files)).collect();
-        let input = |(patterns, files): (&Vec<String>, &Vec<_>)| InputInfo { patterns: patterns.clone(), files: files.iter().map(FileInfo::of).collect() };
+        let inputs: std::collections::BTreeMap<_, _> =
+            variants.flat_map(|variant| &variant.files.0).map(|(pattern, files)| (&pattern.0, files)).collect();
+        let input = |(patterns, files): (&Vec<String>, &Vec<_>)| InputInfo {
+            patterns: patterns.clone(),
+            files: files.iter().map(FileInfo::of).collect(),
+        };
         let Maker { host, cpu, .. } = Maker::here();
         Description {
             format: super::FORMAT,
@@ -120,7 +128,9 @@ impl Description {
     pub fn schedule(graph: &Graph, needed: &[bool]) -> String {
         let mut hasher = blake3::Hasher::new();
         for (stage, _) in graph.stages.iter().zip(needed).filter(|(_, needed)| **needed) {
-            let axis = |&axis: &usize| (&graph.axes[axis].name, graph.axes[axis].labels.iter().map(ToString::to_string).collect::<Vec<_>>());
+            let axis = |&axis: &usize| {
+                (&graph.axes[axis].name, graph.axes[axis].labels.iter().map(ToString::to_string).collect::<Vec<_>>())
+            };
             let axes: Vec<_> = stage.cases.axes.iter().map(axis).collect();
             hasher.update(serde_json::json!([stage.name, axes, stage.cases.len()]).to_string().as_bytes());
             hasher.update(&stage.cases.codes.iter().flat_map(|code| code.to_le_bytes()).collect::<Vec<u8>>());
@@ -139,8 +149,19 @@ fn relative(path: &Path, folder: &Path) -> PathBuf {
 fn git_state(manifest: &Manifest) -> Option<Git> {
     let folder = manifest.folder().canonicalize().ok()?;
     folder.ancestors().find(|ancestor| ancestor.join(".git").exists())?;
-    let arguments = ["--no-optional-locks", "--literal-pathspecs", "-c", "core.fsmonitor=false", "status", "--porcelain=v2", "--branch", "--ignored", "--"];
-    let output = Command::new("git").current_dir(folder).args(arguments).arg(manifest.path().file_name()?).output().ok()?;
+    let arguments = [
+        "--no-optional-locks",
+        "--literal-pathspecs",
+        "-c",
+        "core.fsmonitor=false",
+        "status",
+        "--porcelain=v2",
+        "--branch",
+        "--ignored",
+        "--",
+    ];
+    let output =
+        Command::new("git").current_dir(folder).args(arguments).arg(manifest.path().file_name()?).output().ok()?;
     let text = String::from_utf8_lossy(&output.stdout);
     let commit = text.lines().find_map(|line| line.strip_prefix("# branch.oid "))?.to_owned();
     Some(Git { commit, dirty: text.lines().any(|line| !line.starts_with('#')) })

@@ -14,13 +14,16 @@ pub struct Finding {
     pub subject: String,
     /// Whether it calls for action.
     pub is_problem: bool,
+    /// Whether it is the error of a failed node.
+    pub is_error: bool,
     /// The sentence.
     pub text: String,
 }
 
 /// Whether a stage has anything to say when all its nodes succeed.
 pub(crate) fn has_findings(kind: &str, nodes: usize) -> bool {
-    ["certify", "evaluate", "track", "certify-risk"].contains(&kind) || nodes <= FEW && ["load", "fit", "choose"].contains(&kind)
+    ["certify", "evaluate", "track", "certify-risk"].contains(&kind)
+        || nodes <= FEW && ["load", "fit", "choose"].contains(&kind)
 }
 
 /// The axes of a row, as in `degree=2, seed=0`.
@@ -29,7 +32,10 @@ pub(crate) fn case_of(stage: &StageInfo, row: &[Cell]) -> String {
 }
 
 /// The rows that share each value of `key`, in order of appearance.
-pub(crate) fn grouped<'a>(rows: impl IntoIterator<Item = &'a Vec<Cell>>, key: impl Fn(&[Cell]) -> String) -> Vec<(String, Vec<&'a Vec<Cell>>)> {
+pub(crate) fn grouped<'a>(
+    rows: impl IntoIterator<Item = &'a Vec<Cell>>,
+    key: impl Fn(&[Cell]) -> String,
+) -> Vec<(String, Vec<&'a Vec<Cell>>)> {
     let (mut groups, mut positions) = (Vec::<(String, Vec<_>)>::new(), std::collections::HashMap::new());
     for row in rows {
         let key = key(row);
@@ -42,15 +48,26 @@ pub(crate) fn grouped<'a>(rows: impl IntoIterator<Item = &'a Vec<Cell>>, key: im
 
 pub(crate) fn findings(stage: &StageInfo, table: &Table) -> Vec<Finding> {
     let (status, error) = (stage.axes.len() + 1, stage.axes.len() + 2);
-    let with = |wanted: &'static str| table.rows.iter().filter(move |row| row.get(status).is_some_and(|cell| cell.text() == wanted));
-    let subject = |row: &[Cell]| if stage.axes.is_empty() { stage.name.clone() } else { format!("{} [{}]", stage.name, case_of(stage, row)) };
+    let with = |wanted: &'static str| {
+        table.rows.iter().filter(move |row| row.get(status).is_some_and(|cell| cell.text() == wanted))
+    };
+    let subject = |row: &[Cell]| {
+        if stage.axes.is_empty() { stage.name.clone() } else { format!("{} [{}]", stage.name, case_of(stage, row)) }
+    };
     let mut found = Vec::new();
     let errors = grouped(with("failed"), |row| row[error].to_string());
     for (cause, rows) in errors.iter().take(FEW) {
         let others = if rows.len() > 1 { format!(" (and {} more like it)", rows.len() - 1) } else { String::new() };
-        found.push(Finding { subject: subject(rows[0]), is_problem: true, text: format!("failed: {cause}{others}") });
+        found.push(Finding {
+            subject: subject(rows[0]),
+            is_problem: true,
+            is_error: true,
+            text: format!("{cause}{others}"),
+        });
     }
-    let mut overall = |is_problem: bool, text: String| found.push(Finding { subject: stage.name.clone(), is_problem, text });
+    let mut overall = |is_problem: bool, text: String| {
+        found.push(Finding { subject: stage.name.clone(), is_problem, is_error: false, text })
+    };
     if errors.len() > FEW {
         overall(true, format!("{} other errors are in its table", errors.len() - FEW));
     }
@@ -58,7 +75,14 @@ pub(crate) fn findings(stage: &StageInfo, table: &Table) -> Vec<Finding> {
         many(stage, table, with("ok").collect()).into_iter().for_each(|(is_problem, text)| overall(is_problem, text));
         return found;
     }
-    found.extend(with("ok").take(6 * FEW).filter_map(|row| one(stage, table, row).map(|(is_problem, text)| Finding { subject: subject(row), is_problem, text })));
+    found.extend(with("ok").take(6 * FEW).filter_map(|row| {
+        one(stage, table, row).map(|(is_problem, text)| Finding {
+            subject: subject(row),
+            is_problem,
+            is_error: false,
+            text,
+        })
+    }));
     found
 }
 
@@ -78,23 +102,52 @@ fn one(stage: &StageInfo, table: &Table, row: &[Cell]) -> Option<(bool, String)>
     let shown = |name: &str| cell(name).display(Some(3));
     Some(match stage.kind.as_str() {
         "evaluate" | "track" if *cell("diverged") == Cell::Flag(true) => (true, format!("{aspect} diverged")),
-        "load" => (false, format!("{} rows in {} episode(s), with {} gap(s)", cell("rows"), cell("episodes"), cell("gaps"))),
+        "load" => {
+            (false, format!("{} rows in {} episode(s), with {} gap(s)", cell("rows"), cell("episodes"), cell("gaps")))
+        }
         "certify" => {
             let cause = if cell("cause").text() == "none" { String::new() } else { format!(" ({})", cell("cause")) };
-            (cell("verdict").text() != "ok", format!("{}{cause}, regression_iso {}. {}", cell("verdict"), shown("regression_iso"), cell("advice")))
+            (
+                cell("verdict").text() != "ok",
+                format!("{}{cause}, regression_iso {}. {}", cell("verdict"), shown("regression_iso"), cell("advice")),
+            )
         }
-        "fit" => (false, format!("rank {}, spectral radius {}", cell("rank"), cell("spectral_radius").display(Some(5)))),
+        "fit" => {
+            (false, format!("rank {}, spectral radius {}", cell("rank"), cell("spectral_radius").display(Some(5))))
+        }
         "evaluate" => (false, format!("{aspect} RMSE {}, R2 {}", shown("rmse"), cell("r2").display(Some(4)))),
         "track" => (false, format!("tracking RMSE {}, effort {}", shown("tracking_rmse"), shown("effort"))),
         "certify-risk" => {
-            let lower = if cell("lower").number() == Some(0.0) { "zero, which says nothing".into() } else { format!("no predictor has an RMSE below {}", shown("lower")) };
-            let optional = |name: &str, lead: &str| if *cell(name) == Cell::Null { String::new() } else { format!("; {lead} {}", shown(name)) };
-            (false, format!("{aspect}: {lower}{}{}", optional("upper", "the model's is at most"), optional("verdict", "the tolerance is")))
+            let lower = if cell("lower").number() == Some(0.0) {
+                "zero, which says nothing".into()
+            } else {
+                format!("no predictor has an RMSE below {}", shown("lower"))
+            };
+            let optional = |name: &str, lead: &str| {
+                if *cell(name) == Cell::Null { String::new() } else { format!("; {lead} {}", shown(name)) }
+            };
+            (
+                false,
+                format!(
+                    "{aspect}: {lower}{}{}",
+                    optional("upper", "the model's is at most"),
+                    optional("verdict", "the tolerance is")
+                ),
+            )
         }
         "choose" => {
             let chosen = table.columns.iter().zip(row).take(row.len().saturating_sub(4)).skip(stage.axes.len() + 3);
             let chosen: Vec<String> = chosen.map(|(column, label)| format!("{}={label}", column.name)).collect();
-            (false, format!("chose {} among {} (score {}; {} failed or diverged)", chosen.join(", "), cell("candidates"), shown("score"), cell("failed")))
+            (
+                false,
+                format!(
+                    "chose {} among {} (score {}; {} failed or diverged)",
+                    chosen.join(", "),
+                    cell("candidates"),
+                    shown("score"),
+                    cell("failed")
+                ),
+            )
         }
         _ => return None,
     })
@@ -103,7 +156,12 @@ fn one(stage: &StageInfo, table: &Table, row: &[Cell]) -> Option<(bool, String)>
 fn many(stage: &StageInfo, table: &Table, rows: Vec<&Vec<Cell>>) -> Vec<(bool, String)> {
     let describe = |(key, rows): (String, Vec<&Vec<Cell>>)| {
         let column = match stage.kind.as_str() {
-            "certify" => return (key != "ok", format!("{key} in {} cases. In the first: {}", rows.len(), table.cell(rows[0], "advice"))),
+            "certify" => {
+                return (
+                    key != "ok",
+                    format!("{key} in {} cases. In the first: {}", rows.len(), table.cell(rows[0], "advice")),
+                );
+            }
             "evaluate" => "rmse",
             "track" => "tracking_rmse",
             _ => "lower",
@@ -112,10 +170,16 @@ fn many(stage: &StageInfo, table: &Table, rows: Vec<&Vec<Cell>>) -> Vec<(bool, S
         let diverged = values.iter().filter(|value| value.is_infinite()).count();
         let median = number(statistics::median(&mut values), Some(3));
         let trouble = if diverged > 0 { format!("; {diverged} diverged") } else { String::new() };
-        let of = if rows.len() < stage.nodes && stage.nodes > 3000 { format!("the first {}", rows.len()) } else { rows.len().to_string() };
+        let of = if rows.len() < stage.nodes && stage.nodes > 3000 {
+            format!("the first {}", rows.len())
+        } else {
+            rows.len().to_string()
+        };
         (diverged > 0, format!("{key}: median {column} {median} over {of} cases{trouble}"))
     };
-    let key = |row: &[Cell]| if stage.kind == "certify" { table.cell(row, "verdict").to_string() } else { aspect(stage, table, row) };
+    let key = |row: &[Cell]| {
+        if stage.kind == "certify" { table.cell(row, "verdict").to_string() } else { aspect(stage, table, row) }
+    };
     let rows = rows.into_iter().filter(|_| has_findings(&stage.kind, stage.nodes));
     grouped(rows, key).into_iter().take(3 * FEW).map(describe).collect()
 }

@@ -27,16 +27,26 @@ pub(crate) fn listed(folder: &Path) -> io::Result<Vec<(String, String)>> {
 
 /// The listed files that are absent or differ.
 pub(crate) fn altered(folder: &Path) -> io::Result<Vec<String>> {
-    let differs = |(name, hash): &(String, String)| name.contains('/') || !hash_file(&folder.join(name)).is_ok_and(|found| found.to_hex().as_str() == hash);
+    let differs = |(name, hash): &(String, String)| {
+        name.contains('/') || !hash_file(&folder.join(name)).is_ok_and(|found| found.to_hex().as_str() == hash)
+    };
     Ok(listed(folder)?.into_par_iter().filter(differs).map(|(name, _)| name).collect())
 }
 
 fn ensure_replaceable(out: &Path) -> Result<()> {
     // Either file tells, so that damage to one does not block the run that would mend it.
     let described = || fs::read_to_string(out.join(DESCRIPTION)).is_ok_and(|text| text.contains("\"manifest_folder\""));
-    let is_ours = || described() || listed(out).is_ok_and(|files| files.iter().any(|(name, _)| name == super::RETAINED));
-    let is_free = || out.read_dir().map_or_else(|error| error.kind() == io::ErrorKind::NotFound, |mut entries| entries.next().is_none());
-    ensure!(is_ours() || is_free() || is_ours(), "{}: koopflow did not write this, so it will not replace it; choose another `--out`", out.display());
+    let is_ours =
+        || described() || listed(out).is_ok_and(|files| files.iter().any(|(name, _)| name == super::RETAINED));
+    let is_free = || {
+        out.read_dir()
+            .map_or_else(|error| error.kind() == io::ErrorKind::NotFound, |mut entries| entries.next().is_none())
+    };
+    ensure!(
+        is_ours() || is_free() || is_ours(),
+        "{}: koopflow did not write this, so it will not replace it; choose another `--out`",
+        out.display()
+    );
     Ok(())
 }
 
@@ -45,11 +55,13 @@ fn retire(old: &Path, out: &Path) -> io::Result<()> {
     let written: Vec<String> = listed(old).unwrap_or_default().into_iter().map(|(name, _)| name).collect();
     for entry in old.read_dir()? {
         let (name, path) = entry.map(|entry| (entry.file_name(), entry.path()))?;
-        let is_fixed = [DESCRIPTION, super::MANIFEST, super::RETAINED, "provenance.parquet"].iter().any(|known| name == *known);
+        let is_fixed =
+            [DESCRIPTION, super::MANIFEST, super::RETAINED, "provenance.parquet"].iter().any(|known| name == *known);
         if is_fixed || written.iter().any(|known| name == known.as_str()) {
             fs::remove_file(path)?;
         } else if name != SUMS {
-            let mut names = std::iter::successors(Some(out.join(&name)), |taken| Some(taken.with_added_extension("kept")));
+            let mut names =
+                std::iter::successors(Some(out.join(&name)), |taken| Some(taken.with_added_extension("kept")));
             fs::rename(path, names.find(|target| target.symlink_metadata().is_err()).unwrap_or_default())?;
         }
     }
@@ -60,20 +72,28 @@ impl Staging {
     pub fn begin(out: &Path) -> Result<Staging> {
         ensure!(out.file_name().is_some() || out.exists(), "{}: this is no name for a folder", out.display());
         fs::create_dir_all(folder_of(out)).at(folder_of(out).display())?;
-        let resolved = out.canonicalize().or_else(|_| Ok::<_, io::Error>(folder_of(out).canonicalize()?.join(out.file_name().unwrap_or_default())));
+        let resolved = out
+            .canonicalize()
+            .or_else(|_| Ok::<_, io::Error>(folder_of(out).canonicalize()?.join(out.file_name().unwrap_or_default())));
         let out = resolved.at(out.display())?;
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let prefix = format!("{STAGING}{}-", &blake3::hash(out.as_os_str().as_encoded_bytes()).to_hex()[..12]);
         // What a killed run on this host left behind. A folder is `prefix`, host, process and a random part.
         for entry in folder_of(&out).read_dir().at(out.display())?.flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
-            let process = name.strip_prefix(&format!("{prefix}{host}-")).and_then(|rest| rustix::process::Pid::from_raw(rest.split('-').next()?.parse().ok()?));
-            if process.is_some_and(|process| rustix::process::test_kill_process(process) == Err(rustix::io::Errno::SRCH)) {
+            let process = name
+                .strip_prefix(&format!("{prefix}{host}-"))
+                .and_then(|rest| rustix::process::Pid::from_raw(rest.split('-').next()?.parse().ok()?));
+            if process
+                .is_some_and(|process| rustix::process::test_kill_process(process) == Err(rustix::io::Errno::SRCH))
+            {
                 drop(Staging { root: entry.path(), out: out.clone() });
             }
         }
         ensure_replaceable(&out)?;
-        let root = tempfile::Builder::new().prefix(&format!("{prefix}{host}-{}-", std::process::id())).tempdir_in(folder_of(&out));
+        let root = tempfile::Builder::new()
+            .prefix(&format!("{prefix}{host}-{}-", std::process::id()))
+            .tempdir_in(folder_of(&out));
         let staging = Staging { root: root.at(folder_of(&out).display())?.keep(), out };
         fs::create_dir(staging.path("")).at(staging.root.display())?;
         Ok(staging)
@@ -96,7 +116,8 @@ impl Staging {
             names.extend([SUMS.into(), ".".into()]);
             for names in names.chunks(32) {
                 std::thread::scope(|scope| {
-                    let syncs: Vec<_> = names.iter().map(|name| scope.spawn(|| File::open(new.join(&*name))?.sync_all())).collect();
+                    let syncs: Vec<_> =
+                        names.iter().map(|name| scope.spawn(|| File::open(new.join(&*name))?.sync_all())).collect();
                     syncs.into_iter().try_for_each(|sync| sync.join().unwrap_or(Ok(())))
                 })?;
             }
@@ -114,7 +135,10 @@ impl Staging {
                     retire(&last_good, out)?;
                 }
                 fs::create_dir(&new)?;
-                written.filter(|name| !name.contains('/')).try_for_each(|name| fs::hard_link(old.join(&name), new.join(&name)).or_else(|_| fs::copy(old.join(&name), new.join(&name)).map(drop)))?;
+                written.filter(|name| !name.contains('/')).try_for_each(|name| {
+                    fs::hard_link(old.join(&name), new.join(&name))
+                        .or_else(|_| fs::copy(old.join(&name), new.join(&name)).map(drop))
+                })?;
                 fs::rename(&new, &last_good)
             };
             keep().at(last_good.display())?;
@@ -125,7 +149,9 @@ impl Staging {
     /// Leaves the replaced results, if any, at `ready`.
     fn swap(&self, ready: &Path) -> io::Result<()> {
         use rustix::fs::{CWD, RenameFlags, renameat_with};
-        if fs::rename(ready, &self.out).is_ok() || renameat_with(CWD, ready, CWD, &self.out, RenameFlags::EXCHANGE).is_ok() {
+        if fs::rename(ready, &self.out).is_ok()
+            || renameat_with(CWD, ready, CWD, &self.out, RenameFlags::EXCHANGE).is_ok()
+        {
             return Ok(());
         }
         // NFS cannot exchange. If this is cut short, the next run puts `aside` back.

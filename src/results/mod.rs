@@ -5,6 +5,7 @@ pub(crate) mod export;
 pub(crate) mod findings;
 pub(crate) mod folder;
 pub(crate) mod lineage;
+pub(crate) mod plan;
 pub(crate) mod provenance;
 pub(crate) mod write;
 
@@ -44,9 +45,18 @@ impl Results {
         let place = folder.join(DESCRIPTION);
         ensure!(place.exists(), "{}: these are not koopflow results: there is no {DESCRIPTION}", path.display());
         let document: Value = serde_json::from_slice(&std::fs::read(&place).at(place.display())?).at(place.display())?;
-        ensure!(document["format"] == FORMAT, "{}: format {} is not one that this release reads", place.display(), document["format"]);
+        ensure!(
+            document["format"] == FORMAT,
+            "{}: format {} is not one that this release reads",
+            place.display(),
+            document["format"]
+        );
         let description: Description = serde_json::from_value(document).at(place.display())?;
-        ensure!(description.stages.iter().all(|stage| !stage.name.contains(['/', '\\'])), "{}: a stage's name is a path", place.display());
+        ensure!(
+            description.stages.iter().all(|stage| !stage.name.contains(['/', '\\'])),
+            "{}: a stage's name is a path",
+            place.display()
+        );
         Ok(Results { description, folder, _unpacked: unpacked })
     }
 
@@ -56,7 +66,11 @@ impl Results {
     }
 
     pub(crate) fn stage(&self, name: &str) -> Result<&StageInfo> {
-        self.description.stages.iter().find(|stage| stage.name == name).ok_or_else(|| unknown("stage", name, self.stages()))
+        self.description
+            .stages
+            .iter()
+            .find(|stage| stage.name == name)
+            .ok_or_else(|| unknown("stage", name, self.stages()))
     }
 
     /// A stage's table, or that of `provenance`.
@@ -86,18 +100,31 @@ impl Results {
     /// it was; one that is absent, or no longer has its recorded content, comes back as missing.
     pub(crate) fn recorded_files(&self, pattern: &Files, elsewhere: Option<&Path>) -> Result<Vec<InputFile>> {
         let recorded = self.description.inputs.iter().find(|input| input.patterns == pattern.0);
-        let recorded = recorded.ok_or_else(|| crate::Error(format!("no files are recorded for {}", pattern.0.join(", "))))?;
+        let recorded =
+            recorded.ok_or_else(|| crate::Error(format!("no files are recorded for {}", pattern.0.join(", "))))?;
         let find = |file: &description::FileInfo| {
             let hash = blake3::Hash::from_hex(&file.hash).at(&file.name)?;
-            let found = self.places_of(file, elsewhere).filter_map(|path| InputFile::open(file.name.clone(), path).ok()).find(|found| found.hash == hash);
+            let found = self
+                .places_of(file, elsewhere)
+                .filter_map(|path| InputFile::open(file.name.clone(), path).ok())
+                .find(|found| found.hash == hash);
             Ok(found.unwrap_or_else(|| InputFile::missing(file.name.clone(), hash)))
         };
         recorded.files.iter().map(find).collect()
     }
 
-    pub(crate) fn places_of(&self, file: &description::FileInfo, elsewhere: Option<&Path>) -> impl Iterator<Item = PathBuf> {
+    pub(crate) fn places_of(
+        &self,
+        file: &description::FileInfo,
+        elsewhere: Option<&Path>,
+    ) -> impl Iterator<Item = PathBuf> {
         let given = elsewhere.into_iter().flat_map(|folder| [folder.join(&file.name), folder.join(file.base_name())]);
         let original = self.folder.join(&self.description.manifest_folder).join(&file.name);
-        [self.folder.join(file.packed_path())].into_iter().chain(given).chain([original]).collect::<Vec<_>>().into_iter()
+        [self.folder.join(file.packed_path())]
+            .into_iter()
+            .chain(given)
+            .chain([original])
+            .collect::<Vec<_>>()
+            .into_iter()
     }
 }

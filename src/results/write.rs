@@ -27,7 +27,8 @@ pub(crate) struct Writer {
 }
 
 pub(crate) fn columns_of(graph: &Graph, stage: &Stage) -> Vec<Column> {
-    let mut columns: Vec<Column> = stage.cases.axes.iter().map(|&axis| Column::new(&graph.axes[axis].name, graph.axes[axis].kind)).collect();
+    let mut columns: Vec<Column> =
+        stage.cases.axes.iter().map(|&axis| Column::new(&graph.axes[axis].name, graph.axes[axis].kind)).collect();
     columns.extend(["node", "status", "error"].map(|name| Column::new(name, Type::Text)));
     for mut column in stage.columns.iter().cloned() {
         while columns.iter().any(|taken| taken.name == column.name) {
@@ -41,10 +42,16 @@ pub(crate) fn columns_of(graph: &Graph, stage: &Stage) -> Vec<Column> {
 /// A node's rows of its stage's table; one, with no results, if it has none.
 pub(crate) fn rows_of(node: Node) -> Vec<Vec<Cell>> {
     let outcome = node.outcome();
-    let state = [Cell::Text(hex(node.key())), Cell::Text(outcome.status().into()), outcome.error().map_or(Cell::Null, |error| Cell::Text(error.into()))];
+    let state = [
+        Cell::Text(hex(node.key())),
+        Cell::Text(outcome.status().into()),
+        outcome.error().map_or(Cell::Null, |error| Cell::Text(error.into())),
+    ];
     let mut rows = node.rows();
     rows.resize_with(rows.len().max(1), || vec![Cell::Null; node.stage.columns.len()]);
-    rows.into_iter().map(|results| node.labels().map(|(_, label)| label.clone()).chain(state.clone()).chain(results).collect()).collect()
+    rows.into_iter()
+        .map(|results| node.labels().map(|(_, label)| label.clone()).chain(state.clone()).chain(results).collect())
+        .collect()
 }
 
 pub(crate) fn retained_nodes<'a>(run: &'a Run, stage: usize) -> impl Iterator<Item = Node<'a>> {
@@ -52,7 +59,13 @@ pub(crate) fn retained_nodes<'a>(run: &'a Run, stage: usize) -> impl Iterator<It
 }
 
 impl Writer {
-    pub fn begin(out: &std::path::Path, manifest: &Manifest, graph: &Graph, needed: &[bool], targets: &[String]) -> Result<Writer> {
+    pub fn begin(
+        out: &std::path::Path,
+        manifest: &Manifest,
+        graph: &Graph,
+        needed: &[bool],
+        targets: &[String],
+    ) -> Result<Writer> {
         let staging = Staging::begin(out)?;
         let description = Description::new(manifest, graph, needed, targets, &staging.out);
         let writer = Writer { staging, description, manifest: yaml::to_text(&manifest.document) };
@@ -84,30 +97,53 @@ impl Writer {
             *blake3::hash(&bytes).as_bytes()
         };
         let digests: Vec<[u8; 32]> = nodes.par_chunks(512).map(digest).collect();
-        self.description.outcomes = blake3::hash(&[digests.as_flattened(), self.manifest.as_bytes()].concat()).to_string();
+        self.description.outcomes =
+            blake3::hash(&[digests.as_flattened(), self.manifest.as_bytes()].concat()).to_string();
         self.description.failures = nodes.iter().filter(|&&id| !run.node(id).is_done()).count();
         let previous = Results::open(&self.staging.out).ok().map(|results| results.description);
         let files = self.description.stages.len() + 4;
-        let is_intact = || folder::listed(&self.staging.out).is_ok_and(|listed| listed.len() == files) && folder::altered(&self.staging.out).is_ok_and(|names| names.is_empty());
+        let is_intact = || {
+            folder::listed(&self.staging.out).is_ok_and(|listed| listed.len() == files)
+                && folder::altered(&self.staging.out).is_ok_and(|names| names.is_empty())
+        };
         if previous.as_ref() == Some(&self.description) && is_intact() {
             return Ok(());
         }
 
         let stage_table = |&stage: &usize| {
             let stage = &run.graph.stages[stage];
-            self.table(&stage.name, &columns_of(run.graph, stage), &stage.nodes().collect::<Vec<_>>(), |id| rows_of(run.node(id)))
+            self.table(&stage.name, &columns_of(run.graph, stage), &stage.nodes().collect::<Vec<_>>(), |id| {
+                rows_of(run.node(id))
+            })
         };
-        let provenance = || self.table(PROVENANCE, &Provenance::columns(), &nodes, |id| vec![Provenance::of(run.node(id), &run.maker).cells()]);
-        let (tables, rest) = rayon::join(|| stages.par_iter().try_for_each(stage_table), || rayon::join(provenance, || self.retain(run, &stages)));
+        let provenance = || {
+            self.table(PROVENANCE, &Provenance::columns(), &nodes, |id| {
+                vec![Provenance::of(run.node(id), &run.maker).cells()]
+            })
+        };
+        let (tables, rest) = rayon::join(
+            || stages.par_iter().try_for_each(stage_table),
+            || rayon::join(provenance, || self.retain(run, &stages)),
+        );
         tables.and(rest.0).and(rest.1).and_then(|()| self.describe())?;
         self.staging.commit(self.description.failures > 0 && previous.is_some_and(|previous| previous.failures == 0))
     }
 
-    fn table(&self, name: &str, columns: &[Column], nodes: &[usize], rows: impl Fn(usize) -> Vec<Vec<Cell>> + Sync) -> Result<()> {
+    fn table(
+        &self,
+        name: &str,
+        columns: &[Column],
+        nodes: &[usize],
+        rows: impl Fn(usize) -> Vec<Vec<Cell>> + Sync,
+    ) -> Result<()> {
         let batch = |ids: &[usize]| tables::batch(columns, &ids.iter().flat_map(|&id| rows(id)).collect::<Vec<_>>());
         let batches = nodes.chunks(8 * BATCH).flat_map(|ids| ids.par_chunks(BATCH).map(batch).collect::<Vec<_>>());
         let file = File::create(self.staging.path(&format!("{name}.parquet"))).at("creating");
-        file.and_then(|mut file| tables::write_parquet(&mut file, columns, batches)).at(self.staging.out.join(name).display())
+        file.and_then(|mut file| tables::write_parquet(&mut file, columns, batches)).at(self
+            .staging
+            .out
+            .join(name)
+            .display())
     }
 
     fn retain(&self, run: &Run, stages: &[usize]) -> Result<()> {

@@ -19,7 +19,8 @@ pub(crate) struct Certify {
 
 impl Stage for Certify {
     type Parameters = Self;
-    const TRAITS: Traits = Traits::new("certify", TABLE, "diagnosed", "Data-quality certificates, a verdict and advice.");
+    const TRAITS: Traits =
+        Traits::new("certify", TABLE, "diagnosed", "Data-quality certificates, a verdict and advice.");
     const PORTS: &[Port] = &[Port::new("design", DESIGN, "The design to judge.")];
 
     fn prepare(parameters: Self, _: &Scope) -> Result<Self> {

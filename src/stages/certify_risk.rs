@@ -24,7 +24,10 @@ impl CertifyRisk {
 
 impl Stage for CertifyRisk {
     type Parameters = Risk;
-    const TRAITS: Traits = Traits { reads_lineage: true, ..Traits::new("certify-risk", TABLE, "evaluated", "Bounds on the least error of any linear predictor.") };
+    const TRAITS: Traits = Traits {
+        reads_lineage: true,
+        ..Traits::new("certify-risk", TABLE, "evaluated", "Bounds on the least error of any linear predictor.")
+    };
     const PORTS: &[Port] = &[
         Port::new("model", MODEL, "A model on simplex coordinates.").optional(),
         Port::new("features", FEATURES, "Simplex coordinates, in place of a model.").optional(),
@@ -35,8 +38,13 @@ impl Stage for CertifyRisk {
         ensure!(scope.has("model") != scope.has("features"), "give either `model` or `features`");
         risk.validate(scope.has("model"))?;
         let mut stage = CertifyRisk { risk, joint_cases: 1 };
-        let axes = stage.joint_axes().iter().map(|name| Axis::position(scope.axes, name)).collect::<Result<std::collections::BTreeSet<_>>>();
-        stage.joint_cases = axes.at("joint.over")?.iter().fold(1, |cases, &axis| cases.saturating_mul(scope.axes[axis].labels.len()));
+        let axes = stage
+            .joint_axes()
+            .iter()
+            .map(|name| Axis::position(scope.axes, name))
+            .collect::<Result<std::collections::BTreeSet<_>>>();
+        stage.joint_cases =
+            axes.at("joint.over")?.iter().fold(1, |cases, &axis| cases.saturating_mul(scope.axes[axis].labels.len()));
         Ok(stage)
     }
 

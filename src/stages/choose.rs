@@ -83,7 +83,10 @@ record! {
 
 fn preference(name: &str, over: &[usize], by: &engine::Stage, scope: &Scope) -> Result<Preference> {
     if let Some(axis) = Axis::position(scope.axes, name).ok().filter(|axis| over.contains(axis)) {
-        ensure!(scope.axes[axis].labels.iter().all(|label| label.number().is_some()), "the axis `{name}` is not numeric");
+        ensure!(
+            scope.axes[axis].labels.iter().all(|label| label.number().is_some()),
+            "the axis `{name}` is not numeric"
+        );
         return Ok(Preference::Axis(axis));
     }
     column_in(by, name).map(Preference::By).or_else(|unknown| {
@@ -100,30 +103,60 @@ fn preference(name: &str, over: &[usize], by: &engine::Stage, scope: &Scope) -> 
 
 impl Stage for Choose {
     type Parameters = Parameters;
-    const TRAITS: Traits = Traits { reads_lineage: true, ..Traits::new("choose", "", "selected", "The case of `among` that wins on `by`.") };
-    const PORTS: &[Port] = &[Port::new("among", "", "The candidates."), Port::new("by", "", "The table that ranks them.").table()];
+    const TRAITS: Traits = Traits {
+        reads_lineage: true,
+        ..Traits::new("choose", "", "selected", "The case of `among` that wins on `by`.")
+    };
+    const PORTS: &[Port] =
+        &[Port::new("among", "", "The candidates."), Port::new("by", "", "The table that ranks them.").table()];
 
     fn prepare(parameters: Parameters, scope: &Scope) -> Result<Self> {
         let (Some(among), Some(by)) = (scope.input("among"), scope.input("by")) else { bail!("give `among` and `by`") };
         ensure!(among.gives != super::TABLE, "`among` must give data, features, a design or a model, not a table");
-        let (Some(name), true) = (parameters.minimize.as_ref().or(parameters.maximize.as_ref()), parameters.minimize.is_none() || parameters.maximize.is_none()) else {
+        let (Some(name), true) = (
+            parameters.minimize.as_ref().or(parameters.maximize.as_ref()),
+            parameters.minimize.is_none() || parameters.maximize.is_none(),
+        ) else {
             bail!("give either `minimize` or `maximize`")
         };
-        let (over, average) = (reduced_axes(&parameters.over, by, scope).at("over")?, reduced_axes(&parameters.average, by, scope).at("average")?);
+        let (over, average) = (
+            reduced_axes(&parameters.over, by, scope).at("over")?,
+            reduced_axes(&parameters.average, by, scope).at("average")?,
+        );
         reduced_axes(&parameters.over, among, scope).at("over")?;
-        ensure!(!over.is_empty() && !over.iter().any(|axis| average.contains(axis)), "`over` needs an axis, and none that `average` has");
-        ensure!((parameters.rule == Rule::OneSe) == parameters.prefer.is_some(), "`rule: one-se` and `prefer` go together");
-        ensure!(parameters.rule == Rule::Best || !average.is_empty(), "`one-se` needs `average` axes to take a standard error over");
+        ensure!(
+            !over.is_empty() && !over.iter().any(|axis| average.contains(axis)),
+            "`over` needs an axis, and none that `average` has"
+        );
+        ensure!(
+            (parameters.rule == Rule::OneSe) == parameters.prefer.is_some(),
+            "`rule: one-se` and `prefer` go together"
+        );
+        ensure!(
+            parameters.rule == Rule::Best || !average.is_empty(),
+            "`one-se` needs `average` axes to take a standard error over"
+        );
         // A summary of bounds is as much a choice by them as the bounds themselves.
-        let mut tables = std::iter::successors(Some(by), |stage| stage.edges.iter().find(|edge| edge.name == "of").map(|edge| &scope.stages[edge.stage]));
+        let mut tables = std::iter::successors(Some(by), |stage| {
+            stage.edges.iter().find(|edge| edge.name == "of").map(|edge| &scope.stages[edge.stage])
+        });
         let variants = tables.by_ref().last().into_iter().flat_map(|stage| &stage.variants.members);
-        for risk in variants.filter_map(|variant| (&*variant.task as &dyn std::any::Any).downcast_ref::<CertifyRisk>()) {
+        for risk in variants.filter_map(|variant| (&*variant.task as &dyn std::any::Any).downcast_ref::<CertifyRisk>())
+        {
             let covered = parameters.over.iter().all(|axis| risk.joint_axes().contains(axis));
-            ensure!(covered, "choosing by a risk bound needs `joint: {{over: [{}]}}` on that stage", parameters.over.join(", "));
+            ensure!(
+                covered,
+                "choosing by a risk bound needs `joint: {{over: [{}]}}` on that stage",
+                parameters.over.join(", ")
+            );
         }
-        let preference = parameters.prefer.as_ref().map(|name| preference(name.trim_start_matches('-'), &over, by, scope));
+        let preference =
+            parameters.prefer.as_ref().map(|name| preference(name.trim_start_matches('-'), &over, by, scope));
         let (filter, column) = (Filter::new(&parameters.filter, by)?, column_in(by, name)?);
-        Ok(Choose { plan: Plan { preference: preference.transpose().at("prefer")?, over, average, filter, column }, parameters })
+        Ok(Choose {
+            plan: Plan { preference: preference.transpose().at("prefer")?, over, average, filter, column },
+            parameters,
+        })
     }
 
     fn columns() -> Vec<Column> {
@@ -146,14 +179,21 @@ impl Stage for Choose {
         node.inputs("by").for_each(|table| tables.entry(case(table)).or_default().push(table));
         // A value for each `average` case; NaN where it failed.
         let values = |candidate: Node, column: usize| -> Vec<f64> {
-            let of = |table: &Node| statistics::mean(&filter.rows(*table).iter().map(|row| row[column].number().unwrap_or(f64::NAN)).collect::<Vec<_>>());
+            let of = |table: &Node| {
+                statistics::mean(
+                    &filter.rows(*table).iter().map(|row| row[column].number().unwrap_or(f64::NAN)).collect::<Vec<_>>(),
+                )
+            };
             tables.get(&case(candidate)).into_iter().flatten().map(of).collect()
         };
         let sign = if self.parameters.minimize.is_some() { 1.0 } else { -1.0 };
         let scored = node.inputs("among").enumerate().map(|(i, candidate)| (i, candidate, values(candidate, *column)));
-        let usable: Vec<_> = scored.filter(|(_, candidate, values)| candidate.is_done() && statistics::mean(values).is_finite()).collect();
+        let usable: Vec<_> = scored
+            .filter(|(_, candidate, values)| candidate.is_done() && statistics::mean(values).is_finite())
+            .collect();
         let loss = |values: &[f64]| sign * statistics::mean(values);
-        let error_of = |values: &[f64]| statistics::deviation(values).map(|deviation| deviation / (values.len() as f64).sqrt());
+        let error_of =
+            |values: &[f64]| statistics::deviation(values).map(|deviation| deviation / (values.len() as f64).sqrt());
         let none = || error!("no case can be chosen: each failed, diverged, or has no row that meets `where`");
         let mut winner = usable.iter().min_by(|a, b| loss(&a.2).total_cmp(&loss(&b.2))).ok_or_else(none)?;
         if let Some(preference) = preference {
@@ -163,18 +203,28 @@ impl Stage for Choose {
                     Preference::Axis(axis) => candidate.label(*axis).and_then(Cell::number),
                     Preference::By(column) => Some(statistics::mean(&values(candidate, *column))),
                     Preference::Upstream(stage, column) => {
-                        let mut line = std::iter::successors(Some(candidate), |node| node.maker().parents().next().map(|(_, parent)| parent));
-                        line.find(|node| node.stage.name == *stage).and_then(|node| node.rows().first()?[*column].number())
+                        let mut line = std::iter::successors(Some(candidate), |node| {
+                            node.maker().parents().next().map(|(_, parent)| parent)
+                        });
+                        line.find(|node| node.stage.name == *stage)
+                            .and_then(|node| node.rows().first()?[*column].number())
                     }
                 };
                 value.filter(|x| !x.is_nan()).map_or(f64::NEG_INFINITY, |x| if reverse { -x } else { x })
             };
             let limit = loss(&winner.2) + error_of(&winner.2).unwrap_or(0.0);
             let close = usable.iter().rev().filter(|(_, _, values)| loss(values) <= limit);
-            winner = close.max_by(|a, b| liking(a.1).total_cmp(&liking(b.1)).then(loss(&b.2).total_cmp(&loss(&a.2)))).unwrap_or(winner);
+            winner = close
+                .max_by(|a, b| liking(a.1).total_cmp(&liking(b.1)).then(loss(&b.2).total_cmp(&loss(&a.2))))
+                .unwrap_or(winner);
         }
         let (candidates, (position, chosen, values)) = (node.inputs("among").count(), winner);
-        let row = Row { score: statistics::mean(values), standard_error: error_of(values), candidates, failed: candidates - usable.len() };
+        let row = Row {
+            score: statistics::mean(values),
+            standard_error: error_of(values),
+            candidates,
+            failed: candidates - usable.len(),
+        };
         let labels = over.iter().map(|&axis| chosen.label(axis).cloned().unwrap_or_default());
         Ok(Output::cells(vec![labels.chain(row.cells()).collect()]).forwarding(*position))
     }

@@ -24,8 +24,19 @@ pub(super) struct Source {
 pub(super) fn sources(node: Node) -> Vec<Source> {
     let node = node.maker();
     if let Some(load) = node.task::<Load>() {
-        let division = format!("{:?}", (load.episode.as_ref().map(|name| name.trim().to_lowercase()), load.episode.is_some() || load.next.is_empty()));
-        return node.files().of(&load.path).iter().map(|file| Source { id: file.hash, division: Some(division.clone()) }).collect();
+        let division = format!(
+            "{:?}",
+            (
+                load.episode.as_ref().map(|name| name.trim().to_lowercase()),
+                load.episode.is_some() || load.next.is_empty()
+            )
+        );
+        return node
+            .files()
+            .of(&load.path)
+            .iter()
+            .map(|file| Source { id: file.hash, division: Some(division.clone()) })
+            .collect();
     }
     let simulation = node.task::<Simulate>().map(|stage| &stage.0);
     if simulation.is_some() || node.input("data").is_none() {
@@ -45,12 +56,16 @@ fn upstream<'a>(node: Node<'a>, counts: bool, seen: &mut HashSet<(usize, bool)>,
 
 /// The first episode of `a` that is, or may be, also one of `b`.
 fn shared_episode((a, of_a): (&Data, &[Source]), (b, of_b): (&Data, &[Source])) -> Option<u64> {
-    let episodes: HashSet<(Hash, u64)> = b.pieces().iter().map(|piece| (of_b[piece.origin.source as usize].id, piece.origin.episode)).collect();
+    let episodes: HashSet<(Hash, u64)> =
+        b.pieces().iter().map(|piece| (of_b[piece.origin.source as usize].id, piece.origin.episode)).collect();
     let used: HashSet<u32> = b.pieces().iter().map(|piece| piece.origin.source).collect();
-    let differs = |own: &Source, other: &Source| own.id == other.id && (own.division.is_none() || own.division != other.division);
+    let differs =
+        |own: &Source, other: &Source| own.id == other.id && (own.division.is_none() || own.division != other.division);
     let entangled: Vec<bool> = of_a.iter().map(|own| used.iter().any(|&i| differs(own, &of_b[i as usize]))).collect();
     let mut origins = a.pieces().iter().map(|piece| (piece.origin.source as usize, piece.origin.episode));
-    origins.find(|&(source, episode)| entangled[source] || episodes.contains(&(of_a[source].id, episode))).map(|(_, episode)| episode + 1)
+    origins
+        .find(|&(source, episode)| entangled[source] || episodes.contains(&(of_a[source].id, episode)))
+        .map(|(_, episode)| episode + 1)
 }
 
 /// Fails, naming the cause, unless the episodes of `data`, which `node` reads, are separate units that played no part in its subject.
@@ -60,7 +75,8 @@ pub(crate) fn check(node: Node, data: &Data) -> Result<()> {
     let mut earlier = Vec::new();
     let subjects = node.parents().filter(|(edge, _)| edge.name != "data");
     subjects.for_each(|(_, subject)| upstream(subject, true, &mut HashSet::new(), &mut earlier));
-    let is_one_draw = node.inputs("data").count() == 1 && node.input("data").is_some_and(|data| data.task::<Simulate>().is_some());
+    let is_one_draw =
+        node.inputs("data").count() == 1 && node.input("data").is_some_and(|data| data.task::<Simulate>().is_some());
     if is_one_draw && earlier.is_empty() {
         return Ok(());
     }
@@ -72,11 +88,20 @@ pub(crate) fn check(node: Node, data: &Data) -> Result<()> {
         for origin in data.episodes().map(|episode| episode[0].origin) {
             let source = &own[origin.source as usize];
             let first = *first_use.entry(source.id).or_insert(origin.source);
-            let recut = first != origin.source && (source.division.is_none() || source.division != own[first as usize].division);
-            ensure!(!recut && seen.insert((source.id, origin.episode)), "episode {} stands twice in the evaluation data: {pieces}", origin.episode + 1);
+            let recut = first != origin.source
+                && (source.division.is_none() || source.division != own[first as usize].division);
+            ensure!(
+                !recut && seen.insert((source.id, origin.episode)),
+                "episode {} stands twice in the evaluation data: {pieces}",
+                origin.episode + 1
+            );
         }
         if let Some([a, b]) = prints.repeated {
-            bail!("evaluation episodes {} and {} share a run of 32 transitions: {pieces}", a.episode + 1, b.episode + 1);
+            bail!(
+                "evaluation episodes {} and {} share a run of 32 transitions: {pieces}",
+                a.episode + 1,
+                b.episode + 1
+            );
         }
         ensure!(!are_chained(data), "most evaluation episodes start where another ends: {pieces}");
     }

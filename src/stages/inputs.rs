@@ -47,7 +47,8 @@ impl Curves {
     pub(super) fn of<'a>(names: impl Iterator<Item = &'a String>, dt: f64, [given, found]: [&Matrix; 2]) -> Curves {
         let rows = || (0..given.rows()).step_by(given.rows().div_ceil(400).max(1));
         let column = |values: &Matrix, j: usize| rows().map(|k| values[(k, j)]).collect();
-        let series = names.take(6).enumerate().map(|(j, name)| (name.clone(), column(given, j), column(found, j))).collect();
+        let series =
+            names.take(6).enumerate().map(|(j, name)| (name.clone(), column(given, j), column(found, j))).collect();
         Curves { time: rows().map(|k| (k + 1) as f64 * dt).collect(), series }
     }
 }
@@ -68,7 +69,8 @@ record! {
 
 pub(super) fn data_output(data: Data) -> Result<Output> {
     let (episodes, rows) = (data.episode_count() as usize, data.rows() as usize);
-    Output::table([Extent { episodes, rows, gaps: data.pieces().len() - data.episodes().count(), dt: data.layout.dt }]).with(data)
+    Output::table([Extent { episodes, rows, gaps: data.pieces().len() - data.episodes().count(), dt: data.layout.dt }])
+        .with(data)
 }
 
 /// Pieces of `data`: in place if it is bulky, so that memory does not double; else copied, so that only they are hashed.
@@ -85,7 +87,10 @@ pub(crate) fn optional_data(node: Node, port: &str) -> Result<Option<Arc<Data>>>
     let mut offset = 0;
     for parent in parents {
         let data = parent.get::<Data>()?;
-        joined.layout.ensure_matches(&data.layout).at(format_args!("joining `{}` and `{}`", first.stage.name, parent.stage.name))?;
+        joined
+            .layout
+            .ensure_matches(&data.layout)
+            .at(format_args!("joining `{}` and `{}`", first.stage.name, parent.stage.name))?;
         offset += sources(std::mem::replace(&mut before, parent)).len() as u32;
         let whole = Arc::make_mut(&mut joined);
         whole.independent &= data.independent;
@@ -102,7 +107,8 @@ pub(crate) fn data_of(node: Node, port: &str) -> Result<Arc<Data>> {
 pub(super) fn build_lift(node: Node, options: &LiftOptions, layout: &Arc<Layout>, data: Option<&Data>) -> Result<Lift> {
     options.build(layout, data, &|files: &Files, names: &[String]| {
         let [file] = node.files().of(files) else { return Err(error!("`centers` must name one file")) };
-        let log = io::read(file, &Request { numbers: names.iter().map(String::as_str).collect(), ..Default::default() })?;
+        let log =
+            io::read(file, &Request { numbers: names.iter().map(String::as_str).collect(), ..Default::default() })?;
         let centers = Matrix::from_rows(&log.columns)?.transposed();
         ensure!(centers.rows() > 0 && centers.is_finite(), "{}: it has no centers, or an empty cell", file.name);
         Ok(centers)

@@ -63,7 +63,11 @@ impl Load {
 
     fn request(&self, header_only: bool) -> Request<'_> {
         Request {
-            numbers: [&self.states, &self.inputs, &self.disturbances, &self.next].into_iter().flatten().map(String::as_str).collect(),
+            numbers: [&self.states, &self.inputs, &self.disturbances, &self.next]
+                .into_iter()
+                .flatten()
+                .map(String::as_str)
+                .collect(),
             time: self.time.as_deref(),
             episode: self.episode.as_deref(),
             decimal: self.decimal,
@@ -75,13 +79,18 @@ impl Load {
 
     fn resolution(&self) -> Result<Vec<Option<f64>>> {
         let names: Vec<String> = self.layout().names().cloned().collect();
-        Ok(param::by_name("column", &self.resolution, &names).at("resolution")?.into_iter().map(Option::<&f64>::copied).collect())
+        Ok(param::by_name("column", &self.resolution, &names)
+            .at("resolution")?
+            .into_iter()
+            .map(Option::<&f64>::copied)
+            .collect())
     }
 }
 
 impl Stage for Load {
     type Parameters = Self;
-    const TRAITS: Traits = Traits::new("load", DATA, "source", "Episodes from logs: CSV, TSV, Parquet, Arrow, xlsx, .mat, .npy or .npz.");
+    const TRAITS: Traits =
+        Traits::new("load", DATA, "source", "Episodes from logs: CSV, TSV, Parquet, Arrow, xlsx, .mat, .npy or .npz.");
     const PORTS: &[Port] = &[];
 
     fn prepare(load: Self, _: &Scope) -> Result<Self> {
@@ -91,7 +100,10 @@ impl Stage for Load {
         ensure!(load.resample.is_none() || load.dt.is_some() || load.time.is_some(), "`resample` needs `time` or `dt`");
         ensure!(load.rows.is_none_or(|[from, to]| from < to), "`rows` is [from, to], with from below to");
         ensure!(load.next.is_empty() || load.next.len() == load.states.len(), "`next` needs one column for each state");
-        ensure!(load.next.is_empty() || load.time.is_none() && load.resample.is_none(), "snapshot pairs take no `time` or `resample`");
+        ensure!(
+            load.next.is_empty() || load.time.is_none() && load.resample.is_none(),
+            "snapshot pairs take no `time` or `resample`"
+        );
         ensure!(load.resolution()?.iter().flatten().all(|&step| step >= 0.0), "`resolution` must be 0 or more");
         Ok(load)
     }
@@ -107,19 +119,26 @@ impl Stage for Load {
     }
 
     fn run(&self, node: Node) -> Result<Output> {
-        let read = |file: &io::InputFile| segments::of_log(self, io::read(file, &self.request(false))?, self.layout()).at(&file.name);
+        let read = |file: &io::InputFile| {
+            segments::of_log(self, io::read(file, &self.request(false))?, self.layout()).at(&file.name)
+        };
         let files = node.files().of(&self.path);
         let parts = files.par_iter().map(read).collect::<Vec<_>>().into_iter().collect::<Result<Vec<_>>>()?;
         let (span, steps) = parts.iter().fold((0.0, 0), |(span, steps), part| (span + part.span, steps + part.steps));
         let dt = self.resample.or(self.dt).or((steps > 0).then(|| span / steps as f64));
         for (part, file) in parts.iter().zip(files).filter(|(part, _)| part.steps > 0 && self.resample.is_none()) {
             let (own, all) = (part.span / part.steps as f64, span / steps as f64);
-            ensure!((own / all - 1.0).abs() <= 0.1, "{}: its time step is {own}, and the mean of all files {all}; use `resample`", file.name);
+            ensure!(
+                (own / all - 1.0).abs() <= 0.1,
+                "{}: its time step is {own}, and the mean of all files {all}; use `resample`",
+                file.name
+            );
         }
         let mut parts = parts.into_iter().map(|part| part.data);
         let mut data: Data = parts.next().unwrap_or_default();
         parts.zip(1..).for_each(|(part, source)| data.append(&part, source));
-        (data.layout, data.independent, data.resolution) = (Layout { dt, ..self.layout() }.into(), self.independent, self.resolution()?);
+        (data.layout, data.independent, data.resolution) =
+            (Layout { dt, ..self.layout() }.into(), self.independent, self.resolution()?);
         data_output(if data.bulk().is_some() { data } else { data.compacted() })
     }
 }

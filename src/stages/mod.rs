@@ -23,7 +23,7 @@ use crate::manifest::Kind;
 pub(crate) use certify_risk::CertifyRisk;
 pub(crate) use fit::FitStage;
 pub(crate) use independence::check as check_independence;
-pub(crate) use inputs::{Regression, data_of, lift_for, regression_of};
+pub(crate) use inputs::{Curves, data_of, lift_for, regression_of};
 
 pub(crate) static KINDS: &[Kind] = &[
     Kind::of::<simulate::Simulate>(),

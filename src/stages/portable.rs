@@ -8,7 +8,7 @@ use crate::engine::Node;
 use crate::error::Result;
 use crate::manifest::yaml;
 use crate::numerics::{Data, Matrix, Model};
-use crate::table::{Cell, Column, Type};
+use crate::table::{Cell, Column, Table, Type};
 
 pub(crate) const MODEL_FORMAT: u32 = 1;
 
@@ -53,8 +53,14 @@ pub(crate) fn model(node: Node) -> Result<Value> {
 
 /// A data set as a table that `load` reads back: `episode` numbers the gap-free pieces.
 pub(crate) fn data_table(data: &Data) -> (Vec<Column>, impl Iterator<Item = Vec<Cell>>) {
-    let free = |name: &str| std::iter::successors(Some(name.to_owned()), |name| Some(format!("{name}_"))).find(|name| !data.layout.names().any(|n| n == name));
-    let mut columns = vec![Column::new(&free("episode").unwrap_or_default(), Type::Whole), Column::new(&free("time").unwrap_or_default(), Type::Real)];
+    let free = |name: &str| {
+        std::iter::successors(Some(name.to_owned()), |name| Some(format!("{name}_")))
+            .find(|name| !data.layout.names().any(|n| n == name))
+    };
+    let mut columns = vec![
+        Column::new(&free("episode").unwrap_or_default(), Type::Whole),
+        Column::new(&free("time").unwrap_or_default(), Type::Real),
+    ];
     columns.extend(data.layout.names().map(|name| Column::new(name, Type::Real)));
     let copies = data.pieces().iter().flat_map(|piece| std::iter::repeat_n(piece, piece.count as usize));
     let rows = copies.enumerate().flat_map(move |(episode, piece)| {
@@ -83,7 +89,8 @@ pub(crate) fn retained(node: Node) -> Result<Option<Value>> {
         (_, "certify") => {
             // Bulky data is not read again just for a picture.
             let design = node.required("design")?;
-            let is_small = design.rows().first().and_then(|row| row[0].number()).is_some_and(|samples| samples <= 100_000.0);
+            let is_small =
+                design.rows().first().and_then(|row| row[0].number()).is_some_and(|samples| samples <= 100_000.0);
             let data = is_small.then(|| regression_of(design)?.data()).transpose()?;
             data.map(|data| json!({"coverage": coverage(&data)}))
         }
@@ -91,9 +98,28 @@ pub(crate) fn retained(node: Node) -> Result<Option<Value>> {
     })
 }
 
+/// The data that `retained` kept, if any.
+pub(crate) fn retained_table(retained: &Value) -> Option<Table> {
+    let (names, rows): (Vec<String>, Vec<Vec<f64>>) =
+        serde_json::from_value(json!([retained["data"]["columns"], retained["data"]["rows"]])).ok()?;
+    let column = |(j, name): (usize, &String)| Column::new(name, if j == 0 { Type::Whole } else { Type::Real });
+    let cell = |(j, &x): (usize, &f64)| if j == 0 { Cell::Whole(x as i64) } else { Cell::Real(x) };
+    Some(Table {
+        columns: names.iter().enumerate().map(column).collect(),
+        rows: rows.iter().map(|row| row.iter().enumerate().map(cell).collect()).collect(),
+    })
+}
+
 /// Up to 400 points of the first two columns.
 fn coverage(data: &Data) -> Value {
     let stride = data.pieces().iter().map(|piece| piece.rows).sum::<usize>().div_ceil(400).max(1);
-    let sample = |j: usize| data.pieces().iter().flat_map(|piece| data.values(j, piece)).step_by(stride).map(|&x| x as f32).collect::<Vec<_>>();
+    let sample = |j: usize| {
+        data.pieces()
+            .iter()
+            .flat_map(|piece| data.values(j, piece))
+            .step_by(stride)
+            .map(|&x| x as f32)
+            .collect::<Vec<_>>()
+    };
     data.layout.names().take(2).enumerate().map(|(j, name)| json!({"name": name, "values": sample(j)})).collect()
 }

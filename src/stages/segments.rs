@@ -41,12 +41,17 @@ pub(super) fn of_log(load: &Load, mut log: Log, layout: Layout) -> Result<Part> 
     let holes = holes(&log.columns);
     for &row in holes.iter().filter(|&&row| !original.is_empty() || (from..to).contains(&row)) {
         if let Some(j) = log.columns.iter().position(|column| column[row].is_infinite()) {
-            bail!("{}, column `{}`: the value is infinite", place(row), layout.names().chain(&load.next).chain(&load.time).nth(j).map_or("", |n| n));
+            bail!(
+                "{}, column `{}`: the value is infinite",
+                place(row),
+                layout.names().chain(&load.next).chain(&load.time).nth(j).map_or("", |n| n)
+            );
         }
     }
     let mut pieces = Vec::new();
     for (rows, episode) in stretches {
-        let inside = holes[holes.partition_point(|&hole| hole < rows.start)..].iter().take_while(|&&hole| hole < rows.end);
+        let inside =
+            holes[holes.partition_point(|&hole| hole < rows.start)..].iter().take_while(|&&hole| hole < rows.end);
         let mut start = rows.start;
         for &end in inside.chain([&rows.end]) {
             pieces.extend((end > start).then(|| Piece::new(start, end - start, episode)));
@@ -57,14 +62,17 @@ pub(super) fn of_log(load: &Load, mut log: Log, layout: Layout) -> Result<Part> 
     let (mut span, mut steps) = (0.0, 0);
     if let Some(time) = load.time.as_ref().and(log.columns.last()) {
         pieces = cut_at_gaps(&pieces, time, load, &place)?;
-        (span, steps) = pieces.iter().fold((0.0, 0), |(span, steps), p| (span + time[p.range().end - 1] - time[p.start], steps + p.rows - 1));
+        (span, steps) = pieces
+            .iter()
+            .fold((0.0, 0), |(span, steps), p| (span + time[p.range().end - 1] - time[p.start], steps + p.rows - 1));
     }
     let time = load.time.as_ref().and_then(|_| log.columns.pop());
     let mut data = Data::new(layout, log.columns, pieces);
     if !load.next.is_empty() {
         data = pairs(&data, load.episode.is_some());
     } else if let Some(step) = load.resample {
-        data = resampled(&data, |row| time.as_ref().map_or(row as f64 * load.dt.unwrap_or(1.0), |time| time[row]), step)?;
+        data =
+            resampled(&data, |row| time.as_ref().map_or(row as f64 * load.dt.unwrap_or(1.0), |time| time[row]), step)?;
     }
     Ok(Part { data, span, steps })
 }
@@ -75,10 +83,14 @@ fn episodes(log: &Log, labelled: bool, kept: Range<usize>) -> Stretches {
     }
     let mut numbers: HashMap<String, usize> = HashMap::new();
     let ends = log.episodes.iter().skip(1).map(|(row, _)| *row).chain([log.columns[0].len()]);
-    let named = log.episodes.iter().zip(ends).filter(|((_, label), _)| !label.is_empty() && !label.eq_ignore_ascii_case("nan"));
+    let named =
+        log.episodes.iter().zip(ends).filter(|((_, label), _)| !label.is_empty() && !label.eq_ignore_ascii_case("nan"));
     let stretch = |((start, label), end): (&(usize, String), usize)| {
         let next = numbers.len();
-        (kept.start.max(*start)..kept.end.min(end), *numbers.entry(label.strip_suffix(".0").unwrap_or(label).to_owned()).or_insert(next))
+        (
+            kept.start.max(*start)..kept.end.min(end),
+            *numbers.entry(label.strip_suffix(".0").unwrap_or(label).to_owned()).or_insert(next),
+        )
     };
     named.map(stretch).filter(|(rows, _)| !rows.is_empty()).collect()
 }
@@ -88,7 +100,12 @@ fn holes(columns: &[Vec<f64>]) -> Vec<usize> {
     const BLOCK: usize = 1 << 14;
     let of_block = |block: usize| {
         let rows = block * BLOCK..columns[0].len().min((block + 1) * BLOCK);
-        let has_hole = |column: &Vec<f64>| crate::simd::vectorized(#[inline(always)] || column[rows.clone()].iter().fold(false, |any, x| any | !x.is_finite()));
+        let has_hole = |column: &Vec<f64>| {
+            crate::simd::vectorized(
+                #[inline(always)]
+                || column[rows.clone()].iter().fold(false, |any, x| any | !x.is_finite()),
+            )
+        };
         let suspect = if columns.iter().any(has_hole) { rows } else { 0..0 };
         suspect.filter(|&row| columns.iter().any(|column| !column[row].is_finite()))
     };
@@ -101,18 +118,31 @@ fn cut_at_gaps(pieces: &[Piece], time: &[f64], load: &Load, place: &dyn Fn(usize
         rows.clone().zip(rows.skip(1))
     }) {
         let advice = "sort the rows, or name an `episode` column if a new run starts here";
-        ensure!(time[later] >= time[earlier], "{}: time runs backwards, from {} to {}; {advice}", place(later), time[earlier], time[later]);
+        ensure!(
+            time[later] >= time[earlier],
+            "{}: time runs backwards, from {} to {}; {advice}",
+            place(later),
+            time[earlier],
+            time[later]
+        );
     }
     let count: usize = pieces.iter().map(|piece| piece.rows - 1).sum();
     let steps = pieces.iter().flat_map(|piece| time[piece.range()].windows(2)).map(|pair| pair[1] - pair[0]);
     // Beyond a million steps the median is a sample's; the stride is odd, so that it takes no side in a jitter.
     let median = statistics::median(&mut steps.step_by((count >> 20) | 1).collect::<Vec<_>>());
-    ensure!(median != 0.0, "most rows share their `{}` with the row before; leave `time` out and give `dt`", load.time.as_deref().unwrap_or(""));
+    ensure!(
+        median != 0.0,
+        "most rows share their `{}` with the row before; leave `time` out and give `dt`",
+        load.time.as_deref().unwrap_or("")
+    );
     let longest = (1.5 * median).max(load.resample.unwrap_or(0.0));
     let mut cut = Vec::new();
     for piece in pieces {
         let mut start = piece.start;
-        for end in (piece.start + 1..piece.range().end).filter(|&row| time[row] - time[row - 1] > longest).chain([piece.range().end]) {
+        for end in (piece.start + 1..piece.range().end)
+            .filter(|&row| time[row] - time[row - 1] > longest)
+            .chain([piece.range().end])
+        {
             cut.push(Piece { start, rows: end - start, ..*piece });
             start = end;
         }
@@ -124,8 +154,15 @@ fn cut_at_gaps(pieces: &[Piece], time: &[f64], load: &Load, place: &dyn Fn(usize
 fn pairs(data: &Data, labelled: bool) -> Data {
     let (states, width) = (data.layout.states.len(), data.layout.width());
     let rows = || data.pieces().iter().flat_map(|piece| piece.range().map(|row| (row, piece.origin.episode as usize)));
-    let column = |j: usize| rows().flat_map(|(row, _)| [j, if j < states { width + j } else { j }].map(|from| data.columns[from][row])).collect();
-    let pieces = rows().enumerate().map(|(i, (row, episode))| Piece::new(2 * i, 2, if labelled { episode } else { row })).collect();
+    let column = |j: usize| {
+        rows()
+            .flat_map(|(row, _)| [j, if j < states { width + j } else { j }].map(|from| data.columns[from][row]))
+            .collect()
+    };
+    let pieces = rows()
+        .enumerate()
+        .map(|(i, (row, episode))| Piece::new(2 * i, 2, if labelled { episode } else { row }))
+        .collect();
     Data::new((*data.layout).clone(), (0..width).map(column).collect(), pieces)
 }
 
@@ -143,11 +180,20 @@ fn resampled(data: &Data, time: impl Fn(usize) -> f64, step: f64) -> Result<Data
             }
             let next = last.min(row + 1);
             let share = if next > row { ((at - time(row)) / (time(next) - time(row))).max(0.0) } else { 0.0 };
-            let held = (row..last).take_while(|&r| time(r) < at + step * (1.0 - 1e-9)).map(|r| (r, (time(r + 1).min(at + step) - time(r).max(at)) / step));
+            let held = (row..last)
+                .take_while(|&r| time(r) < at + step * (1.0 - 1e-9))
+                .map(|r| (r, (time(r + 1).min(at + step) - time(r).max(at)) / step));
             for (j, (out, values)) in columns.iter_mut().zip(data.columns.iter()).enumerate() {
                 let change = |to: usize, share: f64| share * (values[to] - values[row]);
                 let is_state = j < data.layout.states.len();
-                out.push(values[row] + if is_state { change(next, share) } else { held.clone().map(|(r, share)| change(r, share)).sum() });
+                out.push(
+                    values[row]
+                        + if is_state {
+                            change(next, share)
+                        } else {
+                            held.clone().map(|(r, share)| change(r, share)).sum()
+                        },
+                );
             }
         }
     }

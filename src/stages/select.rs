@@ -16,11 +16,15 @@ pub(crate) struct Select(Selection);
 
 impl Stage for Select {
     type Parameters = Selection;
-    const TRAITS: Traits = Traits { seeded: true, ..Traits::new("select", DATA, "selected", "Segments chosen on a `system`, on a `model`, or from a pool.") };
+    const TRAITS: Traits = Traits {
+        seeded: true,
+        ..Traits::new("select", DATA, "selected", "Segments chosen on a `system`, on a `model`, or from a pool.")
+    };
     const PORTS: &[Port] = &[
         Port::new("data", DATA, "A pool of recorded segments to pick from.").many().optional(),
         Port::new("model", MODEL, "A fitted model to plan on.").optional(),
-        Port::new("features", FEATURES, "The lift that is scored, in place of `dictionary`. Default: the model's.").optional(),
+        Port::new("features", FEATURES, "The lift that is scored, in place of `dictionary`. Default: the model's.")
+            .optional(),
         Port::new("given", DATA, "Data already collected, scored together with the new segments.").many().optional(),
     ];
 
@@ -29,7 +33,10 @@ impl Stage for Select {
         ensure!(sources.iter().filter(|&&given| given).count() == 1, "give one of `system`, `model` and `data`");
         ensure!(selection.dictionary.is_none() || !scope.has("features"), "give `dictionary` or `features`, not both");
         let learns = selection.dictionary.as_ref().is_some_and(|dictionary| dictionary.learns());
-        ensure!(!learns || scope.has("given") || scope.has("data"), "this dictionary is learned from data, so it needs `given`");
+        ensure!(
+            !learns || scope.has("given") || scope.has("data"),
+            "this dictionary is learned from data, so it needs `given`"
+        );
         if let Some(system) = &selection.system {
             let plant = system.plant(selection.dt)?;
             ensure!(!plant.layout.inputs.is_empty(), "the system has no input to choose");

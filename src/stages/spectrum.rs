@@ -12,7 +12,8 @@ pub(crate) struct Spectrum {}
 
 impl Stage for Spectrum {
     type Parameters = Nothing;
-    const TRAITS: Traits = Traits::new("spectrum", TABLE, "evaluated", "Eigenvalues, each with its residuals on held-out data.");
+    const TRAITS: Traits =
+        Traits::new("spectrum", TABLE, "evaluated", "Eigenvalues, each with its residuals on held-out data.");
     const PORTS: &[Port] = &[Port::new("model", MODEL, "The model."), Port::new("data", DATA, "Held-out data.").many()];
 
     fn prepare(_: Nothing, _: &Scope) -> Result<Self> {

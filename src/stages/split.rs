@@ -95,7 +95,11 @@ impl Stage for Split {
                 let mut before = 0;
                 for piece in *episode {
                     let (from, to) = (kept.start.max(before), kept.end.min(before + piece.rows));
-                    pieces.extend((from < to).then(|| Piece { start: piece.start + from - before, rows: to - from, ..*piece }));
+                    pieces.extend((from < to).then(|| Piece {
+                        start: piece.start + from - before,
+                        rows: to - from,
+                        ..*piece
+                    }));
                     before += piece.rows;
                 }
             }

@@ -26,8 +26,14 @@ record! {
 
 impl Stage for Standardize {
     type Parameters = Nothing;
-    const TRAITS: Traits = Traits { exposes_inputs: true, ..Traits::new("standardize", DESIGN, "fitted", "The moments of the standardized regression.") };
-    const PORTS: &[Port] = &[Port::new("features", FEATURES, "The lift."), Port::new("data", DATA, "Default: the lift's.").many().optional()];
+    const TRAITS: Traits = Traits {
+        exposes_inputs: true,
+        ..Traits::new("standardize", DESIGN, "fitted", "The moments of the standardized regression.")
+    };
+    const PORTS: &[Port] = &[
+        Port::new("features", FEATURES, "The lift."),
+        Port::new("data", DATA, "Default: the lift's.").many().optional(),
+    ];
 
     fn prepare(_: Nothing, scope: &Scope) -> Result<Self> {
         let lift_has_data = scope.input("features").is_some_and(|features| !features.edges.is_empty());
@@ -43,6 +49,12 @@ impl Stage for Standardize {
         let regression = regression_of(node)?;
         let design = Design::of(&regression.lift, &*regression.data()?)?;
         let route = if design.used_qr { "qr" } else { "gram" }.into();
-        Output::table([Row { samples: design.samples, regressors: design.mean.len(), active: design.active.len(), route }]).with(design)
+        Output::table([Row {
+            samples: design.samples,
+            regressors: design.mean.len(),
+            active: design.active.len(),
+            route,
+        }])
+        .with(design)
     }
 }

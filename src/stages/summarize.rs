@@ -89,7 +89,10 @@ record! {
 
 pub(super) fn column_in(stage: &engine::Stage, name: &str) -> Result<usize> {
     let names = stage.columns.iter().map(|column| &column.name);
-    names.clone().position(|known| known == name).ok_or_else(|| unknown(&format!("column of `{}`:", stage.name), name, names))
+    names
+        .clone()
+        .position(|known| known == name)
+        .ok_or_else(|| unknown(&format!("column of `{}`:", stage.name), name, names))
 }
 
 /// The named axes, along each of which `stage` must vary.
@@ -106,7 +109,11 @@ pub(super) struct Filter(Vec<(usize, Vec<String>)>);
 
 impl Filter {
     pub fn new(written: &BTreeMap<String, Vec<String>>, stage: &engine::Stage) -> Result<Filter> {
-        written.iter().map(|(name, values)| Ok((column_in(stage, name).at("where")?, values.clone()))).collect::<Result<_>>().map(Filter)
+        written
+            .iter()
+            .map(|(name, values)| Ok((column_in(stage, name).at("where")?, values.clone())))
+            .collect::<Result<_>>()
+            .map(Filter)
     }
 
     pub fn rows(&self, node: Node) -> Vec<Vec<Cell>> {
@@ -126,7 +133,9 @@ impl Plan {
         for node in nodes {
             failed += usize::from(!node.is_done());
             let cases = &node.stage.cases;
-            let case = self.over.iter().fold(0u64, |code, &axis| code.wrapping_mul(10_000_019) + cases.value(node.case, axis).unwrap_or(0) as u64);
+            let case = self.over.iter().fold(0u64, |code, &axis| {
+                code.wrapping_mul(10_000_019) + cases.value(node.case, axis).unwrap_or(0) as u64
+            });
             for row in self.filter.rows(node) {
                 let key: Vec<Cell> = self.keys.iter().map(|&j| row[j].clone()).collect();
                 let position = *positions.entry(postcard::to_stdvec(&key).unwrap_or_default()).or_insert(groups.len());
@@ -140,7 +149,10 @@ impl Plan {
 
 impl Stage for Summarize {
     type Parameters = Parameters;
-    const TRAITS: Traits = Traits { seeded: true, ..Traits::new("summarize", TABLE, "summarized", "Means, medians, intervals, effect sizes and failure counts.") };
+    const TRAITS: Traits = Traits {
+        seeded: true,
+        ..Traits::new("summarize", TABLE, "summarized", "Means, medians, intervals, effect sizes and failure counts.")
+    };
     const PORTS: &[Port] = &[Port::new("of", "", "The stage whose table is summarized.").table()];
 
     fn prepare(parameters: Parameters, scope: &Scope) -> Result<Self> {
@@ -154,9 +166,15 @@ impl Stage for Summarize {
         let metric = |metric: &Metric| {
             let (name, columns, formula) = match metric {
                 Metric::Column(name) => (name, vec![column_in(of, name)?], None),
-                Metric::Derived(Derived { name, value }) => {
-                    (name, value.names().filter(|name| *name != "pi").map(|name| column_in(of, name)).collect::<Result<_>>()?, Some(value.clone()))
-                }
+                Metric::Derived(Derived { name, value }) => (
+                    name,
+                    value
+                        .names()
+                        .filter(|name| *name != "pi")
+                        .map(|name| column_in(of, name))
+                        .collect::<Result<_>>()?,
+                    Some(value.clone()),
+                ),
             };
             let is_list = |&j: &usize| matches!(of.columns[j].kind, Type::Reals | Type::Texts | Type::Rows);
             ensure!(!columns.iter().any(is_list), "`{name}` reads a column of lists, which cannot be summarized");
@@ -165,12 +183,17 @@ impl Stage for Summarize {
         let mut metrics = parameters.columns.iter().map(metric).collect::<Result<Vec<_>>>().at("columns")?;
         let columns = of.columns.iter().enumerate();
         if metrics.is_empty() {
-            let numeric = columns.clone().filter(|(_, column)| !column.is_key && matches!(column.kind, Type::Real | Type::Whole | Type::Flag));
+            let numeric = columns
+                .clone()
+                .filter(|(_, column)| !column.is_key && matches!(column.kind, Type::Real | Type::Whole | Type::Flag));
             metrics.extend(numeric.map(|(j, column)| (column.name.clone(), vec![j], None)));
         }
         let baseline = parameters.against.iter().map(pin).collect::<Result<_>>().at("against")?;
         let keys = columns.filter(|(_, column)| column.is_key).map(|(j, _)| j).collect();
-        Ok(Summarize { plan: Plan { filter: Filter::new(&parameters.filter, of)?, over, baseline, keys, metrics }, parameters })
+        Ok(Summarize {
+            plan: Plan { filter: Filter::new(&parameters.filter, of)?, over, baseline, keys, metrics },
+            parameters,
+        })
     }
 
     fn columns() -> Vec<Column> {
@@ -188,7 +211,8 @@ impl Stage for Summarize {
     }
 
     fn run(&self, node: Node) -> Result<Output> {
-        let ((mut groups, failed), (baselines, _)) = (self.plan.groups(node.inputs("of")), self.plan.groups(node.inputs("against")));
+        let ((mut groups, failed), (baselines, _)) =
+            (self.plan.groups(node.inputs("of")), self.plan.groups(node.inputs("against")));
         ensure!(!groups.is_empty() || failed > 0, "no row meets `where`");
         if groups.is_empty() {
             groups.push((vec![Cell::Null; self.plan.keys.len()], Vec::new()));
@@ -198,11 +222,19 @@ impl Stage for Summarize {
         for (key, members) in &groups {
             let baseline = baselines.iter().find(|(other, _)| other == key).map_or(&[][..], |(_, members)| members);
             for (name, reads, formula) in &self.plan.metrics {
-                let kind = formula.as_ref().map_or_else(|| columns[reads[0]].kind, |f| if f.is_condition() { Type::Flag } else { Type::Real });
-                let texts: BTreeSet<&str> = members.iter().filter(|_| kind == Type::Text).map(|(_, row)| row[reads[0]].text()).collect();
+                let kind = formula
+                    .as_ref()
+                    .map_or_else(|| columns[reads[0]].kind, |f| if f.is_condition() { Type::Flag } else { Type::Real });
+                let texts: BTreeSet<&str> =
+                    members.iter().filter(|_| kind == Type::Text).map(|(_, row)| row[reads[0]].text()).collect();
                 for text in if texts.is_empty() { vec![None] } else { texts.into_iter().map(Some).collect() } {
                     let value = |(case, row): &(u64, Vec<Cell>)| {
-                        let variables = || reads.iter().map(|&j| Some((columns[j].name.as_str(), row[j].number()?))).collect::<Option<Vec<_>>>();
+                        let variables = || {
+                            reads
+                                .iter()
+                                .map(|&j| Some((columns[j].name.as_str(), row[j].number()?)))
+                                .collect::<Option<Vec<_>>>()
+                        };
                         let value = match (formula, text) {
                             (Some(formula), _) => formula.evaluate(&variables()?).ok(),
                             (None, Some(text)) => Some(f64::from(row[reads[0]].text() == text)),
@@ -210,9 +242,13 @@ impl Stage for Summarize {
                         };
                         value.map(|value| (*case, value))
                     };
-                    let (values, baseline) = (members.iter().filter_map(value).collect::<Vec<_>>(), baseline.iter().filter_map(value).collect());
+                    let (values, baseline) = (
+                        members.iter().filter_map(value).collect::<Vec<_>>(),
+                        baseline.iter().filter_map(value).collect(),
+                    );
                     let metric = text.map_or(name.clone(), |text| format!("{name}={text}"));
-                    let row = describe(metric, &values, &baseline, failed, kind != Type::Real && kind != Type::Whole, node);
+                    let row =
+                        describe(metric, &values, &baseline, failed, kind != Type::Real && kind != Type::Whole, node);
                     rows.push(key.iter().cloned().chain(row.cells()).collect());
                 }
             }
@@ -221,7 +257,14 @@ impl Stage for Summarize {
     }
 }
 
-fn describe(metric: String, values: &[(u64, f64)], baseline: &HashMap<u64, f64>, failed: usize, is_rate: bool, node: Node) -> Row {
+fn describe(
+    metric: String,
+    values: &[(u64, f64)],
+    baseline: &HashMap<u64, f64>,
+    failed: usize,
+    is_rate: bool,
+    node: Node,
+) -> Row {
     let mut finite: Vec<f64> = values.iter().map(|pair| pair.1).filter(|x| x.is_finite()).collect();
     let mut row = Row { metric, n: finite.len(), failed: failed + values.len() - finite.len(), ..Default::default() };
     if !finite.is_empty() {
@@ -231,7 +274,8 @@ fn describe(metric: String, values: &[(u64, f64)], baseline: &HashMap<u64, f64>,
         };
         (row.mean, row.low, row.high) = (Some(statistics::mean(&finite)), Some(low), Some(high));
         row.median = Some(statistics::median(&mut finite));
-        let differences = values.iter().filter_map(|(case, value)| Some(value - baseline.get(case)?)).filter(|x| x.is_finite());
+        let differences =
+            values.iter().filter_map(|(case, value)| Some(value - baseline.get(case)?)).filter(|x| x.is_finite());
         row.dz = statistics::paired_effect(&differences.collect::<Vec<_>>());
     }
     row

@@ -14,7 +14,10 @@ pub(crate) struct Track(Tracking);
 
 impl Stage for Track {
     type Parameters = Tracking;
-    const TRAITS: Traits = Traits { seeded: true, ..Traits::new("track", TABLE, "evaluated", "MPC or LQR on the model, driving the true system.") };
+    const TRAITS: Traits = Traits {
+        seeded: true,
+        ..Traits::new("track", TABLE, "evaluated", "MPC or LQR on the model, driving the true system.")
+    };
     const PORTS: &[Port] = &[Port::new("model", MODEL, "The controller's model.")];
 
     fn prepare(tracking: Tracking, _: &Scope) -> Result<Self> {
@@ -30,6 +33,10 @@ impl Stage for Track {
         let model = node.required("model")?.get::<Model>()?;
         let (performance, course) = self.0.run(&model, node.seed())?;
         let (layout, values) = (&model.lift.layout, [&course.references, &course.values]);
-        Output::table([performance]).with(Curves::of(course.tracked.iter().map(|&j| &layout.states[j]), layout.dt.unwrap_or(1.0), values))
+        Output::table([performance]).with(Curves::of(
+            course.tracked.iter().map(|&j| &layout.states[j]),
+            layout.dt.unwrap_or(1.0),
+            values,
+        ))
     }
 }

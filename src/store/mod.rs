@@ -66,7 +66,8 @@ impl Index {
         let (count, reach) = (self.entries.len(), 2 * self.entries.len().isqrt() + 2);
         let guess = ((u128::from(prefix) * count as u128) >> 64) as usize;
         let (low, high) = (guess.saturating_sub(reach), count.min(guess + reach));
-        let within = (low == 0 || self.entries[low - 1].0 <= prefix) && (high == count || self.entries[high].0 > prefix);
+        let within =
+            (low == 0 || self.entries[low - 1].0 <= prefix) && (high == count || self.entries[high].0 > prefix);
         let (low, high) = if within { (low, high) } else { (0, count) };
         low + self.entries[low..high].partition_point(|entry| entry.0 <= prefix)
     }
@@ -76,7 +77,13 @@ impl Store {
     /// Reads the caches and writes to the first. Nothing is created until something is written.
     pub fn open(caches: &[&Path]) -> Store {
         let folders = caches.iter().map(|cache| packs_folder(cache)).collect();
-        let store = Store { folders, index: Default::default(), draft: Default::default(), publishing: Mutex::new(Ok(())), damage: Default::default() };
+        let store = Store {
+            folders,
+            index: Default::default(),
+            draft: Default::default(),
+            publishing: Mutex::new(Ok(())),
+            damage: Default::default(),
+        };
         store.refresh();
         store
     }
@@ -97,9 +104,15 @@ impl Store {
         let mut index = self.index.write().unwrap_or_else(PoisonError::into_inner);
         // A pack that vanishes before it is opened was merged into one that the listing may have missed.
         for _ in 0..8 {
-            let unseen = self.folders.iter().flat_map(|folder| list(folder)).filter(|path| Pack::is_named(path) && !index.seen.contains(path));
+            let unseen = self
+                .folders
+                .iter()
+                .flat_map(|folder| list(folder))
+                .filter(|path| Pack::is_named(path) && !index.seen.contains(path));
             let mut vanished = false;
-            let mut opened: Vec<_> = unseen.filter_map(|path| Pack::open(&path).map_err(|error| vanished |= self.note(&path, &error)).ok()).collect();
+            let mut opened: Vec<_> = unseen
+                .filter_map(|path| Pack::open(&path).map_err(|error| vanished |= self.note(&path, &error)).ok())
+                .collect();
             opened.sort_by_key(|(pack, _)| pack.used);
             index.add(opened);
             if !vanished {
@@ -121,10 +134,14 @@ impl Store {
     fn find<T>(&self, key: &Hash, read: impl Fn(&Pack, Entry) -> io::Result<T>) -> Option<T> {
         let mut known = 0;
         loop {
-            let (index, prefix, mut vanished) = (self.index.read().unwrap_or_else(PoisonError::into_inner), pack::prefix(key), false);
-            for &(_, pack, offset) in index.entries[..index.end_of(prefix)].iter().rev().take_while(|entry| entry.0 == prefix) {
+            let (index, prefix, mut vanished) =
+                (self.index.read().unwrap_or_else(PoisonError::into_inner), pack::prefix(key), false);
+            for &(_, pack, offset) in
+                index.entries[..index.end_of(prefix)].iter().rev().take_while(|entry| entry.0 == prefix)
+            {
                 let pack = &index.packs[pack as usize];
-                match pack.entry(offset).and_then(|entry| (entry.key() == *key).then(|| read(pack, entry)).transpose()) {
+                match pack.entry(offset).and_then(|entry| (entry.key() == *key).then(|| read(pack, entry)).transpose())
+                {
                     Ok(Some(found)) => return Some(found),
                     Ok(None) => {}
                     Err(error) => vanished |= self.note(&pack.path, &error),
@@ -161,7 +178,8 @@ impl Store {
         let mut state = lock(&self.publishing);
         let draft = std::mem::take(&mut *lock(&self.draft));
         if draft.bytes() > 0 && state.is_ok() {
-            let published = draft.publish(&self.folders[0]).at(format_args!("writing to the cache {}", self.folders[0].display()));
+            let published =
+                draft.publish(&self.folders[0]).at(format_args!("writing to the cache {}", self.folders[0].display()));
             *state = published.map(|pack| self.index.write().unwrap_or_else(PoisonError::into_inner).add([pack]));
         }
         state.clone()

@@ -42,7 +42,8 @@ impl Entry {
     fn at(heads: &Bytes, offset: u64) -> Option<Entry> {
         let rest = heads.get(usize::try_from(offset).ok()?..).filter(|rest| rest.len() >= FIXED)?;
         let bytes = rest.get(..FIXED.checked_add(usize::try_from(word(rest, CHECKSUM)).ok()?)?)?;
-        (blake3::hash(&bytes[CHECKSUM..]).as_bytes()[..CHECKSUM] == bytes[..CHECKSUM]).then(|| Entry(heads.slice_ref(bytes)))
+        (blake3::hash(&bytes[CHECKSUM..]).as_bytes()[..CHECKSUM] == bytes[..CHECKSUM])
+            .then(|| Entry(heads.slice_ref(bytes)))
     }
 
     pub fn key(&self) -> Hash {
@@ -72,7 +73,8 @@ pub(super) struct Draft {
 impl Draft {
     pub fn add(&mut self, key: &Hash, head: &[u8], payload: Option<(&[u8], Hash)>) {
         let (start, (payload, hash)) = (self.heads.len(), payload.unwrap_or((&[], Hash::from_bytes([0; 32]))));
-        let [length, offset, size] = [head.len(), HEADER + self.payloads.len(), payload.len()].map(|n| (n as u64).to_le_bytes());
+        let [length, offset, size] =
+            [head.len(), HEADER + self.payloads.len(), payload.len()].map(|n| (n as u64).to_le_bytes());
         for part in [&[0; CHECKSUM][..], &length, key.as_bytes(), &offset, &size, hash.as_bytes(), head] {
             self.heads.extend_from_slice(part);
         }
@@ -124,7 +126,13 @@ fn read_at(file: &File, offset: u64, length: u64) -> io::Result<Vec<u8>> {
 
 impl Pack {
     fn new(path: PathBuf, metadata: &std::fs::Metadata, span: [u64; 2]) -> Pack {
-        Pack { path, size: metadata.len(), used: metadata.modified().unwrap_or(std::time::UNIX_EPOCH), span, heads: OnceLock::new() }
+        Pack {
+            path,
+            size: metadata.len(),
+            used: metadata.modified().unwrap_or(std::time::UNIX_EPOCH),
+            span,
+            heads: OnceLock::new(),
+        }
     }
 
     pub fn is_named(path: &Path) -> bool {
@@ -136,10 +144,18 @@ impl Pack {
     pub fn open(path: &Path) -> io::Result<(Pack, Vec<[u64; 2]>)> {
         let file = File::open(path)?;
         let metadata = file.metadata()?;
-        let end = metadata.len().checked_sub(FOOTER as u64).filter(|&end| end >= HEADER as u64).ok_or_else(|| damaged("it is cut short"))?;
+        let end = metadata
+            .len()
+            .checked_sub(FOOTER as u64)
+            .filter(|&end| end >= HEADER as u64)
+            .ok_or_else(|| damaged("it is cut short"))?;
         let (header, footer) = (read_at(&file, 0, HEADER as u64)?, read_at(&file, end, FOOTER as u64)?);
         let span = [word(&footer, 0), word(&footer, 8)];
-        let tail = if span[0] <= span[1] && span[1] <= end { read_at(&file, span[1], end + 16 - span[1])? } else { Vec::new() };
+        let tail = if span[0] <= span[1] && span[1] <= end {
+            read_at(&file, span[1], end + 16 - span[1])?
+        } else {
+            Vec::new()
+        };
         let intact = blake3::hash(&tail) == hash_at(&footer, 16);
         match (header.starts_with(MAGIC), word(&header, 8), intact) {
             (true, VERSION, true) => {}
@@ -155,7 +171,9 @@ impl Pack {
     }
 
     pub fn entry(&self, offset: u64) -> io::Result<Entry> {
-        let heads = self.heads.get_or_init(|| Ok(read_at(&File::open(&self.path)?, self.span[0], self.span[1] - self.span[0])?.into()));
+        let heads = self
+            .heads
+            .get_or_init(|| Ok(read_at(&File::open(&self.path)?, self.span[0], self.span[1] - self.span[0])?.into()));
         let heads = heads.as_ref().map_err(|error| io::Error::new(error.kind(), error.to_string()))?;
         Entry::at(heads, offset).ok_or_else(|| damaged("an entry fails its checksum"))
     }
@@ -168,6 +186,10 @@ impl Pack {
         }
         let inside = offset.checked_add(length).is_some_and(|end| end <= self.span[0]);
         let bytes = if inside { read_at(&File::open(&self.path)?, offset, length)? } else { Vec::new() };
-        if blake3::hash(&bytes) == hash { Ok(Some((bytes, hash))) } else { Err(damaged("a stored result fails its hash")) }
+        if blake3::hash(&bytes) == hash {
+            Ok(Some((bytes, hash)))
+        } else {
+            Err(damaged("a stored result fails its hash"))
+        }
     }
 }

@@ -57,7 +57,8 @@ fn touch(path: &Path, time: SystemTime) {
 }
 
 fn remove(path: &Path) -> io::Result<()> {
-    std::fs::remove_file(path).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+    std::fs::remove_file(path)
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
 /// The first thing wrong with a pack, reading all of it.
@@ -68,14 +69,19 @@ fn inspect(path: &Path) -> io::Result<()> {
 
 /// Moves the intact entries of `paths` to as few packs as hold them.
 fn merge(folder: &Path, paths: &[PathBuf]) -> io::Result<()> {
-    let (mut draft, mut emptied, mut used, mut keys) = (Draft::default(), Vec::new(), SystemTime::UNIX_EPOCH, HashSet::new());
+    let (mut draft, mut emptied, mut used, mut keys) =
+        (Draft::default(), Vec::new(), SystemTime::UNIX_EPOCH, HashSet::new());
     for (i, path) in paths.iter().enumerate() {
         let copied = Pack::open(path).and_then(|(pack, index)| {
             used = used.max(pack.used);
             for &[_, offset] in &index {
                 match pack.entry(offset).and_then(|entry| Ok((pack.payload(&entry)?, entry))) {
                     Ok((payload, entry)) if keys.insert(entry.key()) => {
-                        draft.add(&entry.key(), &entry.head(), payload.as_ref().map(|(bytes, hash)| (&bytes[..], *hash)));
+                        draft.add(
+                            &entry.key(),
+                            &entry.head(),
+                            payload.as_ref().map(|(bytes, hash)| (&bytes[..], *hash)),
+                        );
                     }
                     Err(error) if error.kind() != io::ErrorKind::InvalidData => return Err(error),
                     _ => {}
@@ -101,8 +107,13 @@ impl Store {
     /// After a run: dates the packs it used, mends those found damaged, and merges small ones if there are many.
     pub fn tidy(&self) {
         let index = self.index.read().unwrap_or_else(PoisonError::into_inner);
-        index.packs.iter().filter(|pack| pack.was_read() && age(pack.used) > HOUR).for_each(|pack| touch(&pack.path, SystemTime::now()));
-        let mut paths: Vec<PathBuf> = index.packs.iter().filter(|pack| pack.size < SMALL).map(|pack| pack.path.clone()).collect();
+        index
+            .packs
+            .iter()
+            .filter(|pack| pack.was_read() && age(pack.used) > HOUR)
+            .for_each(|pack| touch(&pack.path, SystemTime::now()));
+        let mut paths: Vec<PathBuf> =
+            index.packs.iter().filter(|pack| pack.size < SMALL).map(|pack| pack.path.clone()).collect();
         if paths.len() <= TOLERATED {
             paths.clear();
         }
@@ -144,13 +155,18 @@ impl Cache {
         let (mut doomed, mut small, mut kept_bytes) = (Vec::new(), Vec::new(), 0);
         for pack in index.packs.iter().rev() {
             kept_bytes += pack.size;
-            if older_than.is_some_and(|limit| age(pack.used) >= limit) || max_bytes.is_some_and(|limit| kept_bytes > limit) {
+            if older_than.is_some_and(|limit| age(pack.used) >= limit)
+                || max_bytes.is_some_and(|limit| kept_bytes > limit)
+            {
                 doomed.push((pack.path.clone(), pack.size));
             } else if pack.size < SMALL {
                 small.push(pack.path.clone());
             }
         }
-        for path in list(&folder).into_iter().filter(|path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(TEMPORARY))) {
+        for path in list(&folder)
+            .into_iter()
+            .filter(|path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(TEMPORARY)))
+        {
             let abandoned = path.metadata().ok().filter(|file| file.modified().is_ok_and(|time| age(time) > HOUR));
             doomed.extend(abandoned.map(|file| (path, file.len())));
         }
@@ -160,8 +176,16 @@ impl Cache {
         let damaged = lock(&store.damage).keys().filter(|path| !small.contains(path)).cloned().collect::<Vec<_>>();
         small.extend(damaged.into_iter().filter(|path| !doomed.iter().any(|(other, _)| other == path)));
         if !dry_run {
-            doomed.iter().try_for_each(|(path, _)| remove(path)).and_then(|()| merge(&folder, &small)).at(folder.display())?;
+            doomed
+                .iter()
+                .try_for_each(|(path, _)| remove(path))
+                .and_then(|()| merge(&folder, &small))
+                .at(folder.display())?;
         }
-        Ok(Collection { removed: doomed.len(), freed_bytes: doomed.iter().map(|(_, size)| size).sum(), merged: small.len() })
+        Ok(Collection {
+            removed: doomed.len(),
+            freed_bytes: doomed.iter().map(|(_, size)| size).sum(),
+            merged: small.len(),
+        })
     }
 }

@@ -57,7 +57,9 @@ pub(super) fn explained_inputs(design: &Design, names: &[String]) -> String {
 
 fn too_few(design: &Design) -> String {
     let (samples, regressors) = (design.samples, design.active.len());
-    format!("Too few rows: {samples} transitions cannot determine {regressors} regressors; record more, or use fewer features.")
+    format!(
+        "Too few rows: {samples} transitions cannot determine {regressors} regressors; record more, or use fewer features."
+    )
 }
 
 /// The verdict, cause and advice for a design whose inputs are identifiable.
@@ -82,15 +84,29 @@ pub(super) fn judge(
         };
     }
     if found.regression_iso >= 1.0 {
-        return ("ok", "none", "Every direction of the regression is excited; validate the model on held-out data.".into());
+        return (
+            "ok",
+            "none",
+            "Every direction of the regression is excited; validate the model on held-out data.".into(),
+        );
     }
     let (cause, advice) = if found.c_reg < found.c_lift / 2.0 {
         let inputs = listed(&lift.layout.inputs);
-        ("input", format!("The input {inputs} mostly follows the states ({direction}): add faster or larger independent variation to it."))
+        (
+            "input",
+            format!(
+                "The input {inputs} mostly follows the states ({direction}): add faster or larger independent variation to it."
+            ),
+        )
     } else if [found.c_dir, found.c_fr, found.c_rad, found.state_iso].iter().any(|&layer| layer < 1.0) {
         ("coverage", format!("The data hardly excites {direction}: {explore}."))
     } else {
-        ("dictionary", format!("The states are well covered, but {direction} is nearly constant: use fewer or less alike features."))
+        (
+            "dictionary",
+            format!(
+                "The states are well covered, but {direction} is nearly constant: use fewer or less alike features."
+            ),
+        )
     };
     ("weak", cause, advice + &harmless(design, lift, weakest))
 }
@@ -106,7 +122,10 @@ fn harmless(design: &Design, lift: &Lift, weakest: &Combination) -> String {
     let far = (0..lift.embedding.states).filter(|&j| has_monomials && design.mean[j].abs() > 2.0 * design.scale[j]);
     let far: Vec<&String> = far.map(|j| &lift.layout.states[j]).collect();
     if !far.is_empty() {
-        format!(" Powers of {}, far from zero, look alike and may still predict well: `scale: true` separates them.", listed(far))
+        format!(
+            " Powers of {}, far from zero, look alike and may still predict well: `scale: true` separates them.",
+            listed(far)
+        )
     } else if !lift.is_simplex() && signals.len() < terms {
         " Delays of a finely sampled signal look alike and may still predict well: check the held-out error, or `resample`.".into()
     } else {

@@ -184,13 +184,18 @@ pub fn certify(design: &Design, lift: &Lift, data: &Data, thresholds: Thresholds
         samples: design.samples,
         active_dim: regression.len(),
         active_rank: regression.iter().filter(|&&value| value > RANK_TOLERANCE.powi(2) * largest).count(),
-        inactive: (0..names.len()).filter(|j| design.active.binary_search(j).is_err()).map(|j| names[j].clone()).collect(),
+        inactive: (0..names.len())
+            .filter(|j| design.active.binary_search(j).is_err())
+            .map(|j| names[j].clone())
+            .collect(),
         logdet: statistics::log_determinant(&regression),
         condition: if c_reg > 0.0 { largest / c_reg } else { f64::INFINITY },
         effective_rank: statistics::effective_rank(&regression),
         weakest: weakest.text(&names),
         samples_needed: (largest_square_norm(design, lift, data, &rows).max(1.0) / c_reg * confidence).ceil(),
-        schur_bound: excitation.filter(|_| lift.bilinear.is_empty()).map(|(least, gamma)| c_lift.min(least) / (1.0 + gamma).powi(2)),
+        schur_bound: excitation
+            .filter(|_| lift.bilinear.is_empty())
+            .map(|(least, gamma)| c_lift.min(least) / (1.0 + gamma).powi(2)),
         thresholds: vec![thresholds.state, thresholds.lift, thresholds.regression],
         spectrum: regression,
         ..Default::default()

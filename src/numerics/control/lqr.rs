@@ -31,5 +31,7 @@ pub(super) fn gain(problem: &Problem) -> Result<Matrix> {
         cost = stage.plus(1.0, &closed.t_times(&cost.times(&closed))).plus(problem.input_weight, &next.t_times(&next));
         gain = next;
     }
-    bail!("the LQR gain does not settle: the model has an unstable mode that the inputs cannot reach; fit it as `stable`")
+    bail!(
+        "the LQR gain does not settle: the model has an unstable mode that the inputs cannot reach; fit it as `stable`"
+    )
 }

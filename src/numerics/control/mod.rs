@@ -125,7 +125,9 @@ impl Tracking {
             _ if j == size - 1 => model.offset[i],
             _ => model.coefficients[(i, if j < q { j } else { j + commands })],
         };
-        let c = |i: usize, j: usize| if j == size - 1 { lift.read_out(i)[0] } else { lift.read_out(i)[1] * f64::from(i == j) };
+        let c = |i: usize, j: usize| {
+            if j == size - 1 { lift.read_out(i)[0] } else { lift.read_out(i)[1] * f64::from(i == j) }
+        };
         Ok(Problem {
             a: Matrix::from_fn(size, size, a),
             b: Matrix::from_fn(size, commands, |i, j| if i < q { model.coefficients[(i, q + j)] } else { 0.0 }),
@@ -139,7 +141,9 @@ impl Tracking {
     /// Runs the loop.
     pub fn run(&self, model: &Model, seed: &Seed) -> Result<(Performance, Course)> {
         let (lift, layout) = (&model.lift, &model.lift.layout);
-        let plant = self.system.plant(layout.dt.ok_or_else(|| crate::Error("the model's `dt` is unknown; give it in `load`".into()))?)?;
+        let plant = self
+            .system
+            .plant(layout.dt.ok_or_else(|| crate::Error("the model's `dt` is unknown; give it in `load`".into()))?)?;
         layout.ensure_matches(&plant.layout)?;
         let (states, commands) = (layout.states.len(), layout.commands().len());
         let default = Formulas::Listed(vec![Expression::parse("sin(t/2)")?]);
@@ -151,8 +155,10 @@ impl Tracking {
             ensure!(value.is_finite(), "`{}` is not finite at step {k}", formula.text());
             Ok(value)
         };
-        let references = (1..=self.steps + self.horizon).flat_map(|k| formulas.iter().flatten().map(move |formula| at(formula, k)));
-        let references = Matrix::from_values(self.steps + self.horizon, tracked.len(), references.collect::<Result<_>>()?);
+        let references =
+            (1..=self.steps + self.horizon).flat_map(|k| formulas.iter().flatten().map(move |formula| at(formula, k)));
+        let references =
+            Matrix::from_values(self.steps + self.horizon, tracked.len(), references.collect::<Result<_>>()?);
         let disturbances = param::by_name("disturbance", &self.disturbances, &layout.inputs[commands..])?;
 
         let problem = self.problem(model, &tracked, &plant.input_ranges())?;
@@ -160,18 +166,26 @@ impl Tracking {
             Controller::Mpc => Law::Mpc(Box::new(mpc::Mpc::new(&problem, self.horizon))),
             Controller::Lqr => Law::Lqr(lqr::gain(&problem)?),
         };
-        let noise = [self.process_noise.sizes("process_noise", states)?, self.measurement_noise.sizes("measurement_noise", states)?];
-        let [mut start, mut process, mut measurement] = ["starts", "process noise", "measurement noise"].map(|p| Streams::new(seed, p).stream(0));
-        let [mut truth, mut seen, mut z] = [layout.width(), states, lift.embedding.dimension()].map(|rows| Block::new(rows, 1));
+        let noise = [
+            self.process_noise.sizes("process_noise", states)?,
+            self.measurement_noise.sizes("measurement_noise", states)?,
+        ];
+        let [mut start, mut process, mut measurement] =
+            ["starts", "process noise", "measurement noise"].map(|p| Streams::new(seed, p).stream(0));
+        let [mut truth, mut seen, mut z] =
+            [layout.width(), states, lift.embedding.dimension()].map(|rows| Block::new(rows, 1));
         truth.set_lane(0, self.start.as_ref().unwrap_or(&Start::Point(Each::all::<0>())).sampler(states)?(&mut start));
         let (mut stepper, mut values) = (plant.stepper(1), Vec::new());
         let (mut performance, mut previous) = (Performance::default(), vec![0.0; commands]);
         for k in 0..self.steps {
             seen.set_lane(0, truth.lane(0).zip(&noise[1]).map(|(x, size)| x + size * random::normal(&mut measurement)));
             // The delay line starts full of the first measurement.
-            (0..if k == 0 { lift.embedding.delays + 1 } else { 1 }).for_each(|_| lift.embedding.shift(&mut z, &seen, &truth, states));
-            let measured = |(formula, &mean): (&Option<&Expression>, &f64)| formula.map_or(Ok(mean), |formula| at(formula, k));
-            let measured = disturbances.iter().zip(&model.input_means[commands..]).map(measured).collect::<Result<Vec<_>>>()?;
+            (0..if k == 0 { lift.embedding.delays + 1 } else { 1 })
+                .for_each(|_| lift.embedding.shift(&mut z, &seen, &truth, states));
+            let measured =
+                |(formula, &mean): (&Option<&Expression>, &f64)| formula.map_or(Ok(mean), |formula| at(formula, k));
+            let measured =
+                disturbances.iter().zip(&model.input_means[commands..]).map(measured).collect::<Result<Vec<_>>>()?;
             let state = [lift.transform(&z.points())?.values(), &measured, &[1.0]].concat();
             let ahead = &references.values()[k * tracked.len()..][..self.horizon * tracked.len()];
             let wanted = match &law {
@@ -185,7 +199,10 @@ impl Tracking {
             }
             previous.iter().chain(&measured).enumerate().for_each(|(j, &u)| truth.row_mut(states + j)[0] = u);
             stepper.step(&mut truth, k);
-            noise[0].iter().enumerate().for_each(|(j, size)| truth.row_mut(j)[0] += size * random::normal(&mut process));
+            noise[0]
+                .iter()
+                .enumerate()
+                .for_each(|(j, size)| truth.row_mut(j)[0] += size * random::normal(&mut process));
             if truth.lane(0).any(|x| x.is_nan() || x.abs() > 1e9) {
                 break;
             }
@@ -193,10 +210,15 @@ impl Tracking {
             performance.record(&problem.ranges, &previous, truth.lane(0));
         }
         let steps = values.len() / tracked.len();
-        let (values, references) = (Matrix::from_values(steps, tracked.len(), values), references.part(0..steps, 0..tracked.len()));
+        let (values, references) =
+            (Matrix::from_values(steps, tracked.len(), values), references.part(0..steps, 0..tracked.len()));
         let errors = values.plus(-1.0, &references);
         performance.diverged = steps < self.steps;
-        performance.tracking_rmse = if performance.diverged { f64::INFINITY } else { (errors.inner(&errors) / errors.values().len() as f64).sqrt() };
+        performance.tracking_rmse = if performance.diverged {
+            f64::INFINITY
+        } else {
+            (errors.inner(&errors) / errors.values().len() as f64).sqrt()
+        };
         performance.effort /= steps.max(1) as f64;
         performance.saturated /= steps.max(1) as f64;
         Ok((performance, Course { tracked, references, values }))

@@ -23,13 +23,18 @@ pub(super) struct Mpc {
 impl Mpc {
     pub fn new(problem: &Problem, horizon: usize) -> Mpc {
         let (states, commands) = (problem.c.rows(), problem.b.cols());
-        let powers: Vec<Matrix> = std::iter::successors(Some(problem.c.clone()), |c| Some(c.times(&problem.a))).take(horizon + 1).collect();
+        let powers: Vec<Matrix> =
+            std::iter::successors(Some(problem.c.clone()), |c| Some(c.times(&problem.a))).take(horizon + 1).collect();
         let responses: Vec<Matrix> = powers.iter().map(|power| power.times(&problem.b)).collect();
-        let free = Matrix::from_fn(horizon * states, problem.a.cols(), |row, j| powers[row / states + 1][(row % states, j)]);
+        let free =
+            Matrix::from_fn(horizon * states, problem.a.cols(), |row, j| powers[row / states + 1][(row % states, j)]);
         let forced = Matrix::from_fn(horizon * states, horizon * commands, |row, column| {
-            (row / states).checked_sub(column / commands).map_or(0.0, |lag| responses[lag][(row % states, column % commands)])
+            (row / states)
+                .checked_sub(column / commands)
+                .map_or(0.0, |lag| responses[lag][(row % states, column % commands)])
         });
-        let tracked: Vec<usize> = (0..horizon).flat_map(|k| problem.tracked.iter().map(move |(j, _)| k * states + j)).collect();
+        let tracked: Vec<usize> =
+            (0..horizon).flat_map(|k| problem.tracked.iter().map(move |(j, _)| k * states + j)).collect();
         let effect = Matrix::from_fn(tracked.len(), forced.cols(), |i, column| forced[(tracked[i], column)]);
         let slope = effect.map(|i, _, x| x * problem.tracked[i % problem.tracked.len()].1).transposed();
         let hessian = slope.times(&effect).plus(problem.input_weight, &Matrix::identity(forced.cols()));
@@ -50,7 +55,9 @@ impl Mpc {
             range: ranges.rates[i % commands],
             soft: false,
         });
-        let limited = (0..self.free.rows()).map(|i| (i, ranges.states[i % ranges.states.len()])).filter(|(_, range)| *range != UNBOUNDED);
+        let limited = (0..self.free.rows())
+            .map(|i| (i, ranges.states[i % ranges.states.len()]))
+            .filter(|(_, range)| *range != UNBOUNDED);
         let states = limited.map(|(i, range)| Constraint {
             row: self.forced.row(i).to_vec(),
             range: range.map(|limit| limit - dot(self.free.row(i), state)),

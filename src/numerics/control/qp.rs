@@ -51,9 +51,19 @@ pub(super) fn in_box(hessian: &Matrix, gradient: &[f64], boxes: &[[f64; 2]]) -> 
 }
 
 /// With one further variable, the largest excess over a soft constraint, which costs `price` per unit.
-pub(super) fn general(hessian: &Matrix, gradient: &[f64], boxes: &[[f64; 2]], constraints: &[Constraint], price: f64) -> Option<Vec<f64>> {
+pub(super) fn general(
+    hessian: &Matrix,
+    gradient: &[f64],
+    boxes: &[[f64; 2]],
+    constraints: &[Constraint],
+    price: f64,
+) -> Option<Vec<f64>> {
     let size = gradient.len();
-    let bound = |(i, &range): (usize, &[f64; 2])| Constraint { row: (0..size).map(|j| f64::from(i == j)).collect(), range, soft: false };
+    let bound = |(i, &range): (usize, &[f64; 2])| Constraint {
+        row: (0..size).map(|j| f64::from(i == j)).collect(),
+        range,
+        soft: false,
+    };
     let bounds: Vec<Constraint> = boxes.iter().enumerate().map(bound).collect();
     let (mut rows, mut limits) = (vec![[vec![0.0; size], vec![-1.0]].concat()], vec![0.0]);
     for Constraint { row, range, soft } in bounds.iter().chain(constraints) {

@@ -104,7 +104,8 @@ impl Pass<'_> {
         let mut lifter = Lifter::new(self.lift, self.data, capacity);
         let (mut cross, mut inner) = (self.lagged.zeros(), self.gram.zeros());
         let room = batches.iter().map(Vec::len).sum::<usize>().min(BATCH);
-        let mut ends = [(); 2].map(|()| Ends { rows: Block::new(ones + 1, room), room, held: 0, sums: self.gram.zeros() });
+        let mut ends =
+            [(); 2].map(|()| Ends { rows: Block::new(ones + 1, room), room, held: 0, sums: self.gram.zeros() });
         for batch in batches {
             lifter.lift(batch, EXTRA);
             let block = &mut lifter.lifted;
@@ -116,7 +117,8 @@ impl Pass<'_> {
             }
             block.row_mut(ones).fill(1.0);
             block.clear_padding();
-            let firsts = batch.iter().scan(0, |lane, run| Some(std::mem::replace(lane, *lane + run.transitions + EXTRA)));
+            let firsts =
+                batch.iter().scan(0, |lane, run| Some(std::mem::replace(lane, *lane + run.transitions + EXTRA)));
             let spans = firsts.zip(batch).map(|(first, run)| [first, first + run.transitions]);
             let clear = |block: &mut Block, lane| block.set_lane(lane, std::iter::repeat_n(0.0, ones + 1));
             spans.clone().for_each(|[_, last]| clear(block, last + 1));

@@ -78,7 +78,8 @@ impl Pilot {
         let sample = lift.regressors_at(data, &embedding::spread_rows(runs, 64));
         let (rows, count) = ((0..sample.rows()).map(|i| sample.row(i)), sample.lanes() as f64);
         // Exact for a constant column, which then becomes exactly zero.
-        let mean: Vec<f64> = rows.clone().map(|row| row[0] + row.iter().map(|x| x - row[0]).sum::<f64>() / count).collect();
+        let mean: Vec<f64> =
+            rows.clone().map(|row| row[0] + row.iter().map(|x| x - row[0]).sum::<f64>() / count).collect();
         let variance = rows.zip(&mean).map(|(row, mean)| row.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / count);
         Pilot { variance: variance.collect(), mean }
     }

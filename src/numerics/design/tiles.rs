@@ -100,7 +100,8 @@ impl Products {
         let kept = by_tile.iter().zip(&chosen).filter(|(_, chosen)| **chosen).flat_map(|(tile, _)| tile);
         kept.enumerate().for_each(|(position, &moment)| found_at[moment] = position as u32);
         products.entries.iter_mut().for_each(|entry| *entry = found_at[moments[*entry as usize]]);
-        products.tiles = products.tiles.into_iter().zip(chosen).filter_map(|(tile, keep)| keep.then_some(tile)).collect();
+        products.tiles =
+            products.tiles.into_iter().zip(chosen).filter_map(|(tile, keep)| keep.then_some(tile)).collect();
         products
     }
 

@@ -39,7 +39,9 @@ impl Recipe for Fourier {
         let streams = Streams::new(&self.seed, "fourier");
         let (mut first, mut second) = (streams.stream(0), streams.stream(1));
         Ok(Waves {
-            frequencies: Matrix::from_fn(self.count, training.names.len(), |_, _| random::normal(&mut first) / self.width),
+            frequencies: Matrix::from_fn(self.count, training.names.len(), |_, _| {
+                random::normal(&mut first) / self.width
+            }),
             phases: (0..self.count).map(|_| random::uniform(&mut second, 0.0, TAU)).collect(),
         })
     }

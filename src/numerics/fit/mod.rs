@@ -168,7 +168,9 @@ impl Fit {
             (Method::Multistep { horizon, iterations }, _) if has_states => {
                 problem.model(&multistep::gains(&problem, &*data()?, *horizon, *iterations)?)
             }
-            (Method::Nlms { beta, epochs }, Some(_)) => problem.autonomous(|| soft::nlms(lift, &*data()?, *beta, *epochs))?,
+            (Method::Nlms { beta, epochs }, Some(_)) => {
+                problem.autonomous(|| soft::nlms(lift, &*data()?, *beta, *epochs))?
+            }
             (Method::ClassMean, Some(training)) => problem.autonomous(|| Ok(training.successor_means.clone()))?,
             (_, Some(_)) => bail!("simplex coordinates take the methods ridge, truncated, nlms and class-mean"),
             (_, None) => bail!("this method needs simplex coordinates, such as `kahm`"),
@@ -200,14 +202,22 @@ impl Problem<'_> {
         for (row, &j) in gains.iter_rows().zip(&design.active) {
             row.iter().enumerate().for_each(|(i, gain)| coefficients[(i, j)] = gain / design.scale[j]);
         }
-        let mut offset: Vec<f64> = (0..features).map(|i| design.next_mean[i] - dot(coefficients.row(i), &design.mean)).collect();
+        let mut offset: Vec<f64> =
+            (0..features).map(|i| design.next_mean[i] - dot(coefficients.row(i), &design.mean)).collect();
         if self.lift.is_simplex() {
             // The coordinates sum to one, so they can carry the offset.
             coefficients = coefficients.map(|i, j, x| if j < features { x + offset[i] } else { x });
             offset.fill(0.0);
         }
         let input_means = design.mean[features..][..self.lift.embedding.inputs].to_vec();
-        Model { lift: self.lift.clone(), coefficients, offset, range: design.range.clone(), input_means, training: None }
+        Model {
+            lift: self.lift.clone(),
+            coefficients,
+            offset,
+            range: design.range.clone(),
+            input_means,
+            training: None,
+        }
     }
 
     /// The model that predicts `B'U`.
@@ -220,7 +230,9 @@ impl Problem<'_> {
     fn error_covariance(&self, model: &Model) -> Matrix {
         let design = self.design;
         let gain = |k: usize, i: usize| model.coefficients[(i, design.active[k])] * design.scale[design.active[k]];
-        let misfit = design.projected.plus(-1.0, &design.factor.times(&Matrix::from_fn(design.active.len(), model.offset.len(), gain)));
+        let misfit = design
+            .projected
+            .plus(-1.0, &design.factor.times(&Matrix::from_fn(design.active.len(), model.offset.len(), gain)));
         let predicted = model.coefficients.apply(&design.mean);
         let bias = |i: usize| design.next_mean[i] - predicted[i] - model.offset[i];
         misfit.t_times(&misfit).map(|i, j, x| x + design.residual[(i, j)] + bias(i) * bias(j))
@@ -268,7 +280,8 @@ impl Problem<'_> {
         let rotated = svd.left.t_times(&design.projected);
         let unfitted = rotated.part(full_rank..rotated.rows(), 0..q);
         let noise = design.residual.plus(1.0, &unfitted.t_times(&unfitted)).scaled(n / (n - full_rank as f64 - 1.0));
-        let spread = |k: usize| (0..*rank).map(|d| (svd.right[(k, d)] * svd.gain(d, *rank, *penalty)).powi(2)).sum::<f64>();
+        let spread =
+            |k: usize| (0..*rank).map(|d| (svd.right[(k, d)] * svd.gain(d, *rank, *penalty)).powi(2)).sum::<f64>();
         let of_input = |j: usize| match design.active.binary_search(&j) {
             Ok(k) => (spread(k) / n).sqrt() / design.scale[j],
             Err(_) => f64::INFINITY,

@@ -40,10 +40,12 @@ pub(super) fn gains(problem: &Problem, data: &Data, horizon: Option<usize>, iter
     for penalty in (-6..=6).map(|exponent| 10f64.powi(exponent)) {
         if best.is_none() {
             let damped = problem.svd.solve(&problem.design.projected, problem.rank, penalty);
-            best = usable(damped.columns(0..states).transposed()).and_then(|(_, rows)| usable(search.descend(rows, longest)));
+            best = usable(damped.columns(0..states).transposed())
+                .and_then(|(_, rows)| usable(search.descend(rows, longest)));
         }
     }
-    let (_, rows) = best.ok_or_else(|| crate::Error("every multistep model diverges; try a bounded dictionary".into()))?;
+    let (_, rows) =
+        best.ok_or_else(|| crate::Error("every multistep model diverges; try a bounded dictionary".into()))?;
     for (i, row) in rows.iter_rows().enumerate() {
         row.iter().enumerate().for_each(|(k, &gain)| gains[(k, i)] = gain);
     }
@@ -87,7 +89,8 @@ impl Search<'_> {
             if !cost.is_finite() || !normal.is_finite() {
                 break;
             }
-            let gradient = Matrix::from_fn(size, 1, |i, _| normal[(i, size)] + self.penalty(i / count) * rows.values()[i]);
+            let gradient =
+                Matrix::from_fn(size, 1, |i, _| normal[(i, size)] + self.penalty(i / count) * rows.values()[i]);
             let level = (0..size).map(|i| normal[(i, i)] / self.weight(i / count).powi(2)).sum::<f64>() / size as f64;
             let mut improved = None;
             while improved.is_none() && damping < 1e6 {
@@ -96,7 +99,8 @@ impl Search<'_> {
                     let own = if state == j / count { metric[(i % count, j % count)] + 1e-9 * diagonal } else { 0.0 };
                     normal[(i, j)] + diagonal * self.penalty(state) + damping * level * self.weight(state).powi(2) * own
                 });
-                let trial = damped.solve_definite(&gradient).map(|step| rows.map(|i, k, x| x - step[(i * count + k, 0)]));
+                let trial =
+                    damped.solve_definite(&gradient).map(|step| rows.map(|i, k, x| x - step[(i * count + k, 0)]));
                 improved = trial.map(|trial| (self.cost(&trial, length), trial)).filter(|(lower, _)| *lower < cost);
                 damping = if improved.is_some() { (damping / 5.0).max(1e-12) } else { damping * 4.0 };
             }
@@ -113,11 +117,16 @@ impl Search<'_> {
     fn sums(&self, rows: &Matrix, length: usize, with_sensitivities: bool) -> Sums {
         let cut = |run: &Run| {
             let run = *run;
-            (0..run.transitions).step_by(length).map(move |k| Run { start: run.start + k, transitions: length.min(run.transitions - k), ..run })
+            (0..run.transitions).step_by(length).map(move |k| Run {
+                start: run.start + k,
+                transitions: length.min(run.transitions - k),
+                ..run
+            })
         };
         let windows: Vec<Run> = self.runs.iter().flat_map(cut).collect();
         let merge = |a: Sums, b: Sums| Sums { cost: a.cost + b.cost, normal: a.normal.plus(1.0, &b.normal) };
-        let mut sums = tree_reduce(&windows, 2048 / length, &|windows| self.roll(rows, windows, with_sensitivities), &merge);
+        let mut sums =
+            tree_reduce(&windows, 2048 / length, &|windows| self.roll(rows, windows, with_sensitivities), &merge);
         sums.cost += rows.iter_rows().enumerate().map(|(i, row)| self.penalty(i) * dot(row, row)).sum::<f64>();
         sums
     }
@@ -129,7 +138,8 @@ impl Search<'_> {
         // Lane 0 is the rollout; lane 1 + d nudges entry d of `z`, for the dictionary's derivatives.
         let (nudged, size) = if with_sensitivities { (embedding.past_states(), rows.values().len()) } else { (0, 0) };
         let nudge = |d: usize| 1e-7 * (design.scale[d] + 1e-3 * design.mean[d].abs()).max(1e-30) * lift.read_out(d)[1];
-        let [mut z, mut regressors, mut next] = [embedding.dimension(), lift.regressors(), states].map(|rows| Block::new(rows, 1 + nudged));
+        let [mut z, mut regressors, mut next] =
+            [embedding.dimension(), lift.regressors(), states].map(|rows| Block::new(rows, 1 + nudged));
         let weights: Vec<f64> = (0..states).map(|i| self.weight(i)).collect();
         let units: Vec<f64> = design.active.iter().map(|&j| 1.0 / design.scale[j]).collect();
         let (mut notes, mut standardized) = (Notes::default(), Matrix::zeros(count, 1 + nudged));
@@ -159,7 +169,10 @@ impl Search<'_> {
                 let mut newest = Vec::new();
                 for i in 0..states {
                     let mut predicted = vec![0.0; 1 + nudged];
-                    standardized.iter_rows().zip(rows.row(i)).for_each(|(values, &gain)| add_scaled(&mut predicted, gain, values));
+                    standardized
+                        .iter_rows()
+                        .zip(rows.row(i))
+                        .for_each(|(values, &gain)| add_scaled(&mut predicted, gain, values));
                     let [mean, deviation] = lift.read_out(i);
                     let state = mean + deviation * (design.next_mean[i] + predicted[0]);
                     let error = (state - data.columns[i][row + 1]) / deviation * weights[i];

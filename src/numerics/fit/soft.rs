@@ -27,7 +27,8 @@ pub(super) fn nlms(lift: &Lift, data: &Data, beta: f64, epochs: usize) -> Result
     // Weights this small change nothing, and subnormal ones would slow every product they touch.
     let flush = |x: f64| if x.abs() < 1e-100 { 0.0 } else { x };
     let add = |all: &mut Vec<f64>, pairs: Pairs| {
-        (0..pairs.places.len()).for_each(|lane| all.extend(pairs.now.lane(lane).chain(pairs.next.lane(lane)).map(flush)));
+        (0..pairs.places.len())
+            .for_each(|lane| all.extend(pairs.now.lane(lane).chain(pairs.next.lane(lane)).map(flush)));
     };
     let pairs = transitions::fold((lift, data, &lift.runs(data)?), 2048, Vec::new, add, |a, b| [a, b].concat());
     let (mut b, mut error) = (Matrix::identity(classes), vec![0.0; classes]);

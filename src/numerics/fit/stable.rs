@@ -20,7 +20,8 @@ pub(super) fn gains(problem: &Problem, radius: f64) -> Result<Matrix> {
     let (count, unit) = (varying.len(), |k: usize| design.scale[varying[k]]);
     // `a` in standardized units, on the features that vary; the others have eigenvalue zero.
     let operator = |gains: &Matrix| Matrix::from_fn(count, count, |i, k| gains[(k, varying[i])] / unit(i));
-    let whitening = Matrix::from_fn(svd.right.rows(), *rank, |k, d| svd.right[(k, d)] / (svd.values[d].powi(2) + penalty).sqrt());
+    let whitening =
+        Matrix::from_fn(svd.right.rows(), *rank, |k, d| svd.right[(k, d)] / (svd.values[d].powi(2) + penalty).sqrt());
     let spread = whitening.times_t(&whitening.part(0..count, 0..*rank));
     let noise = Matrix::from_fn(count, count, |i, j| {
         design.residual[(varying[i], varying[j])] / (unit(i) * unit(j)) + if i == j { 1e-14 } else { 0.0 }
@@ -47,7 +48,9 @@ pub(super) fn gains(problem: &Problem, radius: f64) -> Result<Matrix> {
     let (largest, gains) = best;
     let shrunk = gains.map(|k, _, gain| if k < count { gain * radius * INSIDE / largest } else { gain });
     let reached = operator(&shrunk).spectral_radius()?;
-    (reached <= radius).then_some(shrunk).ok_or_else(|| error!("no model within radius {radius} was found; add `ridge`"))
+    (reached <= radius)
+        .then_some(shrunk)
+        .ok_or_else(|| error!("no model within radius {radius} was found; add `ridge`"))
 }
 
 /// The change of the standardized gains that takes every eigenvalue beyond `aim` to it, to first order.
@@ -68,7 +71,8 @@ fn step(right: &[Eigenpair], left: &[Eigenpair], aim: f64, spread: &Matrix, nois
     // Nonnegative multipliers, by coordinate ascent: an eigenvalue that the others pull inside is left alone.
     let mut multipliers = vec![0.0; moves.len()];
     for i in (0..200).flat_map(|_| 0..moves.len()) {
-        multipliers[i] = (multipliers[i] + (excesses[i] - dot(coupling.row(i), &multipliers)) / coupling[(i, i)]).max(0.0);
+        multipliers[i] =
+            (multipliers[i] + (excesses[i] - dot(coupling.row(i), &multipliers)) / coupling[(i, i)]).max(0.0);
     }
     let zero = Matrix::zeros(spread.rows(), count);
     Some(moves.iter().zip(multipliers).fold(zero, |sum, (term, m)| sum.plus(-m, term))).filter(Matrix::is_finite)

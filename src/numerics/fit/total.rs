@@ -15,13 +15,15 @@ pub(super) fn gains(problem: &Problem) -> Result<Matrix> {
         Some(k) => design.projected[(i, varying[k])] / unit(k),
     });
     let pairs = pairs.plus(-1.0, &of_inputs.times(&of_inputs.least_squares(&pairs)?));
-    let residual = Matrix::from_fn(features, features, |i, j| design.residual[(varying[i], varying[j])] / (unit(i) * unit(j)));
+    let residual =
+        Matrix::from_fn(features, features, |i, j| design.residual[(varying[i], varying[j])] / (unit(i) * unit(j)));
     let (variances, axes) = residual.symmetric_eigen()?;
-    let stacked = Matrix::from_fn(all + features, 2 * features, |i, j| match (i.checked_sub(all), j.checked_sub(features)) {
-        (None, _) => pairs[(i, j)],
-        (Some(i), Some(j)) => variances[i].max(0.0).sqrt() * axes[(j, i)],
-        (Some(_), None) => 0.0,
-    });
+    let stacked =
+        Matrix::from_fn(all + features, 2 * features, |i, j| match (i.checked_sub(all), j.checked_sub(features)) {
+            (None, _) => pairs[(i, j)],
+            (Some(i), Some(j)) => variances[i].max(0.0).sqrt() * axes[(j, i)],
+            (Some(_), None) => 0.0,
+        });
 
     // The denoised pairs lie in the leading singular subspace, which is the graph of the model.
     let rank = pairs.columns(0..features).svd()?.rank();

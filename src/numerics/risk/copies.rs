@@ -10,13 +10,16 @@ const RUN: usize = 32;
 
 /// Whole-numbered states, such as a chain's, repeat by nature.
 fn is_continuous(data: &Data) -> bool {
-    let fractional = |piece: &Piece| (0..data.layout.states.len()).any(|j| data.values(j, piece).iter().any(|x| x.fract() != 0.0));
+    let fractional =
+        |piece: &Piece| (0..data.layout.states.len()).any(|j| data.values(j, piece).iter().any(|x| x.fract() != 0.0));
     data.pieces.iter().any(fractional)
 }
 
 /// A hash of a row's states, whatever their order.
 fn row_hash(data: &Data, row: usize) -> u64 {
-    data.columns[..data.layout.states.len()].iter().fold(0, |sum: u64, column| sum.wrapping_add(mix((column[row] + 0.0).to_bits())))
+    data.columns[..data.layout.states.len()]
+        .iter()
+        .fold(0, |sum: u64, column| sum.wrapping_add(mix((column[row] + 0.0).to_bits())))
 }
 
 /// A hash of every run of varying transitions, with its episode. In such a run, each row differs from the two before it.

@@ -158,7 +158,10 @@ impl Risk {
         ensure!(self.delta > 0.0 && self.delta < 1.0, "`delta` must be between 0 and 1, not {}", self.delta);
         ensure!(self.tolerance.is_none_or(|tolerance| tolerance >= 0.0), "`tolerance` must be 0 or more");
         let needs_model = |kappa: &&Expression| kappa.names().any(|name| name == "fitted");
-        ensure!(has_model || !self.kappa.iter().any(|k| needs_model(&k)), "`fitted` needs a `model`; give `kappa` as numbers");
+        ensure!(
+            has_model || !self.kappa.iter().any(|k| needs_model(&k)),
+            "`fitted` needs a `model`; give `kappa` as numbers"
+        );
         self.kappa.iter().filter(|k| !needs_model(k)).try_for_each(|kappa| limit(kappa, 0.0).map(drop))?;
         let off = self.prototypes.iter().flat_map(Matrix::iter_rows).find(|row| !is_on_simplex(row));
         off.map_or(Ok(()), |row| Err(error!("the prototype {row:?} is off the simplex")))
@@ -172,18 +175,28 @@ impl Risk {
             Subject::Coordinates(lift, means) => (lift, None, means),
         };
         self.validate(model.is_some())?;
-        ensure!(data.independent, "the episodes are not known to be independent; if they are, load them with `independent: true`");
-        ensure!(model.is_none() || lift.embedding.inputs == 0, "a model with input columns has no ceiling on its error");
+        ensure!(
+            data.independent,
+            "the episodes are not known to be independent; if they are, load them with `independent: true`"
+        );
+        ensure!(
+            model.is_none() || lift.embedding.inputs == 0,
+            "a model with input columns has no ceiling on its error"
+        );
         let (weights, units, single_pairs) = episode_weights(lift, data);
         ensure!(single_pairs || !self.bounds.contains(&Bound::Centered), "`centered` needs one pair per episode");
         let moments = Moments::weighted(lift, data, |piece| weights[piece])?;
         let classes = lift.features();
         let prototypes = self.prototypes.as_ref().or(class_means);
-        ensure!(prototypes.is_none_or(|h| (h.rows(), h.cols()) == (classes, classes)), "`prototypes` must be {classes} rows of {classes}");
+        ensure!(
+            prototypes.is_none_or(|h| (h.rows(), h.cols()) == (classes, classes)),
+            "`prototypes` must be {classes} rows of {classes}"
+        );
 
         let per_kappa = |bound: &Bound| if matches!(bound, Bound::Erm | Bound::Kl) { self.kappa.len() } else { 1 };
         let statements = self.bounds.iter().map(per_kappa).sum::<usize>() + usize::from(model.is_some());
-        let delta = if self.joint == Joint::Statements(false) { self.delta } else { self.delta / (statements * cases) as f64 };
+        let delta =
+            if self.joint == Joint::Statements(false) { self.delta } else { self.delta / (statements * cases) as f64 };
         let sample = bounds::Sample { units: units as f64, delta };
         let mut common = Certificate {
             tolerance: self.tolerance,
@@ -203,7 +216,8 @@ impl Risk {
 
         let kappas = self.kappa.iter().map(|kappa| limit(kappa, norm)).collect::<Result<Vec<_>>>()?;
         let needs_floor = self.bounds.iter().any(|bound| matches!(bound, Bound::Erm | Bound::Kl));
-        let floors = kappas.iter().map(|&kappa| if needs_floor { floor::least_error(&moments, kappa) } else { Ok(0.0) });
+        let floors =
+            kappas.iter().map(|&kappa| if needs_floor { floor::least_error(&moments, kappa) } else { Ok(0.0) });
         let floors = floors.collect::<Result<Vec<_>>>()?;
         let mut certificates = Vec::new();
         for bound in &self.bounds {
@@ -212,7 +226,9 @@ impl Risk {
                 let (name, lower) = match bound {
                     Bound::Label => ("label", sample.by_distance(common.s_hat, common.f_hat, kappa)),
                     Bound::Centered => ("centered", sample.centered(common.s_hat, common.t_hat, classes, kappa)),
-                    Bound::Prototype => ("prototype", sample.by_distance(common.s_hat, common.q_hat.ok_or_else(no_prototypes)?, kappa)),
+                    Bound::Prototype => {
+                        ("prototype", sample.by_distance(common.s_hat, common.q_hat.ok_or_else(no_prototypes)?, kappa))
+                    }
                     Bound::Erm => ("erm", sample.erm(floor, kappa)),
                     Bound::Kl => ("kl", sample.kl(floor, kappa)),
                 };
@@ -246,7 +262,8 @@ fn limit(kappa: &Expression, fitted: f64) -> Result<f64> {
 fn episode_weights(lift: &Lift, data: &Data) -> (Vec<f64>, usize, bool) {
     let (mut weights, mut units, mut single_pairs) = (Vec::with_capacity(data.pieces.len()), 0, true);
     for pieces in data.episodes() {
-        let transitions: usize = pieces.iter().map(|piece| piece.rows.saturating_sub(lift.embedding.warmup() + 1)).sum();
+        let transitions: usize =
+            pieces.iter().map(|piece| piece.rows.saturating_sub(lift.embedding.warmup() + 1)).sum();
         weights.extend(pieces.iter().map(|piece| piece.count as f64 / transitions.max(1) as f64));
         units += if transitions > 0 { pieces[0].count as usize } else { 0 };
         single_pairs &= transitions <= 1;

@@ -139,7 +139,10 @@ mod tests {
                 let mut ours: Vec<f64> = found.iter().map(|values| values[lane]).collect();
                 ours.sort_by(f64::total_cmp);
                 for (ours, theirs) in ours.iter().zip(matrix.symmetric_eigenvalues().unwrap()) {
-                    assert!((ours - theirs).abs() <= 1e-14 * (1.0 + matrix.trace()), "size {n}, lane {lane}: {ours} {theirs}");
+                    assert!(
+                        (ours - theirs).abs() <= 1e-14 * (1.0 + matrix.trace()),
+                        "size {n}, lane {lane}: {ours} {theirs}"
+                    );
                 }
             }
         }

@@ -33,7 +33,13 @@ pub(super) struct Experiment<'a> {
 }
 
 impl<'a> Experiment<'a> {
-    pub fn on_system(options: &'a Selection, system: &System, lift: &'a Lift, given: Option<&Data>, seed: &Seed) -> Result<Self> {
+    pub fn on_system(
+        options: &'a Selection,
+        system: &System,
+        lift: &'a Lift,
+        given: Option<&Data>,
+        seed: &Seed,
+    ) -> Result<Self> {
         let plant = system.plant(options.dt)?;
         let start = options.start.clone().unwrap_or_else(|| system.default_start());
         let mut row = start.sampler(plant.layout.states.len())?(&mut Streams::new(seed, "starts").stream(0));
@@ -53,7 +59,13 @@ impl<'a> Experiment<'a> {
         experiment.checked()
     }
 
-    pub fn on_model(options: &'a Selection, model: &'a Model, lift: &'a Lift, given: Option<&Data>, seed: &Seed) -> Result<Self> {
+    pub fn on_model(
+        options: &'a Selection,
+        model: &'a Model,
+        lift: &'a Lift,
+        given: Option<&Data>,
+        seed: &Seed,
+    ) -> Result<Self> {
         ensure!(!model.lift.is_simplex(), "planning needs a model with a state read-out");
         let layout = (*model.lift.layout).clone();
         let (states, commands) = (layout.states.len(), layout.commands().len());
@@ -67,7 +79,10 @@ impl<'a> Experiment<'a> {
             }
             (None, Some((data, piece))) => {
                 let tail = |j: usize| data.values(j, piece)[piece.rows - history - 1..].to_vec();
-                ((0..layout.width()).map(tail).collect(), Some((states..states + commands).map(|j| tail(j)[history]).collect()))
+                (
+                    (0..layout.width()).map(tail).collect(),
+                    Some((states..states + commands).map(|j| tail(j)[history]).collect()),
+                )
             }
             (None, None) => bail!("planning on a model needs a `start`, or `given` data to continue from"),
         };
@@ -85,7 +100,10 @@ impl<'a> Experiment<'a> {
         self.lift.layout.ensure_matches(&self.layout)?;
         for ((name, column), [low, high]) in self.layout.states.iter().zip(&self.beginning).zip(&self.ranges.states) {
             let start = column[self.history];
-            ensure!((*low..=*high).contains(&start), "no plan can meet the limits: {name} starts at {start}, outside [{low}, {high}]");
+            ensure!(
+                (*low..=*high).contains(&start),
+                "no plan can meet the limits: {name} starts at {start}, outside [{low}, {high}]"
+            );
         }
         Ok(self)
     }
@@ -121,7 +139,9 @@ impl<'a> Experiment<'a> {
     /// much each lane breaks the state limits: infinitely if it diverges.
     pub fn advance(&self, paths: &mut Paths, elapsed: usize) -> Lanes {
         let (states, rows) = (self.layout.states.len(), self.history..paths[0].len() - 1);
-        let store = |paths: &mut Paths, row: usize, next: &Block| (0..states).for_each(|j| paths[j][row + 1].copy_from_slice(next.row(j)));
+        let store = |paths: &mut Paths, row: usize, next: &Block| {
+            (0..states).for_each(|j| paths[j][row + 1].copy_from_slice(next.row(j)))
+        };
         match &self.dynamics {
             Dynamics::System(plant) => {
                 let (mut stepper, mut block) = (plant.stepper(LANES), Block::new(paths.len(), LANES));
@@ -134,12 +154,18 @@ impl<'a> Experiment<'a> {
             }
             Dynamics::Model(model) => {
                 let (lift, embedding) = (&model.lift, &model.lift.embedding);
-                let [mut z, mut regressors, mut next] = [embedding.dimension(), lift.regressors(), states].map(|n| Block::new(n, LANES));
+                let [mut z, mut regressors, mut next] =
+                    [embedding.dimension(), lift.regressors(), states].map(|n| Block::new(n, LANES));
                 for row in rows.clone() {
-                    embedding.taps().enumerate().for_each(|(i, (column, lag))| z.row_mut(i).copy_from_slice(&paths[column][row - lag]));
+                    embedding
+                        .taps()
+                        .enumerate()
+                        .for_each(|(i, (column, lag))| z.row_mut(i).copy_from_slice(&paths[column][row - lag]));
                     lift.apply(&z, &mut regressors, &mut Notes::default());
                     for j in 0..embedding.inputs {
-                        regressors.row_mut(lift.features() + j).copy_from_slice(&paths[states + j][embedding.input_row(row)]);
+                        regressors
+                            .row_mut(lift.features() + j)
+                            .copy_from_slice(&paths[states + j][embedding.input_row(row)]);
                     }
                     lift.multiply_inputs(&mut regressors);
                     model.predict(&regressors, &mut next, &mut Vec::new());
@@ -153,7 +179,11 @@ impl<'a> Experiment<'a> {
             // A runaway never comes back, so without limits the last row tells.
             let checked = if low.is_finite() || high.is_finite() { rows.start + 1 } else { rows.end };
             for x in &path[checked..] {
-                excess = each!(|l| if x[l].abs() <= RUNAWAY { excess[l] + (x[l] - high).max(low - x[l]).max(0.0) } else { f64::INFINITY });
+                excess = each!(|l| if x[l].abs() <= RUNAWAY {
+                    excess[l] + (x[l] - high).max(low - x[l]).max(0.0)
+                } else {
+                    f64::INFINITY
+                });
             }
         }
         excess
@@ -167,7 +197,9 @@ impl<'a> Experiment<'a> {
 
     /// A row of commands for each step, from a row for each segment.
     pub fn held(&self, levels: &Matrix) -> Matrix {
-        Matrix::from_fn(levels.rows() * self.options.segment, levels.cols(), |k, j| levels[(k / self.options.segment, j)])
+        Matrix::from_fn(levels.rows() * self.options.segment, levels.cols(), |k, j| {
+            levels[(k / self.options.segment, j)]
+        })
     }
 
     /// The episode that follows from a row of commands for each step.
@@ -178,7 +210,10 @@ impl<'a> Experiment<'a> {
         }
         let excess = self.advance(&mut paths, 0)[0];
         ensure!(excess.is_finite(), "the trajectory diverged; narrow `limits.inputs`, or lower `dt`");
-        ensure!(excess == 0.0, "these inputs take the states beyond their limits; the greedy samplers and `plan` heed them");
+        ensure!(
+            excess == 0.0,
+            "these inputs take the states beyond their limits; the greedy samplers and `plan` heed them"
+        );
         let columns = paths.iter().map(|path| path[self.history..].iter().map(|values| values[0]).collect()).collect();
         Ok(Data::new(self.layout.clone(), columns, vec![Piece::new(0, inputs.rows() + 1, 0)]))
     }

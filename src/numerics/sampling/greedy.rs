@@ -1,9 +1,9 @@
 //! The greedy samplers: each round appends the best constant-input segment.
 
+use super::LANES;
 use super::eigen::each;
 use super::experiment::Experiment;
 use super::terms::{self, Term};
-use super::LANES;
 use crate::error::{Result, bail};
 use crate::numerics::{Matrix, random};
 
@@ -31,7 +31,8 @@ pub(super) fn levels(experiment: &Experiment, weights: &[(Term, f64)]) -> Result
     let (mut collected, mut past) = (experiment.given.clone(), experiment.beginning.clone());
     let mut chosen: Vec<Vec<f64>> = Vec::new();
     for round in 0..options.budget {
-        let (elapsed, previous) = (round * options.segment, chosen.last().or(experiment.previous.as_ref()).map(Vec::as_slice));
+        let (elapsed, previous) =
+            (round * options.segment, chosen.last().or(experiment.previous.as_ref()).map(Vec::as_slice));
         let try_batch = |shares: &[Vec<f64>]| {
             let mut paths = experiment.paths(&past, options.segment);
             for j in 0..commands {

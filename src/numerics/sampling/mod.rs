@@ -106,7 +106,20 @@ impl Selection {
     /// A selection with every default.
     pub fn new(method: Sampler, budget: usize) -> Self {
         let (limits, weights) = Default::default();
-        Selection { system: None, dictionary: None, method, budget, segment: 12, candidates: 21, dt: 0.01, start: None, limits, weights, evaluations: 40_000, margin: 1.0 }
+        Selection {
+            system: None,
+            dictionary: None,
+            method,
+            budget,
+            segment: 12,
+            candidates: 21,
+            dt: 0.01,
+            start: None,
+            limits,
+            weights,
+            evaluations: 40_000,
+            margin: 1.0,
+        }
     }
 
     /// Refuses what no source could satisfy.

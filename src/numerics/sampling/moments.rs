@@ -54,15 +54,21 @@ impl<'a> Moments<'a> {
     /// The same, leaving out each lane's rows from `ends` on.
     pub fn add_where(&mut self, paths: &Paths, rows: Range<usize>, ends: Option<&[usize; LANES]>) {
         let (lift, embedding, size) = (self.lift, &self.lift.embedding, self.sums.len());
-        let [mut z, mut lifted] = [embedding.dimension(), size].map(|count| Block::new(count, STEPS.min(rows.len()) * LANES));
+        let [mut z, mut lifted] =
+            [embedding.dimension(), size].map(|count| Block::new(count, STEPS.min(rows.len()) * LANES));
         for first in rows.clone().step_by(STEPS) {
             let steps = STEPS.min(rows.end - first);
             let of = |column: usize, row: usize| paths[column][row..][..steps].as_flattened();
             z.set_lanes(steps * LANES);
-            embedding.taps().enumerate().for_each(|(i, (column, lag))| z.row_mut(i).copy_from_slice(of(column, first - lag)));
+            embedding
+                .taps()
+                .enumerate()
+                .for_each(|(i, (column, lag))| z.row_mut(i).copy_from_slice(of(column, first - lag)));
             lift.apply(&z, &mut lifted, &mut Notes::default());
             for j in 0..embedding.inputs {
-                lifted.row_mut(lift.features() + j).copy_from_slice(of(embedding.states + j, embedding.input_row(first)));
+                lifted
+                    .row_mut(lift.features() + j)
+                    .copy_from_slice(of(embedding.states + j, embedding.input_row(first)));
             }
             lift.multiply_inputs(&mut lifted);
             (lift.regressors()..size).enumerate().for_each(|(j, row)| lifted.row_mut(row).copy_from_slice(z.row(j)));
@@ -140,7 +146,8 @@ impl<'a> Moments<'a> {
     /// Each lane's ascending spectrum of the standardized `variables`, as a row. With `fixed` units the
     /// matrix is the plain sum of products about the shift, which keeps its log-determinant submodular.
     pub fn spectra(&self, variables: Range<usize>, fixed: Option<&[Lanes]>) -> Matrix {
-        let units: Vec<Lanes> = variables.clone().map(|i| fixed.map_or_else(|| self.units(i), |units| units[i])).collect();
+        let units: Vec<Lanes> =
+            variables.clone().map(|i| fixed.map_or_else(|| self.units(i), |units| units[i])).collect();
         let (first, n) = (variables.start, variables.len());
         let mut matrices = Vec::with_capacity(packed(n, 0));
         let (centering, weight) = match fixed {
@@ -151,8 +158,10 @@ impl<'a> Moments<'a> {
             #[inline(always)]
             || {
                 for (i, j) in (0..n).flat_map(|i| (0..=i).map(move |j| (i, j))) {
-                    let (product, a, b) = (&self.products[packed(first + i, first + j)], &self.sums[first + i], &self.sums[first + j]);
-                    let entry = each!(|l| (product[l] - a[l] * b[l] * centering[l]) * weight[l] * units[i][l] * units[j][l]);
+                    let (product, a, b) =
+                        (&self.products[packed(first + i, first + j)], &self.sums[first + i], &self.sums[first + j]);
+                    let entry =
+                        each!(|l| (product[l] - a[l] * b[l] * centering[l]) * weight[l] * units[i][l] * units[j][l]);
                     matrices.push(each!(|l| if entry[l].abs() < 1e100 { entry[l] } else { 0.0 }));
                 }
             },

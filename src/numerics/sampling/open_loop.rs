@@ -2,10 +2,10 @@
 
 use std::f64::consts::TAU;
 
+use super::Sampler;
 use super::experiment::Experiment;
 use super::greedy::{level, shares};
 use super::terms::{self, Term};
-use super::Sampler;
 use crate::error::Result;
 use crate::numerics::{Matrix, Streams, random, statistics};
 use crate::param::Seed;
@@ -25,7 +25,10 @@ pub(super) fn inputs(experiment: &Experiment, seed: &Seed) -> Result<Matrix> {
         Sampler::APe => return Ok(experiment.held(&adaptive(experiment)?)),
         Sampler::Sobol => {
             let shift = Matrix::from_fn(1, commands, uniform);
-            experiment.held(&Matrix::from_rows(&random::sobol(commands, options.budget)?)?.map(|_, j, x| (x + shift[(0, j)]).fract()))
+            experiment.held(
+                &Matrix::from_rows(&random::sobol(commands, options.budget)?)?
+                    .map(|_, j, x| (x + shift[(0, j)]).fract()),
+            )
         }
         _ => experiment.held(&Matrix::from_fn(options.budget, commands, &mut uniform)),
     };
@@ -48,7 +51,8 @@ fn oid(budget: usize, segment: usize, commands: usize) -> Matrix {
         let sines = PERIODS.iter().enumerate().map(|(i, period)| libm::sin(TAU * t / period + (i * i + j) as f64));
         sines.sum::<f64>() + libm::sin(TAU * t * (0.025 + 0.475 * t / (2.0 * budget as f64)))
     });
-    let peaks: Vec<f64> = wave.iter_rows().map(|row| row.iter().fold(f64::MIN_POSITIVE, |most, x| x.abs().max(most))).collect();
+    let peaks: Vec<f64> =
+        wave.iter_rows().map(|row| row.iter().fold(f64::MIN_POSITIVE, |most, x| x.abs().max(most))).collect();
     wave.transposed().map(|_, j, x| 0.5 + 0.5 * x / peaks[j])
 }
 
@@ -62,8 +66,14 @@ fn adaptive(experiment: &Experiment) -> Result<Matrix> {
         let previous = chosen.last().or(experiment.previous.as_ref()).map(Vec::as_slice);
         let attempt = |shares: &Vec<f64>| {
             let levels: Vec<f64> = (0..commands).map(|j| level(experiment, j, shares[j], previous)).collect();
-            let centered = |(level, [low, high]): (&f64, &[f64; 2])| (2.0 * level - low - high) / (high - low).max(f64::MIN_POSITIVE);
-            let window: Vec<f64> = window[commands..].iter().copied().chain(levels.iter().zip(&experiment.ranges.inputs).map(centered)).collect();
+            let centered = |(level, [low, high]): (&f64, &[f64; 2])| {
+                (2.0 * level - low - high) / (high - low).max(f64::MIN_POSITIVE)
+            };
+            let window: Vec<f64> = window[commands..]
+                .iter()
+                .copied()
+                .chain(levels.iter().zip(&experiment.ranges.inputs).map(centered))
+                .collect();
             let gram = gram.map(|i, j, sum| sum + window[i] * window[j]);
             let spectrum: Vec<f64> = gram.symmetric_eigenvalues()?.iter().map(|x| x.max(0.0)).collect();
             Ok(([spectrum[0], statistics::log_determinant(&spectrum)], levels, window, gram))

@@ -97,7 +97,8 @@ impl Search {
         }
         tried.sort_by(|a, b| b.0.total_cmp(&a.0));
         let elite = &tried[..ELITE];
-        let average = |value: &dyn Fn(&Matrix) -> f64| elite.iter().map(|(_, plan)| value(plan)).sum::<f64>() / ELITE as f64;
+        let average =
+            |value: &dyn Fn(&Matrix) -> f64| elite.iter().map(|(_, plan)| value(plan)).sum::<f64>() / ELITE as f64;
         // The spread is taken about the old mean, so that it stays wide along the way the search is moving.
         self.spread = self.spread.map(|k, j, old| {
             (0.85 * old * old + 0.15 * average(&|plan| (plan[(k, j)] - self.mean[(k, j)]).powi(2))).sqrt()

@@ -13,9 +13,15 @@ use crate::param::Seed;
 pub(super) fn select(options: &Selection, pool: &Data, lift: &Lift, given: Option<&Data>, seed: &Seed) -> Result<Data> {
     ensure!(options.start.is_none() && options.limits == Limits::default(), "a pool takes no `start` or `limits`");
     let (length, history, budget) = (options.segment, lift.embedding.warmup(), options.budget);
-    let cut = |run: Run| (0..run.transitions / length).map(move |i| Run { start: run.start + i * length, transitions: length, ..run });
+    let cut = |run: Run| {
+        (0..run.transitions / length).map(move |i| Run { start: run.start + i * length, transitions: length, ..run })
+    };
     let mut left: Vec<Run> = lift.runs(pool)?.into_iter().flat_map(cut).collect();
-    ensure!(budget <= left.len(), "the budget of {budget} is larger than the pool, which holds {} segments of {length} steps", left.len());
+    ensure!(
+        budget <= left.len(),
+        "the budget of {budget} is larger than the pool, which holds {} segments of {length} steps",
+        left.len()
+    );
     let stream = &mut Streams::new(seed, "inputs").stream(0);
     let mut chosen: Vec<Run> = match (options.method, terms::defaults(options.method)) {
         (Sampler::Random, _) => random::shuffled(stream, left.len())[..budget].iter().map(|&i| left[i]).collect(),

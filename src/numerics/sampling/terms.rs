@@ -55,8 +55,14 @@ terms! {
     distance Distance,
 }
 
-pub(super) const GREEDY: [Sampler; 6] =
-    [Sampler::StateKcenter, Sampler::LiftDopt, Sampler::RegDopt, Sampler::RegEopt, Sampler::GpeState, Sampler::IgpeDopt];
+pub(super) const GREEDY: [Sampler; 6] = [
+    Sampler::StateKcenter,
+    Sampler::LiftDopt,
+    Sampler::RegDopt,
+    Sampler::RegEopt,
+    Sampler::GpeState,
+    Sampler::IgpeDopt,
+];
 
 pub(super) fn defaults(sampler: Sampler) -> Option<&'static [(Term, f64)]> {
     use Term::*;
@@ -66,9 +72,15 @@ pub(super) fn defaults(sampler: Sampler) -> Option<&'static [(Term, f64)]> {
         Sampler::RegDopt => &[(RegLogdet, 1.0)],
         Sampler::RegEopt => &[(RegMin, 1.0), (RegLogdet, 1e-6)],
         Sampler::GpeState => &[(StateMin, 0.75), (Novelty, 0.3), (Cluster, 0.25)],
-        Sampler::IgpeDopt => {
-            &[(StateMin, 0.75), (LiftLogdet, 0.8), (LiftEffRank, 0.35), (RegMin, 0.35), (Novelty, 0.3), (UVar, 0.1), (Cluster, 0.25)]
-        }
+        Sampler::IgpeDopt => &[
+            (StateMin, 0.75),
+            (LiftLogdet, 0.8),
+            (LiftEffRank, 0.35),
+            (RegMin, 0.35),
+            (Novelty, 0.3),
+            (UVar, 0.1),
+            (Cluster, 0.25),
+        ],
         _ => return None,
     })
 }
@@ -110,7 +122,8 @@ pub(super) fn add_data(moments: &mut Moments, lift: &Lift, data: &Data) -> Resul
 
 impl<'a> Collected<'a> {
     pub fn new(lift: &'a Lift, mut moments: Moments<'a>, given: Option<&Data>) -> Result<Self> {
-        let (mut points, mut steps) = (vec![Vec::new(); lift.embedding.states], vec![Vec::new(); lift.embedding.states]);
+        let (mut points, mut steps) =
+            (vec![Vec::new(); lift.embedding.states], vec![Vec::new(); lift.embedding.states]);
         if let Some(given) = given {
             add_data(&mut moments, lift, given)?;
             let rows = embedding::spread_rows(&lift.runs(given)?, GEOMETRY_ROWS);
@@ -132,7 +145,14 @@ impl<'a> Collected<'a> {
 
     /// A row of terms for each lane, whose segment runs from row `first` to the end of `paths`.
     /// `moments` already holds that segment.
-    pub fn terms(&self, weights: &[(Term, f64)], moments: &Moments, paths: &Paths, first: usize, fixed: Option<&[Lanes]>) -> Matrix {
+    pub fn terms(
+        &self,
+        weights: &[(Term, f64)],
+        moments: &Moments,
+        paths: &Paths,
+        first: usize,
+        fixed: Option<&[Lanes]>,
+    ) -> Matrix {
         let (features, regressors) = (self.lift.features(), self.lift.regressors());
         let of_features = LazyCell::new(|| moments.spectra(0..features, None));
         let of_regressors = LazyCell::new(|| moments.spectra(0..regressors, fixed));
@@ -205,7 +225,8 @@ pub(super) fn best(weights: &[(Term, f64)], candidates: &[(usize, &[f64])]) -> O
     let mut scores = vec![0.0; candidates.len()];
     for (term, (_, weight)) in weights.iter().enumerate() {
         let values = candidates.iter().map(|(_, terms)| terms[term]);
-        let (low, high) = (values.clone().fold(f64::INFINITY, f64::min), values.clone().fold(f64::NEG_INFINITY, f64::max));
+        let (low, high) =
+            (values.clone().fold(f64::INFINITY, f64::min), values.clone().fold(f64::NEG_INFINITY, f64::max));
         if high - low > 1e-12 {
             scores.iter_mut().zip(values).for_each(|(score, value)| *score += weight * (value - low) / (high - low));
         }

@@ -10,7 +10,10 @@ use crate::param::Seed;
 pub(super) fn validate(next: &[usize], steps: usize) -> Result<()> {
     ensure!(!next.is_empty(), "`next` is empty");
     ensure!(next.iter().all(|&state| state < next.len()), "`next` may name only states 0 to {}", next.len() - 1);
-    ensure!(next.len().saturating_mul(steps) <= 100_000_000, "a chain's states times its steps may be at most 100,000,000");
+    ensure!(
+        next.len().saturating_mul(steps) <= 100_000_000,
+        "a chain's states times its steps may be at most 100,000,000"
+    );
     Ok(())
 }
 

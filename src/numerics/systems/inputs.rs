@@ -87,7 +87,8 @@ pub(super) struct Signal<'a> {
 impl<'a> Signal<'a> {
     pub fn new(input: &'a Input, plant: &'a Plant, steps: usize, plan: Option<&'a Data>) -> Result<Self> {
         let (count, dt) = (plant.limits.len(), plant.dt());
-        let mut signal = Signal { input, plant, steps, sizes: plant.limits.clone(), frequencies: vec![], law: None, plan };
+        let mut signal =
+            Signal { input, plant, steps, sizes: plant.limits.clone(), frequencies: vec![], law: None, plan };
         if let Input::Random { amplitude: Some(given), .. }
         | Input::Prbs { amplitude: Some(given), .. }
         | Input::Multisine { amplitude: Some(given), .. }
@@ -100,7 +101,9 @@ impl<'a> Signal<'a> {
                 signal.frequencies = (0..8).map(|i| libm::pow(40.0, f64::from(i) / 7.0) / (400.0 * dt)).collect();
             }
             Input::Multisine { frequencies, .. } => signal.frequencies.clone_from(frequencies),
-            Input::Chirp { from, to, .. } => signal.frequencies = vec![from.unwrap_or(0.0025 / dt), to.unwrap_or(0.1 / dt)],
+            Input::Chirp { from, to, .. } => {
+                signal.frequencies = vec![from.unwrap_or(0.0025 / dt), to.unwrap_or(0.1 / dt)]
+            }
             Input::Feedback { law, dither } => {
                 let names: Vec<&str> = plant.layout.states.iter().map(String::as_str).chain(["t"]).collect();
                 signal.law = Some(Program::compile(&law.for_all("input", &plant.layout.inputs)?, &names)?);

@@ -119,7 +119,9 @@ impl Formulas {
     /// The formula of each name, which all must have one.
     pub(crate) fn for_all(&self, what: &str, names: &[String]) -> Result<Vec<Expression>> {
         let formulas = self.for_names(what, names)?.into_iter().zip(names);
-        formulas.map(|(formula, name)| formula.ok_or_else(|| crate::Error(format!("the {what} `{name}` has no formula")))).collect()
+        formulas
+            .map(|(formula, name)| formula.ok_or_else(|| crate::Error(format!("the {what} `{name}` has no formula"))))
+            .collect()
     }
 }
 
@@ -159,7 +161,9 @@ impl Start {
         let uniform = matches!(self, Start::Uniform { .. });
         ensure!(!uniform || first.iter().zip(&second).all(|(low, high)| low <= high), "`low` must not exceed `high`");
         Ok(move |stream: &mut random::Stream| {
-            let draw = |(&a, &b): (&f64, &f64)| if uniform { random::uniform(stream, a, b) } else { a + b * random::normal(stream) };
+            let draw = |(&a, &b): (&f64, &f64)| {
+                if uniform { random::uniform(stream, a, b) } else { a + b * random::normal(stream) }
+            };
             first.iter().zip(&second).map(draw).collect()
         })
     }
@@ -198,7 +202,8 @@ impl System {
         let built_in = |formulas: &[&str], parameters: &[(&str, f64)], limit: f64| {
             let equations = Formulas::Listed(formulas.iter().map(|f| Expression::parse(f)).collect::<Result<_>>()?);
             let parameters = parameters.iter().map(|&(name, value)| (name.to_owned(), value)).collect();
-            Equations { equations, states: vec![], inputs: vec![], parameters, limit: Each(vec![limit]) }.plant(dt, true)
+            Equations { equations, states: vec![], inputs: vec![], parameters, limit: Each(vec![limit]) }
+                .plant(dt, true)
         };
         match self {
             System::Duffing { damping } => built_in(&["x2", "x1 - x1^3 - d*x2 + u1"], &[("d", *damping)], 3.0),
@@ -225,7 +230,8 @@ impl Equations {
         let formulas = self.equations.for_all("state", &states)?;
         let mut inputs = self.inputs.clone();
         if inputs.is_empty() {
-            let is_input = |name: &&str| name.strip_prefix('u').is_some_and(|rest| rest.bytes().all(|b| b.is_ascii_digit()));
+            let is_input =
+                |name: &&str| name.strip_prefix('u').is_some_and(|rest| rest.bytes().all(|b| b.is_ascii_digit()));
             inputs.extend(formulas.iter().flat_map(Expression::names).filter(is_input).map(String::from));
             inputs.retain(|name| !states.contains(name) && !self.parameters.contains_key(name));
             inputs.sort_by_key(|name| (name.len(), name.clone()));
@@ -239,7 +245,8 @@ impl Equations {
 
         let mut builder = Builder::default();
         let registers: Vec<Register> = (0..=layout.width()).map(|_| builder.input()).collect();
-        let (x, u, t) = (&registers[..formulas.len()], &registers[formulas.len()..layout.width()], registers[layout.width()]);
+        let (x, u, t) =
+            (&registers[..formulas.len()], &registers[formulas.len()..layout.width()], registers[layout.width()]);
         let field = |builder: &mut Builder, x: &[Register], t: Register| -> Result<Vec<Register>> {
             let mut variables: Vec<_> = layout.names().map(String::as_str).zip(x.iter().chain(u).copied()).collect();
             variables.extend(self.parameters.iter().map(|(name, &value)| (name.as_str(), builder.number(value))));
@@ -254,13 +261,19 @@ impl Equations {
             let (mut slope, mut total, one) = (next.clone(), next, builder.number(1.0));
             let timed = formulas.iter().flat_map(Expression::names).any(|name| name == "t");
             for (step, weight) in [(dt / 2.0, 2.0), (dt / 2.0, 2.0), (dt, 1.0)] {
-                let (point, time) = (along(&mut builder, x, step, &slope), if timed { builder.add_scaled(t, step, one) } else { t });
+                let (point, time) =
+                    (along(&mut builder, x, step, &slope), if timed { builder.add_scaled(t, step, one) } else { t });
                 slope = field(&mut builder, &point, time)?;
                 total = along(&mut builder, &total, weight, &slope);
             }
             next = along(&mut builder, x, dt / 6.0, &total);
         }
-        Ok(Plant { limits: self.limit.sizes("limit", layout.inputs.len())?, layout, program: builder.finish(&next), task: None })
+        Ok(Plant {
+            limits: self.limit.sizes("limit", layout.inputs.len())?,
+            layout,
+            program: builder.finish(&next),
+            task: None,
+        })
     }
 }
 
@@ -296,7 +309,9 @@ impl Stepper<'_> {
             }
             return;
         }
-        let copy = |to: &mut [f64], from: &[f64]| if lanes == 1 { to[0] = from[0] } else { to[..lanes].copy_from_slice(&from[..lanes]) };
+        let copy = |to: &mut [f64], from: &[f64]| {
+            if lanes == 1 { to[0] = from[0] } else { to[..lanes].copy_from_slice(&from[..lanes]) }
+        };
         (0..rows.rows()).for_each(|j| copy(self.machine.input(j), rows.row(j)));
         self.machine.input(rows.rows()).fill(k as f64 * self.plant.dt());
         self.machine.run();

@@ -59,7 +59,17 @@ impl Simulation {
     pub fn new(system: System, steps: usize) -> Self {
         let (process_noise, measurement_noise) = (Each::all::<0>(), Each::all::<0>());
         let (steps, start, input) = (Some(steps), None, None);
-        Simulation { system, dt: 0.01, steps, episodes: 1, start, input, process_noise, measurement_noise, keep: Keep::All }
+        Simulation {
+            system,
+            dt: 0.01,
+            steps,
+            episodes: 1,
+            start,
+            input,
+            process_noise,
+            measurement_noise,
+            keep: Keep::All,
+        }
     }
 
     fn default_input(&self) -> Input {
@@ -97,7 +107,11 @@ impl Simulation {
     fn simulate(&self, seed: &Seed, plan: Option<&Data>, episodes: usize) -> Result<Data> {
         let planned = plan.map(|plan| plan.pieces[0].rows.saturating_sub(1));
         let steps = self.steps.or(planned).ok_or_else(|| error!("missing key `steps`"))?;
-        ensure!((1..=planned.unwrap_or(1_000_000_000)).contains(&steps), "`steps` must be from 1 to {}, not {steps}", planned.unwrap_or(1_000_000_000));
+        ensure!(
+            (1..=planned.unwrap_or(1_000_000_000)).contains(&steps),
+            "`steps` must be from 1 to {}, not {steps}",
+            planned.unwrap_or(1_000_000_000)
+        );
         if let System::Chain { next } = &self.system {
             let noisy = self.process_noise.0.iter().chain(&self.measurement_noise.0).any(|&x| x != 0.0);
             let driven = plan.is_some() || self.input.as_ref().is_some_and(|input| *input != Input::None);
@@ -108,7 +122,8 @@ impl Simulation {
         let plant = &self.system.plant(self.dt)?;
         let states = plant.layout.states.len();
         plan.map_or(Ok(()), |plan| plant.layout.ensure_matches(&plan.layout))?;
-        let first_state = |plan: &Data| Start::Point(Each((0..states).map(|j| plan.values(j, &plan.pieces[0])[0]).collect()));
+        let first_state =
+            |plan: &Data| Start::Point(Each((0..states).map(|j| plan.values(j, &plan.pieces[0])[0]).collect()));
         let start = self.start.clone().or(plan.map(first_state)).unwrap_or_else(|| self.system.default_start());
         let input = self.input.clone().unwrap_or_else(|| self.default_input());
         let run = Episodes {
@@ -117,8 +132,12 @@ impl Simulation {
             keep: self.keep,
             signal: &Signal::new(&input, plant, steps, plan)?,
             start: &start.sampler(states)?,
-            noise: [self.process_noise.sizes("process_noise", states)?, self.measurement_noise.sizes("measurement_noise", states)?],
-            streams: ["starts", "inputs", "process noise", "measurement noise"].map(|purpose| Streams::new(seed, purpose)),
+            noise: [
+                self.process_noise.sizes("process_noise", states)?,
+                self.measurement_noise.sizes("measurement_noise", states)?,
+            ],
+            streams: ["starts", "inputs", "process noise", "measurement noise"]
+                .map(|purpose| Streams::new(seed, purpose)),
         };
         let inputs = if run.signal.is_recorded() { plant.layout.inputs.clone() } else { Vec::new() };
         let layout = Layout { inputs, ..plant.layout.clone() };
@@ -148,7 +167,9 @@ impl Episodes<'_> {
     fn all(&self, layout: Layout, episodes: usize, seed: &Seed) -> Result<Data> {
         // Each episode with the last step it needs; those that stop together share a batch.
         let stops = Streams::new(seed, "kept pair");
-        let last = |episode| if self.keep == Keep::All { self.steps } else { 1 + random::index(&mut stops.stream(episode), self.steps) };
+        let last = |episode| {
+            if self.keep == Keep::All { self.steps } else { 1 + random::index(&mut stops.stream(episode), self.steps) }
+        };
         let mut order: Vec<(usize, usize)> = (0..episodes).map(|episode| (last(episode), episode)).collect();
         order.sort_unstable();
         let (rows, lanes) = (self.rows(), if episodes < 4 { 1 } else { LANES });
@@ -158,7 +179,9 @@ impl Episodes<'_> {
             order.chunks(lanes).map(|batch| (batch, parts.iter_mut().filter_map(Iterator::next).collect())).collect();
         let lengths: Vec<_> = batches.into_par_iter().map(|(batch, mut out)| self.batch(batch, &mut out)).collect();
         let lengths = lengths.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten();
-        let piece = |(slot, (length, &(_, episode))): (usize, (usize, &(usize, usize)))| Piece::new(slot * rows, length, episode);
+        let piece = |(slot, (length, &(_, episode))): (usize, (usize, &(usize, usize)))| {
+            Piece::new(slot * rows, length, episode)
+        };
         let mut pieces: Vec<Piece> = lengths.zip(&order).enumerate().map(piece).collect();
         pieces.sort_unstable_by_key(|piece| piece.origin);
         let data = Data { independent: true, ..Data::new(layout, columns, pieces) };
@@ -171,14 +194,23 @@ impl Episodes<'_> {
         let states = layout.states.len();
         let (mut lasts, episodes): (Vec<usize>, Vec<usize>) = batch.iter().copied().unzip();
         let [starts, inputs, process, measurement] = &self.streams;
-        let [mut process, mut measurement] = [process, measurement].map(|s| episodes.iter().map(|&e| s.stream(e)).collect::<Vec<_>>());
+        let [mut process, mut measurement] =
+            [process, measurement].map(|s| episodes.iter().map(|&e| s.stream(e)).collect::<Vec<_>>());
         let (mut stepper, mut playing) = (self.plant.stepper(lanes), self.signal.begin(inputs, &episodes));
         let (mut truth, mut seen) = (Block::new(layout.width(), lanes), Block::new(layout.width(), lanes));
-        episodes.iter().enumerate().for_each(|(lane, &episode)| truth.set_lane(lane, (self.start)(&mut starts.stream(episode))));
-        let [process_noise, measurement_noise] = self.noise.each_ref().map(|sizes| Some(sizes).filter(|s| s.iter().any(|&x| x > 0.0)));
+        episodes
+            .iter()
+            .enumerate()
+            .for_each(|(lane, &episode)| truth.set_lane(lane, (self.start)(&mut starts.stream(episode))));
+        let [process_noise, measurement_noise] =
+            self.noise.each_ref().map(|sizes| Some(sizes).filter(|s| s.iter().any(|&x| x > 0.0)));
         let add_noise = |block: &mut Block, sizes: &[f64], streams: &mut [Stream]| {
             for (j, size) in sizes.iter().enumerate() {
-                block.row_mut(j).iter_mut().zip(&mut *streams).for_each(|(x, stream)| *x += size * random::normal(stream));
+                block
+                    .row_mut(j)
+                    .iter_mut()
+                    .zip(&mut *streams)
+                    .for_each(|(x, stream)| *x += size * random::normal(stream));
             }
         };
         // Nothing is kept before this step, unless an episode can end early.
@@ -201,7 +233,9 @@ impl Episodes<'_> {
                     let value = recorded.row(j)[lane];
                     if value.is_nan() || value.abs() > RUNAWAY {
                         let (name, episode) = (layout.names().nth(j).map_or("", String::as_str), episodes[lane] + 1);
-                        bail!("the simulation diverged: {name} is {value:e} at step {k} of episode {episode}; try a smaller `dt`, start or input");
+                        bail!(
+                            "the simulation diverged: {name} is {value:e} at step {k} of episode {episode}; try a smaller `dt`, start or input"
+                        );
                     }
                     match self.keep {
                         Keep::All => column[lane * rows + k] = value,

@@ -114,6 +114,7 @@ fn acrobot_field([a1, a2, w1, w2]: State, torque: f64) -> State {
     let (whole, coupling) = (3.5 + cosine, 1.25 + 0.5 * cosine);
     let outer = 4.9 * sin(a1 + a2);
     let inner = -0.5 * w2 * w2 * sine - w1 * w2 * sine + 14.7 * sin(a1) + outer;
-    let second = (torque + coupling / whole * inner - 0.5 * w1 * w1 * sine - outer) / (1.25 - coupling * coupling / whole);
+    let second =
+        (torque + coupling / whole * inner - 0.5 * w1 * w1 * sine - outer) / (1.25 - coupling * coupling / whole);
     [w1, w2, -(coupling * second + inner) / whole, second]
 }

@@ -1,0 +1,35 @@
+# Finds a linear model of a log. Delays and ridge are chosen by cross-validation on the
+# first 75% of the data, and the winner is scored once on the rest.
+version: 1
+sweep:
+  delays: <delays> # past samples in the model's state
+  ridge: [0, 1e-3, 1e-1, 10]
+  fold: {range: 4}
+stages:
+  log:
+    kind: load
+    # States are what you measure, inputs what you command. Measured inputs that you
+    # cannot command go under `disturbances`.
+    <columns>
+  train: {kind: split, data: log, part: train, test: 0.25, unit: <unit>}
+  test: {kind: split, data: log, part: test, test: 0.25, unit: <unit>}
+
+  # For a nonlinear model, try {kind: polynomial, degree: 2} or {kind: rbf, count: 20}.
+  features: {kind: lift, data: train, dictionary: &dictionary identity, delays: $delays, scale: true}
+  design: {kind: standardize, features: features}
+  # `method: stable` keeps a model from diverging; `method: multistep` fits the free run itself.
+  model: {kind: fit, design: design, ridge: $ridge, method: &method ridge}
+
+  # The same again on each fold.
+  fold-train: {kind: split, data: train, part: train, folds: 4, fold: $fold, unit: <unit>}
+  fold-test: {kind: split, data: train, part: test, folds: 4, fold: $fold, unit: <unit>}
+  fold-features: {kind: lift, data: fold-train, dictionary: *dictionary, delays: $delays, scale: true}
+  fold-design: {kind: standardize, features: fold-features}
+  fold-model: {kind: fit, design: fold-design, ridge: $ridge, method: *method, unidentifiable: allow}
+  fold-score: {kind: evaluate, model: fold-model, data: fold-test, horizons: []}
+
+  # Can this data identify a model, and if not, what should be recorded next?
+  quality: {kind: certify, design: design}
+  # Export it with: koopflow export results/NAME best --to model.json
+  best: {kind: choose, among: model, by: fold-score, over: [delays, ridge], average: [fold], minimize: rmse}
+  score: {kind: evaluate, model: best, data: test, horizons: [1, <horizon>]}
