@@ -33,7 +33,10 @@ fn listed<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
 
 pub(super) fn constant_inputs(names: &[String], which: &[usize]) -> String {
     let names = listed(which.iter().map(|&j| &names[j]));
-    format!("The input {names} never changes, so its effect is unknown: vary it, or leave it out of `inputs`.")
+    match which.len() {
+        1 => format!("The input {names} never changes, so its effect is unknown: vary it, or leave it out of `inputs`."),
+        _ => format!("The inputs {names} never change, so their effects are unknown: vary them, or leave them out of `inputs`."),
+    }
 }
 
 pub(super) fn feedback(names: &[String], which: &[usize]) -> String {
@@ -91,7 +94,9 @@ pub(super) fn judge(
         );
     }
     let (cause, advice) = if found.c_reg < found.c_lift / 2.0 {
-        let inputs = listed(&lift.layout.inputs);
+        let names = &lift.layout.inputs;
+        let input = weakest.0.iter().find_map(|term| names.get(term.1.checked_sub(lift.features())?));
+        let inputs = input.cloned().unwrap_or_else(|| listed(names));
         (
             "input",
             format!(

@@ -3,6 +3,7 @@
 //! Methods return *gains*: a row for each active standardized regressor, a column for each successor feature.
 
 mod multistep;
+mod rollout;
 mod soft;
 mod stable;
 mod total;
