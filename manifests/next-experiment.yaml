@@ -8,7 +8,7 @@ sweep:
     - name: two-inputs
       limit: 2
       system: {kind: ode, equations: [x2 - 0.5 * x1 + u1, -x1 - 0.3 * x2 - 0.5 * x1^3 + u2], limit: 2}
-  method: [random, plan]
+  method: [{name: random, margin: 1e9}, {name: plan, margin: 2}]
   seed: {range: 20}
 stages:
   # Short, and with a fifth of the input that the plant allows.
@@ -25,7 +25,8 @@ stages:
     kind: select
     model: model
     given: log
-    method: $method
+    method: $method.name
+    margin: $method.margin
     budget: 40
     limits: {inputs: $plant.limit}
     seed: [inputs, $seed]

@@ -6,16 +6,16 @@ sweep:
     - {name: rbf-5, kind: rbf, count: 5}
     - {name: rbf-10, kind: rbf, count: 10}
     - {name: rbf-20, kind: rbf, count: 20}
-    - {name: rbf-40, kind: rbf, count: 40}
+    - {name: rbf-3, kind: rbf, count: 3}
   delays: [1, 2, 4, 8]
   ridge: [1e-3, 1e-1]
   method: [ridge, multistep]
-  fold: {range: 4}
+  fold: {range: 8}
 stages:
   train: &log {kind: load, path: ../../../shared/data/tanks/dataBenchmark.csv, dt: 4, states: [yEst], inputs: [uEst]}
   test: {<<: *log, states: [yVal], inputs: [uVal]}
-  fold-train: {kind: split, data: train, part: train, folds: 4, fold: $fold}
-  fold-test: {kind: split, data: train, part: test, folds: 4, fold: $fold}
+  fold-train: {kind: split, data: train, part: train, folds: 8, fold: $fold}
+  fold-test: {kind: split, data: train, part: test, folds: 8, fold: $fold}
   fold-features: {kind: lift, data: fold-train, dictionary: $dictionary, delays: $delays, scale: true}
   fold-design: {kind: standardize, features: fold-features}
   fold-model: {kind: fit, design: fold-design, method: $method, ridge: $ridge}

@@ -31,6 +31,7 @@ functions! {
     Multiply "*" 2 => |a, b, _| a * b,
     Divide "/" 2 => |a, b, _| a / b,
     Power "^" 2 => |a, b, _| power(a, b),
+    AddProduct "+*" 3 => |a, b, c| a + b * c,
     Negate "neg" 1 => |a, _, _| -a,
     Less "<" 2 => |a, b, _| f64::from(a < b),
     AtMost "<=" 2 => |a, b, _| f64::from(a <= b),

@@ -11,6 +11,8 @@ use crate::simd::vectorized;
 
 /// Lanes in a full batch: six AVX2 vectors, and room for the default 21 candidates.
 pub(crate) const LANES: usize = 24;
+/// Lanes where there are many: enough to hide the wait for each operation's result.
+pub(crate) const BROAD: usize = 64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Register(usize);
@@ -63,8 +65,7 @@ impl Builder {
     /// `base + factor * term`.
     pub fn add_scaled(&mut self, base: Register, factor: f64, term: Register) -> Register {
         let factor = self.number(factor);
-        let scaled = self.call(Function::Multiply, [factor, term, term]);
-        self.call(Function::Add, [base, scaled, scaled])
+        self.call(Function::AddProduct, [base, factor, term])
     }
 
     fn call(&mut self, function: Function, arguments: [Register; 3]) -> Register {
@@ -112,36 +113,45 @@ impl Program {
 pub(crate) struct Machine<'a> {
     program: &'a Program,
     registers: Vec<f64>,
-    width: usize,
+    /// Where the registers start on a cache line.
+    first: usize,
+    pub width: usize,
 }
 
 impl<'a> Machine<'a> {
-    /// A machine one lane wide if `lanes` is 1, else `LANES` wide.
+    /// A machine 1, `LANES` or `BROAD` lanes wide: the least that holds `lanes`, if any does.
     pub fn new(program: &'a Program, lanes: usize) -> Self {
-        let width = if lanes == 1 { 1 } else { LANES };
-        let registers = program.constants.iter().flat_map(|c| std::iter::repeat_n(c.unwrap_or(0.0), width)).collect();
-        Machine { program, registers, width }
+        let width = [1, LANES].into_iter().find(|&width| lanes <= width).unwrap_or(BROAD);
+        let mut registers = vec![0.0; program.constants.len() * width + 8];
+        let first = registers.as_ptr().align_offset(64).min(8);
+        for (register, constant) in registers[first..].chunks_mut(width).zip(&program.constants) {
+            register.fill(constant.unwrap_or(0.0));
+        }
+        Machine { program, registers, first, width }
     }
 
     #[inline]
     pub fn input(&mut self, index: usize) -> &mut [f64] {
-        &mut self.registers[self.program.inputs[index].0 * self.width..][..self.width]
+        &mut self.registers[self.first + self.program.inputs[index].0 * self.width..][..self.width]
     }
 
     #[inline]
     pub fn output(&self, index: usize) -> &[f64] {
-        &self.registers[self.program.outputs[index].0 * self.width..][..self.width]
+        &self.registers[self.first + self.program.outputs[index].0 * self.width..][..self.width]
     }
 
     pub fn run(&mut self) {
-        let (operations, registers) = (&self.program.operations, &mut self.registers);
-        if self.width == 1 {
-            execute::<1>(operations, registers);
-        } else {
-            vectorized(
+        let (operations, registers) = (&self.program.operations, &mut self.registers[self.first..]);
+        match self.width {
+            1 => execute::<1>(operations, registers),
+            LANES => vectorized(
                 #[inline(always)]
                 || execute::<LANES>(operations, registers),
-            );
+            ),
+            _ => vectorized(
+                #[inline(always)]
+                || execute::<BROAD>(operations, registers),
+            ),
         }
     }
 }
@@ -152,22 +162,22 @@ fn execute<const WIDTH: usize>(operations: &[Operation], registers: &mut [f64]) 
     for &Operation { function, arguments: [a, b, c], result } in operations {
         // A result's register always comes after its arguments'.
         let (earlier, later) = registers.split_at_mut(result.0);
-        let (a, b, out) = (&earlier[a.0], &earlier[b.0], &mut later[0]);
+        let (a, b, c, out) = (&earlier[a.0], &earlier[b.0], &earlier[c.0], &mut later[0]);
         macro_rules! inlined {
             ($($fast:ident),*) => {
                 match function {
                     $(Function::$fast => {
                         let mut values = [0.0; WIDTH];
                         for lane in 0..WIDTH {
-                            values[lane] = Function::$fast.apply(a[lane], b[lane], 0.0);
+                            values[lane] = Function::$fast.apply(a[lane], b[lane], c[lane]);
                         }
                         *out = values;
                     })*
-                    _ => apply_slowly(function, a, b, &earlier[c.0], out),
+                    _ => apply_slowly(function, a, b, c, out),
                 }
             };
         }
-        inlined!(Add, Subtract, Multiply, Divide, Negate);
+        inlined!(Add, AddProduct, Subtract, Multiply, Divide, Negate);
     }
 }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, unknown};
 use functions::Function;
-pub(crate) use machine::{Builder, LANES, Machine, Program, Register};
+pub(crate) use machine::{BROAD, Builder, LANES, Machine, Program, Register};
 
 /// A parsed formula such as `1 - x^2`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -162,7 +162,7 @@ mod tests {
         let x = builder.input();
         let y = builder.expression(&expression, &[("x", x)]).unwrap();
         let program = builder.finish(&[y]);
-        for lanes in [1, LANES] {
+        for lanes in [1, LANES, BROAD] {
             let mut machine = Machine::new(&program, lanes);
             machine.input(0).iter_mut().enumerate().for_each(|(i, x)| *x = 0.3 + i as f64);
             machine.run();

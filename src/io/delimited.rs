@@ -151,10 +151,7 @@ pub(super) fn read(path: &Path, request: &Request) -> Result<Log> {
         }
         // The first chunks tell how many rows there will be, which saves regrowing the columns.
         let read: usize = chunks.iter().map(|(text, _)| text.len()).sum();
-        if !ended
-            && rows.log.columns.iter().all(|column| column.capacity() < 2 * rows.count)
-            && line - layout.first_row <= 2 * rows.count
-        {
+        if !ended && chunks[0].1 == layout.first_row + 1 {
             let expected = path.metadata().map_or(0.0, |file| file.len() as f64) / read.max(1) as f64 * 1.05;
             rows.log
                 .columns

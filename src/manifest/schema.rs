@@ -105,8 +105,11 @@ impl Types {
             options.extend(is("string").then(|| json!({"type": ["string", "number", "boolean"]})));
             options.extend(["boolean", "null"].into_iter().filter(|name| is(name)).map(|name| json!({"type": name})));
             if is("array") {
-                let item = self.widen(items(&schema["items"]).first().unwrap_or(&schema["items"]));
-                options.extend([json!({"type": "array", "items": item}), item]);
+                let item = items(&schema["items"]).first().unwrap_or(&schema["items"]);
+                options.push(json!({"type": "array", "items": self.widen(item)}));
+                // One item may stand for a list, unless it can be this list itself: validators would never stop.
+                let nests = variants(self.resolve(item)).iter().any(|variant| variant.content == schema);
+                options.extend((!nests).then(|| self.widen(item)));
             }
             options.extend(is("object").then(|| {
                 match schema.get("additionalProperties").filter(|values| values.is_object()) {

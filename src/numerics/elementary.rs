@@ -48,14 +48,20 @@ macro_rules! series {
     }};
 }
 
-/// 2^x for x up to 1023; zero below -1022.
+/// 2^x for x from -1021 to 1023.
 #[inline(always)]
-pub(crate) fn exp2<const FUSED: bool>(x: f64) -> f64 {
+pub(crate) fn normal_exp2<const FUSED: bool>(x: f64) -> f64 {
     const TERMS: [f64; 13] = series!(13, |k| LN_2 / k);
     let rounded = x + ROUNDER;
     let power = horner::<FUSED, 13>(x - (rounded - ROUNDER), &TERMS);
-    let scaled = f64::from_bits(power.to_bits().wrapping_add(rounded.to_bits() << 52));
-    if x < -1021.0 { 0.0 } else { scaled + (x - x) }
+    f64::from_bits(power.to_bits().wrapping_add(rounded.to_bits() << 52))
+}
+
+/// The same, with zero below that range and NaN for NaN.
+#[inline(always)]
+fn exp2<const FUSED: bool>(x: f64) -> f64 {
+    let power = normal_exp2::<FUSED>(x) + 0.0 * x;
+    if x < -1021.0 { 0.0 } else { power }
 }
 
 #[inline(always)]

@@ -76,7 +76,7 @@ impl Moments {
             }
         };
         let start = || Ok(Moments::zeros(lift.features()));
-        transitions::fold((lift, data, &lift.runs(data)?), 2048, start, add, |a, b| Ok(a?.merge(&b?)))
+        transitions::fold((lift, data, &lift.runs(data)?), start, add, |a, b| Ok(a?.merge(&b?)))
     }
 
     fn zeros(classes: usize) -> Moments {

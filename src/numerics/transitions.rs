@@ -7,7 +7,7 @@ use super::parallel::tree_reduce;
 use super::{Data, Lift};
 
 /// Lanes in a batch. A few hundred features of it stay in the second-level cache.
-pub(crate) const BATCH: usize = 512;
+pub(crate) const BATCH: usize = 384;
 
 /// Workspace for one thread.
 pub(crate) struct Lifter<'a> {
@@ -72,7 +72,6 @@ pub(crate) fn capacity(batches: &[Vec<Run>], extra: usize) -> usize {
 /// Folds every transition into a `T`, in parallel and in a fixed order.
 pub(crate) fn fold<T: Send>(
     (lift, data, runs): (&Lift, &Data, &[Run]),
-    batch_size: usize,
     start: impl Fn() -> T + Sync,
     add: impl Fn(&mut T, Pairs) + Sync,
     merge: impl Fn(T, T) -> T + Sync,
@@ -100,7 +99,7 @@ pub(crate) fn fold<T: Send>(
         }
         sum
     };
-    // Simplex coordinates are costly enough to share out batch by batch.
-    let grain = if lift.is_simplex() { 1 } else { 8 };
+    // Simplex coordinates are costly: they are shared out batch by batch, and every pass cuts the same batches.
+    let (grain, batch_size) = if lift.is_simplex() { (1, 2048) } else { (8, 512.max(8 * lift.regressors())) };
     tree_reduce(&embedding::batches(runs, batch_size, 1), grain, &fold_batches, &merge)
 }

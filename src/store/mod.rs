@@ -63,13 +63,15 @@ impl Index {
 
     /// The position after the last entry with this prefix. Prefixes are uniform, so it is near its share of the list.
     fn end_of(&self, prefix: u64) -> usize {
-        let (count, reach) = (self.entries.len(), 2 * self.entries.len().isqrt() + 2);
-        let guess = ((u128::from(prefix) * count as u128) >> 64) as usize;
-        let (low, high) = (guess.saturating_sub(reach), count.min(guess + reach));
-        let within =
-            (low == 0 || self.entries[low - 1].0 <= prefix) && (high == count || self.entries[high].0 > prefix);
-        let (low, high) = if within { (low, high) } else { (0, count) };
-        low + self.entries[low..high].partition_point(|entry| entry.0 <= prefix)
+        let count = self.entries.len();
+        let share = |span: i128| ((span * count as i128) >> 64) as isize;
+        let mut end = share(prefix.into()) as usize;
+        for _ in 0..3 {
+            let found = self.entries.get(end).map_or(u64::MAX, |entry| entry.0);
+            end = end.saturating_add_signed(share(i128::from(prefix) - i128::from(found))).min(count);
+        }
+        end -= self.entries[..end].iter().rev().take_while(|entry| entry.0 > prefix).count();
+        end + self.entries[end..].iter().take_while(|entry| entry.0 <= prefix).count()
     }
 }
 

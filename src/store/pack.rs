@@ -12,7 +12,8 @@ use bytes::Bytes;
 const MAGIC: &[u8; 8] = b"KOOPPACK";
 const VERSION: u64 = 1;
 const HEADER: usize = 16;
-const FOOTER: usize = 48;
+/// Where the heads start and end, their hash, and the hash of the index and all that.
+const FOOTER: usize = 16 + 32 + 32;
 const CHECKSUM: usize = 16;
 /// Checksum, head length, key, payload offset, payload length, payload hash.
 const FIXED: usize = CHECKSUM + 8 + 32 + 8 + 8 + 32;
@@ -39,10 +40,11 @@ fn damaged(what: &str) -> io::Error {
 pub(super) struct Entry(Bytes);
 
 impl Entry {
-    fn at(heads: &Bytes, offset: u64) -> Option<Entry> {
+    /// Only among heads that are not `intact` as a whole does it need its own checksum.
+    fn at((heads, intact): &(Bytes, bool), offset: u64) -> Option<Entry> {
         let rest = heads.get(usize::try_from(offset).ok()?..).filter(|rest| rest.len() >= FIXED)?;
         let bytes = rest.get(..FIXED.checked_add(usize::try_from(word(rest, CHECKSUM)).ok()?)?)?;
-        (blake3::hash(&bytes[CHECKSUM..]).as_bytes()[..CHECKSUM] == bytes[..CHECKSUM])
+        (*intact || blake3::hash(&bytes[CHECKSUM..]).as_bytes()[..CHECKSUM] == bytes[..CHECKSUM])
             .then(|| Entry(heads.slice_ref(bytes)))
     }
 
@@ -95,7 +97,10 @@ impl Draft {
         }
         self.index.sort_unstable();
         let heads = [HEADER + self.payloads.len(), HEADER + self.bytes()].map(|offset| offset as u64);
-        let tail: Vec<u8> = self.index.iter().chain([&heads]).flatten().flat_map(|word| word.to_le_bytes()).collect();
+        let mut tail: Vec<u8> =
+            self.index.iter().chain([&heads]).flatten().flat_map(|word| word.to_le_bytes()).collect();
+        let of_heads = blake3::hash(&self.heads);
+        tail.extend(of_heads.as_bytes());
         let checksum = blake3::hash(&tail);
         let mut file = crate::io::temporary_file(folder, TEMPORARY)?;
         for part in [&MAGIC[..], &VERSION.to_le_bytes(), &self.payloads, &self.heads, &tail, checksum.as_bytes()] {
@@ -105,7 +110,7 @@ impl Draft {
         let name = blake3::keyed_hash(checksum.as_bytes(), file.path().as_os_str().as_encoded_bytes());
         let path = folder.join(format!("{}.pack", &name.to_hex()[..32]));
         let metadata = file.persist(&path)?.metadata()?;
-        Ok((Pack::new(path, &metadata, heads), self.index))
+        Ok((Pack::new(path, &metadata, heads, of_heads), self.index))
     }
 }
 
@@ -116,7 +121,9 @@ pub(super) struct Pack {
     pub used: std::time::SystemTime,
     /// Where the heads start and end.
     span: [u64; 2],
-    heads: OnceLock<io::Result<Bytes>>,
+    of_heads: Hash,
+    /// The heads, and whether they have that hash.
+    heads: OnceLock<io::Result<(Bytes, bool)>>,
 }
 
 fn read_at(file: &File, offset: u64, length: u64) -> io::Result<Vec<u8>> {
@@ -125,12 +132,13 @@ fn read_at(file: &File, offset: u64, length: u64) -> io::Result<Vec<u8>> {
 }
 
 impl Pack {
-    fn new(path: PathBuf, metadata: &std::fs::Metadata, span: [u64; 2]) -> Pack {
+    fn new(path: PathBuf, metadata: &std::fs::Metadata, span: [u64; 2], of_heads: Hash) -> Pack {
         Pack {
             path,
             size: metadata.len(),
             used: metadata.modified().unwrap_or(std::time::UNIX_EPOCH),
             span,
+            of_heads,
             heads: OnceLock::new(),
         }
     }
@@ -152,18 +160,18 @@ impl Pack {
         let (header, footer) = (read_at(&file, 0, HEADER as u64)?, read_at(&file, end, FOOTER as u64)?);
         let span = [word(&footer, 0), word(&footer, 8)];
         let tail = if span[0] <= span[1] && span[1] <= end {
-            read_at(&file, span[1], end + 16 - span[1])?
+            read_at(&file, span[1], end + 48 - span[1])?
         } else {
             Vec::new()
         };
-        let intact = blake3::hash(&tail) == hash_at(&footer, 16);
+        let intact = blake3::hash(&tail) == hash_at(&footer, 48);
         match (header.starts_with(MAGIC), word(&header, 8), intact) {
             (true, VERSION, true) => {}
             (true, 2..=255, false) => return Err(io::ErrorKind::Unsupported.into()),
             _ => return Err(damaged("its header or index fails its checksum")),
         }
-        let index = tail[..tail.len() - 16].chunks_exact(16).map(|pair| [word(pair, 0), word(pair, 8)]).collect();
-        Ok((Pack::new(path.to_owned(), &metadata, span), index))
+        let index = tail[..tail.len() - 48].chunks_exact(16).map(|pair| [word(pair, 0), word(pair, 8)]).collect();
+        Ok((Pack::new(path.to_owned(), &metadata, span, hash_at(&footer, 16)), index))
     }
 
     pub fn was_read(&self) -> bool {
@@ -171,9 +179,11 @@ impl Pack {
     }
 
     pub fn entry(&self, offset: u64) -> io::Result<Entry> {
-        let heads = self
-            .heads
-            .get_or_init(|| Ok(read_at(&File::open(&self.path)?, self.span[0], self.span[1] - self.span[0])?.into()));
+        let heads = self.heads.get_or_init(|| {
+            let heads = read_at(&File::open(&self.path)?, self.span[0], self.span[1] - self.span[0])?;
+            let intact = blake3::hash(&heads) == self.of_heads;
+            Ok((heads.into(), intact))
+        });
         let heads = heads.as_ref().map_err(|error| io::Error::new(error.kind(), error.to_string()))?;
         Entry::at(heads, offset).ok_or_else(|| damaged("an entry fails its checksum"))
     }

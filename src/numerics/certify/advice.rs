@@ -34,8 +34,12 @@ fn listed<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
 pub(super) fn constant_inputs(names: &[String], which: &[usize]) -> String {
     let names = listed(which.iter().map(|&j| &names[j]));
     match which.len() {
-        1 => format!("The input {names} never changes, so its effect is unknown: vary it, or leave it out of `inputs`."),
-        _ => format!("The inputs {names} never change, so their effects are unknown: vary them, or leave them out of `inputs`."),
+        1 => {
+            format!("The input {names} never changes, so its effect is unknown: vary it, or leave it out of `inputs`.")
+        }
+        _ => format!(
+            "The inputs {names} never change, so their effects are unknown: vary them, or leave them out of `inputs`."
+        ),
     }
 }
 

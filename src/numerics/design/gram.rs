@@ -1,5 +1,6 @@
 //! The fast route to a design: lifting and second moments fused in one blocked pass.
 
+use super::lagged::{Halves, Lagged};
 use super::tiles::Products;
 use super::{ACTIVITY_TOLERANCE, Design, Pilot};
 use crate::numerics::block::Block;
@@ -25,19 +26,21 @@ pub(super) fn design(lift: &Lift, data: &Data, runs: &[Run], pilot: &Pilot) -> O
     // Unshifted monomials share their moments; finding which pays only on long data.
     let shift = Some(&pilot.mean[..]).filter(|_| !near_zero || samples < 8 * BATCH);
     let gram = if shift.is_some() { Products::gram(p + 1) } else { Products::distinct_gram(&signatures(lift)) };
-    let pass = Pass { lift, data, shift, gram, lagged: Products::lagged(p + 1, q) };
+    let pass = Pass { lift, data, shift, gram, lagged: Lagged::new(p + 1, q) };
     let merge = |mut a: Sums, b: Sums| {
         a.iter_mut().zip(&b).for_each(|(a, b)| add_scaled(a, 1.0, b));
         a
     };
     let batches = embedding::batches(runs, BATCH, EXTRA);
     let grain = (batches.len() / 64).clamp(4, 64);
-    let [cross, inner, first, last] = tree_reduce(&batches, grain, &|batches| pass.sums(batches), &merge);
+    let [strides, steps, inner, first, last] = tree_reduce(&batches, grain, &|batches| pass.sums(batches), &merge);
 
     let per_sample = 1.0 / samples as f64;
-    let inner = pass.gram.matrix(&inner);
-    let [now, next] = [first, last].map(|ends| inner.plus(1.0, &pass.gram.matrix(&ends)).scaled(per_sample));
-    let cross = pass.lagged.matrix(&cross).scaled(per_sample);
+    let [inner, first, last] = [inner, first, last].map(|sums| pass.gram.matrix(&sums));
+    let [now, next] = [first, last.clone()].map(|ends| inner.plus(1.0, &ends));
+    let cross = pass.lagged.matrix(&[strides, steps], &now.plus(1.0, &last));
+    let [now, next, cross] = [now, next, cross].map(|sums| sums.scaled(per_sample));
+
     let (mean, next_mean) = (&now.row(p)[..p], &next.row(p)[..q]);
     let shift = |j: usize| shift.map_or(0.0, |shift| shift[j]);
     let scale: Vec<f64> = (0..p).map(|j| (now[(j, j)] - mean[j] * mean[j]).sqrt()).collect();
@@ -86,22 +89,23 @@ fn signatures(lift: &Lift) -> Vec<u128> {
     signatures
 }
 
-/// Products of a row with its successor; then Gram sums over the inner, first and last rows of runs.
+/// The two sums of `Lagged`; then Gram sums over the inner, first and last rows of runs.
 /// Current states are the first and inner rows, successors the inner and last, so nothing is subtracted.
-type Sums = [Vec<f64>; 4];
+type Sums = [Vec<f64>; 5];
 
 struct Pass<'a> {
     lift: &'a Lift,
     data: &'a Data,
     shift: Option<&'a [f64]>,
     gram: Products,
-    lagged: Products,
+    lagged: Lagged,
 }
 
 impl Pass<'_> {
     fn sums(&self, batches: &[Vec<Run>]) -> Sums {
         let (ones, capacity) = (self.lift.regressors(), transitions::capacity(batches, EXTRA));
         let mut lifter = Lifter::new(self.lift, self.data, capacity);
+        let mut halves = Halves::new(ones + 1, capacity);
         let (mut cross, mut inner) = (self.lagged.zeros(), self.gram.zeros());
         let room = batches.iter().map(Vec::len).sum::<usize>().min(BATCH);
         let mut ends =
@@ -124,18 +128,18 @@ impl Pass<'_> {
             spans.clone().for_each(|[_, last]| clear(block, last + 1));
             // A last row has no input of its own, and what is left in those lanes may not be finite.
             spans.clone().for_each(|[_, last]| (self.lift.features()..ones).for_each(|j| block.row_mut(j)[last] = 0.0));
-            self.lagged.accumulate(block, &mut cross);
+            self.lagged.accumulate(block, &mut halves, &mut cross);
             for span in spans {
                 for (ends, lane) in ends.iter_mut().zip(span) {
                     ends.push(block.lane(lane), &self.gram);
                     clear(block, lane);
                 }
             }
-            self.gram.accumulate(block, &mut inner);
+            self.gram.accumulate([block, block], &mut inner);
         }
         ends.iter_mut().for_each(|ends| ends.flush(&self.gram));
-        let [first, last] = ends.map(|ends| ends.sums);
-        [cross, inner, first, last]
+        let ([strides, steps], [first, last]) = (cross, ends.map(|ends| ends.sums));
+        [strides, steps, inner, first, last]
     }
 }
 
@@ -159,6 +163,6 @@ impl Ends {
     fn flush(&mut self, gram: &Products) {
         self.rows.set_lanes(std::mem::take(&mut self.held));
         self.rows.clear_padding();
-        gram.accumulate(&self.rows, &mut self.sums);
+        gram.accumulate([&self.rows; 2], &mut self.sums);
     }
 }

@@ -2,6 +2,7 @@
 
 mod feedback;
 mod gram;
+mod lagged;
 mod qr;
 mod tiles;
 

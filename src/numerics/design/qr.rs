@@ -5,7 +5,7 @@ use crate::error::{Result, bail};
 use crate::numerics::block::Block;
 use crate::numerics::embedding::{self, Run};
 use crate::numerics::matrix::stacked_factor;
-use crate::numerics::transitions::{self, BATCH, Pairs};
+use crate::numerics::transitions::{self, Pairs};
 use crate::numerics::{Data, Lift, Matrix};
 
 /// The triangular factor of `[1, regressors - shift, successor features - shift]`, and each column's largest magnitude.
@@ -31,7 +31,7 @@ fn factor(lift: &Lift, data: &Data, runs: &[Run], shift: &[f64]) -> Result<(Matr
         (stacked_factor(&a, b.view()), largest.collect())
     };
     let start = || (Matrix::zeros(width, width), vec![0.0; p + q]);
-    let (factor, largest) = transitions::fold((lift, data, runs), BATCH.max(4 * width), start, add, merge);
+    let (factor, largest) = transitions::fold((lift, data, runs), start, add, merge);
     if let Some(column) = largest.iter().position(|x| !x.is_finite() || *x > 1e150) {
         let name = &lift.names()[if column < p { column } else { column - p }];
         bail!("the feature `{name}` overflows or is undefined on this data; check its domain, or set `scale: true`");

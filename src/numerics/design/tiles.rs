@@ -24,8 +24,6 @@ struct Tile {
 /// Which tiles to compute for a matrix of products, and where each entry is then found.
 pub(super) struct Products {
     tiles: Vec<Tile>,
-    /// How many lanes ahead the `wide` rows are read.
-    ahead: usize,
     entries: Vec<u32>,
     shape: (usize, usize),
 }
@@ -49,7 +47,7 @@ impl Tile {
 }
 
 impl Products {
-    fn of(tiles: Vec<Tile>, ahead: usize, shape: (usize, usize), symmetric: bool) -> Self {
+    fn of(tiles: Vec<Tile>, shape: (usize, usize), symmetric: bool) -> Self {
         let mut entries = vec![0; shape.0 * shape.1];
         for (position, (i, j)) in tiles.iter().flat_map(|tile| tile.pairs()).enumerate() {
             entries[i * shape.1 + j] = position as u32;
@@ -57,18 +55,18 @@ impl Products {
                 entries[j * shape.1 + i] = position as u32;
             }
         }
-        Products { tiles, ahead, entries, shape }
+        Products { tiles, entries, shape }
     }
 
-    /// Each of the first `rows` rows against each of the first `cols` one lane later.
-    pub fn lagged(rows: usize, cols: usize) -> Self {
-        Self::of(Tile::cover(rows, cols).collect(), 1, (rows, cols), false)
+    /// Each of `rows` rows of one block against each of `cols` rows of another.
+    pub fn dense(rows: usize, cols: usize) -> Self {
+        Self::of(Tile::cover(rows, cols).collect(), (rows, cols), false)
     }
 
     /// Every row against every other.
     pub fn gram(rows: usize) -> Self {
         let lower = Tile::cover(rows, rows).filter(|tile| tile.tall[TALL - 1] >= tile.wide[0]);
-        Self::of(lower.collect(), 0, (rows, rows), true)
+        Self::of(lower.collect(), (rows, rows), true)
     }
 
     /// The same, where two pairs of rows have the same product if their signatures have the same sum.
@@ -109,9 +107,9 @@ impl Products {
         vec![0.0; self.tiles.len() * TALL * WIDE]
     }
 
-    /// Adds the block's products to `sums`. Its padding must be zero.
-    pub fn accumulate(&self, block: &Block, sums: &mut [f64]) {
-        ARCH.dispatch(Accumulate { products: self, block, sums });
+    /// Adds the blocks' products to `sums`. They have as many lanes, and their padding is zero.
+    pub fn accumulate(&self, blocks: [&Block; 2], sums: &mut [f64]) {
+        ARCH.dispatch(Accumulate { products: self, blocks, sums });
     }
 
     pub fn matrix(&self, sums: &[f64]) -> Matrix {
@@ -121,7 +119,7 @@ impl Products {
 
 struct Accumulate<'a> {
     products: &'a Products,
-    block: &'a Block,
+    blocks: [&'a Block; 2],
     sums: &'a mut [f64],
 }
 
@@ -130,15 +128,13 @@ impl WithSimd for Accumulate<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Accumulate { products, block, sums } = self;
-        let (values, stride, length) = (block.padded(), block.stride(), block.lanes().next_multiple_of(PADDING));
-        let vectors = length / S::F64_LANES;
-        let row = |i: usize, ahead: usize| &S::as_simd_f64s(&values[i * stride + ahead..][..length]).0[..vectors];
+        let Accumulate { products, blocks, sums } = self;
+        let length = blocks[0].lanes().next_multiple_of(PADDING);
+        let (vectors, sides) = (length / S::F64_LANES, blocks.map(|block| (block.padded(), block.stride())));
+        let row = |side: usize, i: usize| &S::as_simd_f64s(&sides[side].0[i * sides[side].1..][..length]).0[..vectors];
         for (tile, sums) in products.tiles.iter().zip(sums.as_chunks_mut::<{ TALL * WIDE }>().0) {
-            let [t0, t1, t2, t3] = tile.tall;
-            let [w0, w1, w2] = tile.wide;
-            let tall = [row(t0, 0), row(t1, 0), row(t2, 0), row(t3, 0)];
-            let wide = [row(w0, products.ahead), row(w1, products.ahead), row(w2, products.ahead)];
+            let ([t0, t1, t2, t3], [w0, w1, w2]) = (tile.tall, tile.wide);
+            let (tall, wide) = ([row(0, t0), row(0, t1), row(0, t2), row(0, t3)], [row(1, w0), row(1, w1), row(1, w2)]);
             let mut totals = [[simd.splat_f64s(0.0); WIDE]; TALL];
             for k in 0..vectors {
                 let wide = [wide[0][k], wide[1][k], wide[2][k]];

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Block, FeatureMap, Recipe, Training};
 use crate::error::{Error, Result};
-use crate::expr::{Expression, LANES, Machine, Program};
+use crate::expr::{Expression, Machine, Program};
 
 /// Parameters of the dictionary of formulas.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -58,8 +58,8 @@ impl FeatureMap for Observables {
 
     fn extend(&self, block: &mut Block, first: usize) {
         let mut machine = Machine::new(&self.program, block.lanes());
-        for start in (0..block.lanes()).step_by(LANES) {
-            let lanes = LANES.min(block.lanes() - start);
+        for start in (0..block.lanes()).step_by(machine.width) {
+            let lanes = machine.width.min(block.lanes() - start);
             for j in 0..self.variables.len() {
                 machine.input(j)[..lanes].copy_from_slice(&block.row(j)[start..][..lanes]);
             }

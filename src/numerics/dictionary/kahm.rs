@@ -4,8 +4,9 @@ use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Block, Centers, FeatureMap, Notes, Recipe, Training, centers, kahm_kernel};
+use super::{Block, Centers, FeatureMap, Notes, Recipe, Training, centers, kahm_kernel, kahm_memo};
 use crate::error::{At, Result, ensure, error};
+use crate::numerics::elementary::fused;
 use crate::numerics::matrix::squared_distance;
 use crate::numerics::{Matrix, kmeans};
 use crate::param::{self, Seed};
@@ -154,6 +155,8 @@ impl FeatureMap for Machines {
     }
 
     fn classify(&self, z: &Block, out: &mut Block, notes: &mut Notes) {
-        kahm_kernel::classify(self, z, out, notes);
+        let scores = kahm_memo::scores(self, z);
+        notes.clone_from(&scores.notes);
+        fused!(kahm_kernel::coordinates(self, &scores.values, out, &mut notes.uniform));
     }
 }

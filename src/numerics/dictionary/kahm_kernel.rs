@@ -5,7 +5,7 @@ use std::f64::consts::{LOG2_E, PI};
 
 use super::kahm::{LocalModel, Machines, Numerics};
 use super::{Block, Notes};
-use crate::numerics::elementary::{acos, exp, exp2, fused, ln, mul_add};
+use crate::numerics::elementary::{acos, exp, fused, ln, mul_add, normal_exp2};
 use crate::numerics::matrix::{add_scaled, dot, squared_distance};
 use crate::numerics::{Matrix, kmeans};
 
@@ -19,20 +19,63 @@ const SUBNORMAL: f64 = -1000.0;
 /// Below this one they are zero.
 const VANISHED: f64 = -1076.0;
 
-pub(super) fn classify(machines: &Machines, z: &Block, out: &mut Block, notes: &mut Notes) {
+/// How badly each class rebuilds each state, with what was observed on the way. Omega plays no part in it.
+pub(super) struct Scores {
+    /// A row for each class, a lane for each state.
+    pub values: Block,
+    pub notes: Notes,
+}
+
+pub(super) fn scores(machines: &Machines, z: &Block) -> Scores {
     let points = z.points();
     let lanes = points.rows();
     let labels: Vec<usize> = points.iter_rows().map(|point| kmeans::nearest(&machines.centers, point)).collect();
     // Neighbours skip the same terms, so they share a vector. No lane's result depends on the others.
     let mut order: Vec<usize> = (0..lanes).collect();
     order.sort_unstable_by(|&a, &b| labels[a].cmp(&labels[b]).then(z.row(0)[a].total_cmp(&z.row(0)[b])));
-    *notes = Notes { labels, margins: vec![false; lanes], underflows: vec![0; lanes], uniform: vec![false; lanes] };
+    let notes = Notes { labels, margins: vec![false; lanes], underflows: vec![0; lanes], uniform: vec![false; lanes] };
     // |code|^2 in binary exponents, for every reference.
     let norms = |model: &LocalModel| model.codes.iter_rows().map(|code| LOG2_E * dot(code, code)).collect();
     let norms: Vec<Vec<f64>> = machines.models.iter().map(norms).collect();
-    let mut scratch = Scratch::default();
+    let (mut scratch, mut scores) =
+        (Scratch::default(), Scores { values: Block::new(machines.centers.rows(), lanes), notes });
     for group in order.chunks(WIDTH) {
-        fused!(classify_group(machines, &norms, &points, group, &mut scratch, out, notes));
+        fused!(score_group(machines, &norms, &points, group, &mut scratch, &mut scores));
+    }
+    scores
+}
+
+/// Writes `(1 - score + tau)^omega`, normalized, and notes where it fell back to uniform.
+#[inline(always)]
+pub(super) fn coordinates<const FUSED: bool>(
+    machines: &Machines,
+    scores: &Block,
+    out: &mut Block,
+    uniform: &mut [bool],
+) {
+    let (classes, Machines { omega, tau, numerics, .. }) = (scores.rows(), machines);
+    let (mut peaks, mut totals) = (vec![f64::NEG_INFINITY; scores.lanes()], vec![0.0; scores.lanes()]);
+    for class in 0..classes {
+        for ((out, score), peak) in out.row_mut(class).iter_mut().zip(scores.row(class)).zip(&mut peaks) {
+            // The last term keeps a NaN, which the logarithm would hide.
+            *out = omega * ln::<FUSED>(1.0 - score + tau) + 0.0 * score;
+            *peak = if *peak > *out { *peak } else { *out };
+        }
+    }
+    for class in 0..classes {
+        for ((out, peak), total) in out.row_mut(class).iter_mut().zip(&peaks).zip(&mut totals) {
+            *out = exp::<FUSED>(*out - peak);
+            *total += *out;
+        }
+    }
+    for class in 0..classes {
+        out.row_mut(class).iter_mut().zip(&totals).for_each(|(out, total)| *out /= total);
+    }
+    for lane in
+        (0..totals.len()).filter(|&lane| *numerics == Numerics::Paper && totals[lane] * libm::exp(peaks[lane]) <= 1e-12)
+    {
+        out.set_lane(lane, std::iter::repeat_n(1.0 / classes as f64, classes));
+        uniform[lane] = true;
     }
 }
 
@@ -40,19 +83,22 @@ pub(super) fn classify(machines: &Machines, z: &Block, out: &mut Block, notes: &
 struct Scratch {
     x: Vec<Lanes>,
     query: Vec<Lanes>,
-    exponents: Vec<Lanes>,
+    exponents: Vec<Aligned>,
     sums: Vec<Lanes>,
 }
 
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Aligned(Lanes);
+
 #[inline(always)]
-fn classify_group<const FUSED: bool>(
+fn score_group<const FUSED: bool>(
     machines: &Machines,
     norms: &[Vec<f64>],
     points: &Matrix,
     group: &[usize],
     scratch: &mut Scratch,
-    out: &mut Block,
-    notes: &mut Notes,
+    Scores { values, notes }: &mut Scores,
 ) {
     scratch.x.clear();
     scratch.x.extend((0..points.cols()).map(|j| from_fn(|lane| points[(group[lane.min(group.len() - 1)], j)])));
@@ -61,9 +107,12 @@ fn classify_group<const FUSED: bool>(
         let peak = kernel_sums::<FUSED>(model, norms, scratch);
         if machines.numerics == Numerics::Paper {
             for (lane, &point) in group.iter().enumerate().filter(|(lane, _)| peak[*lane] < SUBNORMAL) {
-                let sums = unshifted_sums(model, points.row(point), peak[lane]);
-                notes.underflows[point] += u32::from(sums[points.cols()] == 0.0);
-                scratch.sums.iter_mut().zip(sums).for_each(|(lanes, sum)| lanes[lane] = sum);
+                scratch.sums.iter_mut().for_each(|sums| sums[lane] = 0.0);
+                if peak[lane] > VANISHED {
+                    let sums = unshifted_sums(model, points.row(point));
+                    scratch.sums.iter_mut().zip(sums).for_each(|(lanes, sum)| lanes[lane] = sum);
+                }
+                notes.underflows[point] += u32::from(scratch.sums[points.cols()][lane] == 0.0);
             }
         }
         let (score, least) = (score::<FUSED>(&scratch.x, &scratch.sums), &mut scores[model.class]);
@@ -74,26 +123,7 @@ fn classify_group<const FUSED: bool>(
     for (lane, &point) in group.iter().enumerate() {
         let own = scores[notes.labels[point]][lane];
         notes.margins[point] = scores.iter().filter(|score| score[lane] <= own).count() == 1;
-    }
-
-    let (mut peak, mut total) = ([f64::NEG_INFINITY; WIDTH], [0.0; WIDTH]);
-    for class in &mut scores {
-        for lane in 0..WIDTH {
-            class[lane] = machines.omega * ln::<FUSED>(1.0 - class[lane] + machines.tau) + 0.0 * class[lane];
-            peak[lane] = if peak[lane] > class[lane] { peak[lane] } else { class[lane] };
-        }
-    }
-    for class in &mut scores {
-        for lane in 0..WIDTH {
-            class[lane] = exp::<FUSED>(class[lane] - peak[lane]);
-            total[lane] += class[lane];
-        }
-    }
-    for (lane, &point) in group.iter().enumerate() {
-        let uniform = machines.numerics == Numerics::Paper && total[lane] * libm::exp(peak[lane]) <= 1e-12;
-        let share = |class: &Lanes| if uniform { 1.0 / scores.len() as f64 } else { class[lane] / total[lane] };
-        out.set_lane(point, scores.iter().map(share));
-        notes.uniform[point] = uniform;
+        values.set_lane(point, scores.iter().map(|score| score[lane]));
     }
 }
 
@@ -118,11 +148,41 @@ fn kernel_sums<const FUSED: bool>(model: &LocalModel, norms: &[f64], scratch: &m
         }
         query.push(code);
     }
-    let mut peak = [f64::NEG_INFINITY; WIDTH];
-    exponents.resize(norms.len().max(exponents.len()), [0.0; WIDTH]);
-    for (i, (stored, norm)) in exponents.iter_mut().zip(norms).enumerate() {
+    exponents.resize(norms.len().max(exponents.len()), Aligned([0.0; WIDTH]));
+    sums.clear();
+    sums.resize(x.len() + 1, [0.0; WIDTH]);
+    // With their sizes known, the few vectors of a small state stay in registers.
+    macro_rules! sized {
+        ($($size:literal),*) => {
+            match (query.len(), x.len()) {
+                $(($size, $size) => {
+                    let (query, mut held): ([Lanes; $size], _) = (from_fn(|i| query[i]), [[0.0; WIDTH]; $size + 1]);
+                    let peak = add_terms::<FUSED>(model, norms, &query, exponents, &mut held);
+                    sums.copy_from_slice(&held);
+                    peak
+                })*
+                _ => add_terms::<FUSED>(model, norms, query, exponents, sums),
+            }
+        };
+    }
+    let peak = sized!(2, 3, 4);
+    from_fn(|lane| peak[lane] - own[lane])
+}
+
+#[inline(always)]
+fn add_terms<const FUSED: bool>(
+    model: &LocalModel,
+    norms: &[f64],
+    query: &[Lanes],
+    exponents: &mut [Aligned],
+    sums: &mut [Lanes],
+) -> Lanes {
+    let (mut peak, exponents) = ([f64::NEG_INFINITY; WIDTH], &mut exponents[..norms.len()]);
+    // A model with no spread has no codes, and any slice then serves to count its references.
+    let codes = if query.is_empty() { norms } else { model.codes.values() }.chunks_exact(query.len().max(1));
+    for ((stored, norm), code) in exponents.iter_mut().zip(norms).zip(codes) {
         let mut exponent = [-norm; WIDTH];
-        for (q, c) in query.iter().zip(model.codes.row(i)) {
+        for (q, c) in query.iter().zip(code) {
             for lane in 0..WIDTH {
                 exponent[lane] = mul_add::<FUSED>(q[lane], *c, exponent[lane]);
             }
@@ -130,40 +190,36 @@ fn kernel_sums<const FUSED: bool>(model: &LocalModel, norms: &[f64], scratch: &m
         for lane in 0..WIDTH {
             peak[lane] = if peak[lane] > exponent[lane] { peak[lane] } else { exponent[lane] };
         }
-        *stored = exponent;
+        *stored = Aligned(exponent);
     }
-    sums.clear();
-    sums.resize(x.len() + 1, [0.0; WIDTH]);
-    for (i, exponent) in exponents[..norms.len()].iter().enumerate() {
-        let (mut kernel, mut matters) = ([0.0; WIDTH], 0u64);
+    for (Aligned(exponent), weights) in exponents.iter().zip(model.readout.values().chunks_exact(sums.len())) {
+        let (mut kernel, mut matters) = ([0.0; WIDTH], false);
         for lane in 0..WIDTH {
             kernel[lane] = exponent[lane] - peak[lane];
-            matters |= (NEGLIGIBLE - kernel[lane]).to_bits();
+            matters |= kernel[lane] > NEGLIGIBLE;
         }
-        if matters >> 63 == 0 {
+        if !matters {
             continue;
         }
         for value in &mut kernel {
-            let power = exp2::<FUSED>(*value);
+            let power = normal_exp2::<FUSED>(*value);
             *value = if *value > NEGLIGIBLE { power } else { 0.0 };
         }
-        for (sum, weight) in sums.iter_mut().zip(model.readout.row(i)) {
+        for (sum, weight) in sums.iter_mut().zip(weights) {
             for lane in 0..WIDTH {
                 sum[lane] = mul_add::<FUSED>(kernel[lane], *weight, sum[lane]);
             }
         }
     }
-    from_fn(|lane| peak[lane] - own[lane])
+    peak
 }
 
 /// The same sums in the published arithmetic, where the kernel is left to underflow.
-fn unshifted_sums(model: &LocalModel, x: &[f64], peak: f64) -> Vec<f64> {
+fn unshifted_sums(model: &LocalModel, x: &[f64]) -> Vec<f64> {
     let mut sums = vec![0.0; x.len() + 1];
-    if peak > VANISHED {
-        let query = model.encode.apply(&x.iter().zip(&model.mean).map(|(x, mean)| x - mean).collect::<Vec<_>>());
-        for (code, weights) in model.codes.iter_rows().zip(model.readout.iter_rows()) {
-            add_scaled(&mut sums, libm::exp(-squared_distance(&query, code)), weights);
-        }
+    let query = model.encode.apply(&x.iter().zip(&model.mean).map(|(x, mean)| x - mean).collect::<Vec<_>>());
+    for (code, weights) in model.codes.iter_rows().zip(model.readout.iter_rows()) {
+        add_scaled(&mut sums, libm::exp(-squared_distance(&query, code)), weights);
     }
     sums
 }

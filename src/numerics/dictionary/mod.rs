@@ -8,6 +8,7 @@ mod expressions;
 mod fourier;
 mod kahm;
 mod kahm_kernel;
+mod kahm_memo;
 mod nearest;
 mod polynomial;
 mod rbf;
@@ -125,7 +126,7 @@ pub(crate) struct Training<'a> {
 }
 
 /// What a simplex map observed about each lane.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Notes {
     pub labels: Vec<usize>,
     /// KAHM only: whether the labelled class has the strictly least score.

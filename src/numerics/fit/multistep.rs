@@ -12,7 +12,7 @@ use crate::numerics::{Data, Matrix};
 
 const MAX_PARAMETERS: usize = 4000;
 /// From a few starts alone, a model can fit by a growing mode that just these starts do not excite. So with
-/// fewer than this many, rollouts also start these shares of the way in, and count at a lower weight.
+/// fewer than this many, rollouts also start these shares of the way in.
 const ENOUGH_STARTS: usize = 200;
 const STAGGER: [f64; 7] = [0.002, 0.01, 0.03, 0.1, 0.25, 0.5, 0.75];
 
@@ -25,7 +25,8 @@ pub(super) fn gains(problem: &Problem, data: &Data, horizon: Option<usize>, iter
         return Ok(gains);
     }
     let longest = runs.iter().map(|run| run.transitions).max().unwrap_or(1);
-    let weight = |state: usize| Some(problem.design.next_variance(state)).filter(|&v| v > 0.0).map_or(1.0, |v| 1.0 / v.sqrt());
+    let weight =
+        |state: usize| Some(problem.design.next_variance(state)).filter(|&v| v > 0.0).map_or(1.0, |v| 1.0 / v.sqrt());
     let search = Search { problem, data, runs, iterations, weights: (0..states).map(weight).collect() };
     let (goal, start) = (horizon.unwrap_or(longest).min(longest), gains.columns(0..states).transposed());
 
@@ -33,7 +34,7 @@ pub(super) fn gains(problem: &Problem, data: &Data, horizon: Option<usize>, iter
     let lengths = std::iter::successors(Some(4), |length| Some(length * 4)).take_while(|&length| length < goal);
     let gradual = || lengths.chain([goal]).fold(start.clone(), |rows, length| search.descend(rows, length));
     let (direct, gradual) = rayon::join(|| search.descend(start.clone(), goal), gradual);
-    let plain: Vec<Window> = search.windows(goal).into_iter().filter(|window| window.weight == 1.0).collect();
+    let plain: Vec<Window> = search.windows(goal).into_iter().filter(|window| !window.staggered).collect();
     let to_beat = search.sums(&start, &plain, false).cost;
     let usable = |rows: Matrix| {
         let is_sound = search.cost(&rows, longest).is_finite() && search.sums(&rows, &plain, false).cost <= to_beat;
@@ -92,11 +93,15 @@ impl Search<'_> {
                 let damped = Matrix::from_fn(size, size, |i, j| {
                     let (state, diagonal) = (i / count, f64::from(i == j));
                     let own = if state == j / count { metric[(i % count, j % count)] + 1e-9 * diagonal } else { 0.0 };
-                    normal[(i, j)] + diagonal * self.penalty(state) + damping * level * self.weights[state].powi(2) * own
+                    normal[(i, j)]
+                        + diagonal * self.penalty(state)
+                        + damping * level * self.weights[state].powi(2) * own
                 });
                 let trial =
                     damped.solve_definite(&gradient).map(|step| rows.map(|i, k, x| x - step[(i * count + k, 0)]));
-                improved = trial.map(|trial| (self.sums(&trial, &windows, false).cost, trial)).filter(|(lower, _)| *lower < cost);
+                improved = trial
+                    .map(|trial| (self.sums(&trial, &windows, false).cost, trial))
+                    .filter(|(lower, _)| *lower < cost);
                 damping = if improved.is_some() { (damping / 5.0).max(1e-12) } else { damping * 4.0 };
             }
             let Some((lower, better)) = improved else { break };
@@ -113,10 +118,15 @@ impl Search<'_> {
         let mut windows = Vec::new();
         for (run, k) in self.runs.iter().flat_map(|run| (0..run.transitions).step_by(length).map(move |k| (run, k))) {
             let steps = length.min(run.transitions - k);
-            windows.push(Window { start: run.start + k, steps, weight: 1.0 });
+            windows.push(Window { start: run.start + k, steps, staggered: false });
             let few = run.transitions.div_ceil(length) * self.runs.len() < ENOUGH_STARTS;
-            let later = STAGGER.iter().map(|share| (share * steps as f64).ceil() as usize).filter(|&skip| few && skip < steps);
-            windows.extend(later.map(|skip| Window { start: run.start + k + skip, steps: steps - skip, weight: stagger_weight() }));
+            let later =
+                STAGGER.iter().map(|share| (share * steps as f64).ceil() as usize).filter(|&skip| few && skip < steps);
+            windows.extend(later.map(|skip| Window {
+                start: run.start + k + skip,
+                steps: steps - skip,
+                staggered: true,
+            }));
         }
         windows.sort_by_key(|window| std::cmp::Reverse(window.steps));
         windows
@@ -126,10 +136,11 @@ impl Search<'_> {
     fn sums(&self, rows: &Matrix, windows: &[Window], with_sensitivities: bool) -> Sums {
         let groups: Vec<&[Window]> = windows.chunks(LANES).collect();
         let merge = |a: Sums, b: Sums| Sums { cost: a.cost + b.cost, normal: a.normal.plus(1.0, &b.normal) };
-        let roll = |groups: &[&[Window]]| rollout::sums(self.problem, self.data, &self.weights, rows, groups, with_sensitivities);
+        let roll = |groups: &[&[Window]]| {
+            rollout::sums(self.problem, self.data, &self.weights, rows, groups, with_sensitivities)
+        };
         let mut sums = tree_reduce(&groups, 256 / windows[0].steps, &roll, &merge);
         sums.cost += rows.iter_rows().enumerate().map(|(i, row)| self.penalty(i) * dot(row, row)).sum::<f64>();
         sums
     }
 }
-fn stagger_weight() -> f64 { std::env::var("SW").ok().and_then(|x| x.parse().ok()).unwrap_or(0.1) }

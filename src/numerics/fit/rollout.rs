@@ -24,8 +24,8 @@ type Lanes = [f64; LANES];
 pub(super) struct Window {
     pub start: usize,
     pub steps: usize,
-    /// What its errors are multiplied by.
-    pub weight: f64,
+    /// Whether it starts within another.
+    pub staggered: bool,
 }
 
 /// The squared error, and with sensitivities `J`: `J'J` beside `J'r`.
@@ -40,23 +40,34 @@ fn lanes(value: impl FnMut(usize) -> f64) -> Lanes {
 }
 
 /// `rows` are the states' gains. Each group has up to `LANES` windows, the longest first.
-pub(super) fn sums(problem: &Problem, data: &Data, weights: &[f64], rows: &Matrix, groups: &[&[Window]], with_sensitivities: bool) -> Sums {
+pub(super) fn sums(
+    problem: &Problem,
+    data: &Data,
+    weights: &[f64],
+    rows: &Matrix,
+    groups: &[&[Window]],
+    with_sensitivities: bool,
+) -> Sums {
     let Problem { design, lift, .. } = problem;
     let (embedding, features, count, states) = (&lift.embedding, lift.features(), rows.cols(), rows.rows());
     // The rollouts come first in a block. Copy `1 + d` of them has entry `d` of `z` nudged, for the dictionary's derivatives.
     let (nudged, size) = if with_sensitivities { (embedding.past_states(), rows.values().len()) } else { (0, 0) };
     let nudge = |d: usize| 1e-7 * (design.scale[d] + 1e-3 * design.mean[d].abs()).max(1e-30) * lift.read_out(d)[1];
-    let (nudges, units): (Vec<f64>, Vec<f64>) = ((0..nudged).map(nudge).collect(), design.active.iter().map(|&j| 1.0 / design.scale[j]).collect());
-    let [mut z, mut regressors, mut next] = [embedding.dimension(), lift.regressors(), states].map(|rows| Block::new(rows, LANES * (1 + nudged)));
+    let (nudges, units): (Vec<f64>, Vec<f64>) =
+        ((0..nudged).map(nudge).collect(), design.active.iter().map(|&j| 1.0 / design.scale[j]).collect());
+    let [mut z, mut regressors, mut next] =
+        [embedding.dimension(), lift.regressors(), states].map(|rows| Block::new(rows, LANES * (1 + nudged)));
     let (mut notes, mut at) = (Notes::default(), vec![0; LANES * (1 + nudged)]);
     let (mut standardized, mut predicted) = (vec![[0.0; LANES]; count], vec![vec![[0.0; LANES]; 1 + nudged]; states]);
-    let (mut sums, mut buffer, mut held) = (Sums { cost: 0.0, normal: Matrix::zeros(size + 1, size + 1) }, Block::new(size + 1, BUFFERED), 0);
+    let (mut sums, mut buffer, mut held) =
+        (Sums { cost: 0.0, normal: Matrix::zeros(size + 1, size + 1) }, Block::new(size + 1, BUFFERED), 0);
     let flush = |buffer: &Block, held: usize, normal: &mut Matrix| {
         let filled = buffer.view(0, size + 1).subcols(0, held);
         multiply(normal.view_mut(), Accum::Add, filled, filled.transpose());
     };
     for group in groups {
-        let windows: [Window; LANES] = std::array::from_fn(|l| group.get(l).copied().unwrap_or(Window { steps: 0, ..group[0] }));
+        let windows: [Window; LANES] =
+            std::array::from_fn(|l| group.get(l).copied().unwrap_or(Window { steps: 0, ..group[0] }));
         // The sensitivities of the present and past states, newest first, then room for those of the next.
         let mut history = VecDeque::from(vec![vec![[0.0; LANES]; size]; nudged + states]);
         for step in 0..group[0].steps {
@@ -88,26 +99,44 @@ pub(super) fn sums(problem: &Problem, data: &Data, weights: &[f64], rows: &Matri
                         }
                     }
                     for (i, predicted) in predicted.iter().enumerate() {
-                        let ([mean, deviation], measured) = (lift.read_out(i), places.map(|row| data.columns[i][row + 1]));
+                        let ([mean, deviation], measured) =
+                            (lift.read_out(i), places.map(|row| data.columns[i][row + 1]));
                         // A rollout that has ended rests on the data.
-                        let state = lanes(|l| if running[l] { mean + deviation * (design.next_mean[i] + predicted[0][l]) } else { measured[l] });
-                        let unit = lanes(|l| windows[l].weight * weights[i] / deviation);
-                        if !(0..LANES).all(|l| (state[l] - measured[l]).abs() * weights[i] <= deviation * DIVERGED / 1e3) {
+                        let state = lanes(|l| {
+                            if running[l] {
+                                mean + deviation * (design.next_mean[i] + predicted[0][l])
+                            } else {
+                                measured[l]
+                            }
+                        });
+                        let unit = weights[i] / deviation;
+                        if !(0..LANES)
+                            .all(|l| (state[l] - measured[l]).abs() * weights[i] <= deviation * DIVERGED / 1e3)
+                        {
                             return true;
                         }
-                        let errors = lanes(|l| (state[l] - measured[l]) * unit[l]);
+                        let errors = lanes(|l| (state[l] - measured[l]) * unit);
                         sums.cost += errors.iter().map(|error| error * error).sum::<f64>();
                         next.row_mut(i).as_chunks_mut::<LANES>().0.fill(state);
                         if with_sensitivities {
-                            let (mut sensitivity, live) = (std::mem::take(&mut history[nudged + i]), lanes(|l| if running[l] { deviation } else { 0.0 }));
+                            let (mut sensitivity, live) = (
+                                std::mem::take(&mut history[nudged + i]),
+                                lanes(|l| if running[l] { deviation } else { 0.0 }),
+                            );
                             sensitivity.fill([0.0; LANES]);
-                            sensitivity[i * count..].iter_mut().zip(&standardized).for_each(|(out, x)| *out = lanes(|l| live[l] * x[l]));
+                            sensitivity[i * count..]
+                                .iter_mut()
+                                .zip(&standardized)
+                                .for_each(|(out, x)| *out = lanes(|l| live[l] * x[l]));
                             for (d, earlier) in history.iter().take(nudged).enumerate() {
                                 let slope = lanes(|l| live[l] * predicted[1 + d][l] / nudges[d]);
-                                sensitivity.iter_mut().zip(earlier).for_each(|(out, x)| *out = lanes(|l| out[l] + slope[l] * x[l]));
+                                sensitivity
+                                    .iter_mut()
+                                    .zip(earlier)
+                                    .for_each(|(out, x)| *out = lanes(|l| out[l] + slope[l] * x[l]));
                             }
                             for (k, x) in sensitivity.iter().enumerate() {
-                                buffer.row_mut(k)[held..][..LANES].copy_from_slice(&lanes(|l| x[l] * unit[l]));
+                                buffer.row_mut(k)[held..][..LANES].copy_from_slice(&lanes(|l| x[l] * unit));
                             }
                             buffer.row_mut(size)[held..][..LANES].copy_from_slice(&errors);
                             (history[nudged + i], held) = (sensitivity, held + LANES);

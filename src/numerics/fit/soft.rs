@@ -30,7 +30,7 @@ pub(super) fn nlms(lift: &Lift, data: &Data, beta: f64, epochs: usize) -> Result
         (0..pairs.places.len())
             .for_each(|lane| all.extend(pairs.now.lane(lane).chain(pairs.next.lane(lane)).map(flush)));
     };
-    let pairs = transitions::fold((lift, data, &lift.runs(data)?), 2048, Vec::new, add, |a, b| [a, b].concat());
+    let pairs = transitions::fold((lift, data, &lift.runs(data)?), Vec::new, add, |a, b| [a, b].concat());
     let (mut b, mut error) = (Matrix::identity(classes), vec![0.0; classes]);
     vectorized(
         #[inline(always)]

@@ -286,7 +286,7 @@ impl Plant {
         self.limits.iter().map(|&limit| [-limit, limit]).collect()
     }
 
-    /// A workspace for stepping up to `LANES` trajectories side by side.
+    /// A workspace for stepping up to `BROAD` trajectories side by side.
     pub fn stepper(&self, lanes: usize) -> Stepper<'_> {
         Stepper { plant: self, machine: Machine::new(&self.program, lanes) }
     }

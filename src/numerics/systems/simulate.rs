@@ -8,7 +8,7 @@ use super::inputs::Signal;
 use super::tasks::Task;
 use super::{Input, Plant, RUNAWAY, Start, System, chain};
 use crate::error::{Result, bail, ensure, error};
-use crate::expr::LANES;
+use crate::expr::{BROAD, LANES};
 use crate::numerics::block::Block;
 use crate::numerics::data::MAX_VALUES;
 use crate::numerics::random::{self, Stream};
@@ -172,7 +172,12 @@ impl Episodes<'_> {
         };
         let mut order: Vec<(usize, usize)> = (0..episodes).map(|episode| (last(episode), episode)).collect();
         order.sort_unstable();
-        let (rows, lanes) = (self.rows(), if episodes < 4 { 1 } else { LANES });
+        let lanes = match episodes {
+            ..4 => 1,
+            4..1024 => LANES,
+            _ => BROAD,
+        };
+        let rows = self.rows();
         let mut columns: Vec<Vec<f64>> = (0..layout.width()).map(|_| vec![0.0; episodes * rows]).collect();
         let mut parts: Vec<_> = columns.iter_mut().map(|column| column.chunks_mut(lanes * rows)).collect();
         let batches: Vec<(_, Vec<&mut [f64]>)> =
@@ -206,11 +211,8 @@ impl Episodes<'_> {
             self.noise.each_ref().map(|sizes| Some(sizes).filter(|s| s.iter().any(|&x| x > 0.0)));
         let add_noise = |block: &mut Block, sizes: &[f64], streams: &mut [Stream]| {
             for (j, size) in sizes.iter().enumerate() {
-                block
-                    .row_mut(j)
-                    .iter_mut()
-                    .zip(&mut *streams)
-                    .for_each(|(x, stream)| *x += size * random::normal(stream));
+                let lanes = block.row_mut(j).iter_mut().zip(&mut *streams);
+                lanes.for_each(|(x, stream)| *x += size * random::normal(stream));
             }
         };
         // Nothing is kept before this step, unless an episode can end early.

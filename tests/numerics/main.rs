@@ -1,0 +1,8 @@
+//! The numerics through the library, against closed forms, brute force and seeded simulation.
+
+mod control;
+mod fits;
+mod risk;
+mod samplers;
+mod support;
+mod theory;

@@ -1,0 +1,14 @@
+//! The product as users meet it: the real binary, in a temporary folder.
+
+mod acceptance;
+mod audit;
+mod commands;
+mod docs;
+mod formats;
+mod incremental;
+mod logs;
+mod manifests;
+mod project;
+mod roles;
+mod shards;
+mod store;
