@@ -40,7 +40,6 @@ def fits(folder: Path) -> None:
         ours = run(manifest, folder)
         versus(name, ours, "tuned NumPy", numpy)
         versus(f"{name}, 2 threads", run(manifest, folder, jobs=2), "1 thread", ours)
-        versus(name, ours, "`KOOPFLOW_SIMD=off`", run(manifest, folder, KOOPFLOW_SIMD="off"))
 
 
 def libraries(folder: Path) -> None:
@@ -68,17 +67,16 @@ def studies(folder: Path) -> None:
     for name in ["acquire", "risk"]:
         ours = run(WORKLOADS / f"{name}.yaml", folder)
         versus(name, ours, "vectorized NumPy", peer(folder, BASELINE, name))
-        versus(name, ours, "`KOOPFLOW_SIMD=off`", run(WORKLOADS / f"{name}.yaml", folder, KOOPFLOW_SIMD="off"))
 
 
 def rollouts(folder: Path) -> None:
-    run(WORKLOADS / "ode.yaml", folder, "--set=stages.data.episodes=100", "--set=stages.data.steps=1000")
+    run(WORKLOADS / "ode.yaml", folder, "--set=stages.data.episodes=50", "--set=stages.data.steps=1000")
     measure([BINARY, "export", "out", "data", "--to=all.parquet"], folder)
     pl.read_parquet(folder / "all.parquet").drop("time").write_parquet(folder / "rollouts.parquet")
     for kind in ["relift", "lifted"]:
         ours = run(beside_its_input("rollouts", folder), folder, f"--set=stages.score.rollouts={kind}")
         theirs = peer(folder, PEERS, f"pykoop-{kind}", "rollouts.parquet", 3)
-        versus(f"100 `{kind}` rollouts of 1,000 steps", ours, "pykoop", theirs)
+        versus(f"50 `{kind}` rollouts of 1,000 steps", ours, "pykoop", theirs)
 
 
 def csv(folder: Path) -> None:
@@ -94,7 +92,9 @@ def engines(folder: Path) -> None:
 
     def per_node(work: str, ours: Cost, name: str, theirs: Cost, count: int) -> None:
         own, other = ours.seconds / json.loads(ours.output)["nodes"], theirs.seconds / count
-        row(work, f"{own * 1e6:.3g} µs, {ours.megabytes:.0f} MB", name, f"{other * 1e6:,.1f} µs", f"{other / own:,.1f}x")
+        row(
+            work, f"{own * 1e6:.3g} µs, {ours.megabytes:.0f} MB", name, f"{other * 1e6:,.1f} µs", f"{other / own:,.1f}x"
+        )
 
     manifest = ROOT / "tests/acceptance/four-state.yaml"
     cold, idle = run(manifest, folder), run(manifest, folder, cold=False)
@@ -111,18 +111,53 @@ def engines(folder: Path) -> None:
     per_node("a node, cold", cold, "Snakemake", snakemake, 400)
 
 
+def memory(folder: Path) -> None:
+    manifest = beside_its_input("fit-narrow", folder)
+    measure([sys.executable, BASELINE, "fit-narrow", folder], folder)
+    part = pl.scan_parquet(folder / "fit-narrow.parquet")
+    pl.concat(part.with_columns(pl.col("episode") + 4000 * i) for i in range(10)).sink_parquet(folder / "long.parquet")
+    ours = run(manifest, folder, "--set=stages.log.path=long.parquet", jobs=2)
+    row("40 million rows, 2 threads", ours, "its four columns", "1,280 MB", f"{ours.megabytes / 1280:.2f}x the memory")
+
+
 def own_ode(folder: Path) -> None:
     written = '--set=stages.data.system={kind: ode, equations: [x2, "x1 - x1^3 - 0.2 * x2 + u"], limit: 3}'
     ours = run(WORKLOADS / "ode.yaml", folder, written)
     versus("your own ODE, 10 million steps", ours, "the same built in", run(WORKLOADS / "ode.yaml", folder))
 
 
-def threads(folder: Path) -> None:
+def kernels(folder: Path) -> None:
+    for name in ["fit-narrow", "fit-wide"]:
+        measure([sys.executable, BASELINE, name, folder], folder)
+    fitting = [beside_its_input(name, folder) for name in ["fit-narrow", "fit-wide"]]
+    for manifest in [*fitting, WORKLOADS / "acquire.yaml", WORKLOADS / "risk.yaml"]:
+        widest = run(manifest, folder)
+        for setting in ["avx2", "off"]:
+            versus(manifest.stem, widest, f"`KOOPFLOW_SIMD={setting}`", run(manifest, folder, KOOPFLOW_SIMD=setting))
+
+
+def shipped(folder: Path) -> None:
+    heading("study", "1 thread", "2 threads", "ratio", "nothing to do", "`verify`")
     for manifest in sorted(ROOT.glob("manifests/*/*.yaml")):
-        versus(f"{manifest.stem}, 2 threads", run(manifest, folder, jobs=2), "1 thread", run(manifest, folder))
+        one, two = run(manifest, folder), run(manifest, folder, jobs=2)
+        idle = run(manifest, folder, jobs=2, cold=False)
+        audit = measure([BINARY, "verify", "out", "--jobs=2"], folder)
+        row(manifest.stem, one, two, f"{one.seconds / two.seconds:.2f}x", f"{idle.seconds:.2g} s", audit)
 
 
-GROUPS: list[Callable[[Path], None]] = [fits, libraries, moments, studies, rollouts, csv, engines, own_ode, threads]
+GROUPS: list[Callable[[Path], None]] = [
+    fits,
+    libraries,
+    moments,
+    studies,
+    rollouts,
+    csv,
+    engines,
+    memory,
+    own_ode,
+    kernels,
+    shipped,
+]
 
 if __name__ == "__main__":
     by_name = {group.__name__: group for group in GROUPS}

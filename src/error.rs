@@ -1,6 +1,7 @@
 //! The one error type: a sentence that names the place and the cause.
 
 use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// What went wrong, ready to show to a user.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -38,6 +39,14 @@ impl<T, E: Display> At<T> for Result<T, E> {
     fn at(self, place: impl Display) -> Result<T> {
         self.map_err(|cause| error!("{place}: {cause}"))
     }
+}
+
+/// Turns a panic into an error, so that a file which trips a decoder fails one node and not the run.
+pub(crate) fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(error!("damaged input, or a fault in koopflow: {}", message.unwrap_or("no details")))
+    })
 }
 
 /// The message for a name that is not among `known`, with the nearest one if it is close.

@@ -75,3 +75,14 @@ pub use results::Results;
 pub use results::findings::Finding;
 pub use results::plan::StagePlan;
 pub use store::{Cache, Collection, Usage};
+
+/// Reads a file as `init` and `load` do.
+#[cfg(fuzzing)]
+pub fn read_for_fuzzing(path: &std::path::Path) {
+    let names = io::column_names(path).unwrap_or_default();
+    let name = |i: usize| names.get(i).map(String::as_str);
+    for (time, episode) in [(None, None), (name(0), name(3))] {
+        let numbers = vec![name(1).unwrap_or("x"), name(2).unwrap_or("1")];
+        _ = io::read_path(path, &io::Request { numbers, time, episode, ..Default::default() });
+    }
+}

@@ -142,7 +142,6 @@ values! {
     String => Text(std::convert::identity),
     Vec<f64> => Reals(std::convert::identity),
     Vec<String> => Texts(std::convert::identity),
-    crate::numerics::Matrix => Rows(|m: crate::numerics::Matrix| m.iter_rows().map(<[f64]>::to_vec).collect()),
 }
 
 impl<T: Value> Value for Option<T> {

@@ -69,7 +69,7 @@ impl Init {
     /// A column's values in the first few logs.
     fn values(&self, request: &Request) -> Result<Vec<f64>> {
         let read = |path: &PathBuf| {
-            Ok(crate::engine::guarded(|| io::read_path(path, request)).at(path.display())?.columns.concat())
+            Ok(crate::error::guarded(|| io::read_path(path, request)).at(path.display())?.columns.concat())
         };
         Ok(self.files.iter().take(16).map(read).collect::<Result<Vec<_>>>()?.concat())
     }

@@ -155,7 +155,7 @@ pub fn main() -> ExitCode {
     if std::env::var_os("RUST_BACKTRACE").is_none_or(|setting| setting == "0") {
         std::panic::set_hook(Box::new(|_| ()));
     }
-    let (code, error) = match crate::engine::guarded(|| Ok(dispatch(Arguments::parse()))) {
+    let (code, error) = match crate::error::guarded(|| Ok(dispatch(Arguments::parse()))) {
         Ok(Ok(())) => (0, None),
         Ok(Err(Failure::Call(error))) => (2, Some(error)),
         Ok(Err(Failure::Work(error))) => (1, error),

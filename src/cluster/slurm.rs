@@ -8,8 +8,12 @@ use serde::Deserialize;
 use super::wave::Wave;
 use crate::error::{At, Result, ensure};
 
-/// Paths reach the worker as arguments, so no shell reads them.
-const SCRIPT: &str = "#!/bin/sh\nexec \"$1\" shard run \"$2\" \"$(($3 + SLURM_ARRAY_TASK_ID))\"\n";
+/// Paths reach the worker as arguments, so no shell reads them. The script opens the log itself,
+/// because Slurm would read a `%` or a backslash in its path as a pattern.
+const SCRIPT: &str = r#"#!/bin/sh
+exec >"$2/${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID.log" 2>&1
+exec "$1" shard run "$2" "$(($3 + SLURM_ARRAY_TASK_ID))"
+"#;
 /// The states that a job does not leave. Slurm may add others that pass, so those are not listed.
 const ENDED: [&str; 10] = [
     "BOOT_FAIL",
@@ -150,7 +154,7 @@ impl Slurm {
                 "--no-requeue",
                 "--nodes=1",
                 "--ntasks=1",
-                "--output=%A_%a.log",
+                "--output=/dev/null",
             ]);
             command.args([format!("--job-name={name}"), format!("--array=0-{}", count - 1)]);
             command.args(settings.iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value.as_ref()?))));

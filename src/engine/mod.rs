@@ -10,7 +10,7 @@ pub(crate) use graph::{Axis, Cases, Edge, Family, Graph, Reads, Stage, Traits, V
 pub(crate) use node::Node;
 pub(crate) use record::Maker;
 pub(crate) use run::{Outcome, Policy, Run};
-pub(crate) use task::{Artifact, Output, Task, guarded};
+pub(crate) use task::{Artifact, Output, Task};
 
 /// The digest of the code that computes results, taken at build time.
 pub const CODE_DIGEST: &str = env!("KOOPFLOW_CODE_DIGEST");

@@ -12,8 +12,8 @@ use rayon::prelude::*;
 
 use super::record::{Kept, Record};
 use super::task::{Product, Shared};
-use super::{Artifact, Graph, Maker, Node, Output, Reads, guarded};
-use crate::error::{At, Result, error};
+use super::{Artifact, Graph, Maker, Node, Output, Reads};
+use crate::error::{At, Result, error, guarded};
 use crate::store::Store;
 
 /// Artifacts stay in memory up to this many bytes; beyond, they are read back from the store.

@@ -1,7 +1,6 @@
 //! What the engine runs, and what it gets back.
 
 use std::any::Any;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use super::Node;
@@ -63,12 +62,4 @@ impl Output {
     pub fn forwarding(self, position: usize) -> Output {
         Output { product: Product::Forwarded(position), ..self }
     }
-}
-
-/// Turns a panic into an error, so that a file which trips a decoder fails one node and not the run.
-pub(crate) fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Err(error!("damaged input, or a fault in koopflow: {}", message.unwrap_or("no details")))
-    })
 }

@@ -120,7 +120,7 @@ impl Format {
 
 /// Reads the requested columns of a file, and makes sure that it is still the one that was hashed.
 pub(crate) fn read(file: &InputFile, request: &Request) -> Result<Log> {
-    let log = crate::engine::guarded(|| read_path(&file.path, request));
+    let log = crate::error::guarded(|| read_path(&file.path, request));
     (if request.header_only { Ok(()) } else { file.ensure_unchanged() }).and(log).at(&file.name)
 }
 
@@ -144,7 +144,7 @@ pub(crate) fn column_names(path: &Path) -> Result<Vec<String>> {
         Format::Matlab => Ok(matlab::read(path)?.names),
         format @ (Format::Npy | Format::Npz) => Ok(numpy::read(path, format)?.names),
     };
-    crate::engine::guarded(names).at(path.display())
+    crate::error::guarded(names).at(path.display())
 }
 
 /// A new file in `folder` with the usual permissions, removed unless it is persisted.

@@ -48,7 +48,10 @@ fn parse(text: &str, format: &str) -> Option<NaiveDateTime> {
     };
     let stamp = DateTime::parse_from_str(&text, format).map(|stamp| stamp.naive_utc());
     let stamp = stamp.or_else(|_| NaiveDateTime::parse_from_str(&text, format));
-    let stamp = stamp.or_else(|_| NaiveDate::parse_from_str(&text, format).map(|date| date.and_time(NaiveTime::MIN)));
+    // Spreadsheets and MATLAB write midnight as the date alone.
+    let date =
+        format.split("%H").flat_map(|part| part.split("%I")).next().unwrap_or(format).trim_end_matches([' ', 'T', ',']);
+    let stamp = stamp.or_else(|_| NaiveDate::parse_from_str(&text, date).map(|date| date.and_time(NaiveTime::MIN)));
     let stamp =
         stamp.or_else(|_| NaiveTime::parse_from_str(&text, format).map(|time| NaiveDate::default().and_time(time)));
     stamp.ok().filter(|stamp| stamp.year() >= 1000)

@@ -135,7 +135,7 @@ pub(crate) fn read_parquet(path: &Path) -> Result<Table> {
         }
         Ok(table)
     };
-    crate::engine::guarded(read).at(path.display())
+    crate::error::guarded(read).at(path.display())
 }
 
 /// CSV with numbers in full. Text that a spreadsheet would run as a formula gets a leading apostrophe.

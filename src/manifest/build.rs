@@ -355,7 +355,7 @@ impl Builder<'_> {
             let files = InputFiles(files.collect::<Result<_>>()?);
             self.options
                 .inspect
-                .map_or(Ok(()), |thorough| engine::guarded(|| prepared.task.inspect(&files, thorough)))?;
+                .map_or(Ok(()), |thorough| crate::error::guarded(|| prepared.task.inspect(&files, thorough)))?;
             Ok(Variant::new(kind, prepared.task, prepared.canonical.to_string(), files))
         };
         let variants: Vec<Result<Variant>> = prepared.into_par_iter().map(variant).collect();

@@ -57,8 +57,16 @@ fn spelled(value: &Value) -> Value {
     match value.as_object().filter(|map| map.len() == 1).and_then(|map| map.iter().next()) {
         Some((name, content)) if SHORTHANDS.contains(&name.as_str()) => content.clone(),
         Some((name, Value::Object(_))) => name.as_str().into(),
+        _ if items(value).len() == 1 && value[0].is_f64() => value[0].clone(),
         _ => value.clone(),
     }
+}
+
+/// Whether a default says nothing: no value, no items, or no field with a value.
+fn is_blank(value: &Value) -> bool {
+    value.is_null()
+        || *value == json!([])
+        || value.as_object().is_some_and(|fields| fields.values().all(Value::is_null))
 }
 
 impl Types {
@@ -139,8 +147,10 @@ impl Types {
     /// Rows of a Markdown table of keys. It notes the named types that they link to.
     fn key_rows<'a>(&'a self, schema: &'a Value, linked: &mut Vec<&'a str>) -> String {
         let row = |(name, field): (&'a String, &'a Value)| {
-            let default = match field.get("default").filter(|default| !default.is_null()) {
-                Some(default) => format!("`{}`", spelled(default).to_string().replace('"', "")),
+            let default = match field.get("default").filter(|default| !is_blank(default)) {
+                Some(default) => {
+                    format!("`{}`", spelled(default).to_string().replace('"', "").replace(',', ", ").replace(':', ": "))
+                }
                 None if items(&schema["required"]).contains(&name.as_str().into()) => "required".into(),
                 None => String::new(),
             };

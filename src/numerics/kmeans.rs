@@ -2,28 +2,57 @@
 
 use rayon::prelude::*;
 
+use super::block::Block;
 use super::matrix::{add_scaled, squared_distance};
 use super::{Matrix, Streams, random};
 use crate::error::{Result, ensure};
 use crate::param::Seed;
+use crate::simd::vectorized;
 
 const MAX_ROUNDS: usize = 300;
 
-/// The index of the nearest center, the lowest on a tie.
-#[inline]
-pub(crate) fn nearest(centers: &Matrix, point: &[f64]) -> usize {
-    let mut best = (0, f64::INFINITY);
-    for (i, center) in centers.iter_rows().enumerate() {
-        let distance = squared_distance(center, point);
-        if distance < best.1 {
-            best = (i, distance);
+/// Sets `out` to the squared distance of each lane's point from `center`.
+#[inline(always)]
+pub(crate) fn squared_distances(points: &Block, center: &[f64], out: &mut [f64]) {
+    out.fill(0.0);
+    for (j, c) in center.iter().enumerate() {
+        for (out, x) in out.iter_mut().zip(points.row(j)) {
+            *out += (x - c) * (x - c);
         }
     }
-    best.0
 }
 
-pub(crate) fn labels(centers: &Matrix, points: &Matrix) -> Vec<usize> {
-    (0..points.rows()).into_par_iter().with_min_len(4096).map(|i| nearest(centers, points.row(i))).collect()
+/// The index of each lane's nearest center, the lowest on a tie.
+pub(crate) fn nearest(centers: &Matrix, points: &Block) -> Vec<usize> {
+    let lanes = points.lanes();
+    let (mut labels, mut least, mut squares) = (vec![0; lanes], vec![f64::INFINITY; lanes], vec![0.0; lanes]);
+    vectorized(
+        #[inline(always)]
+        || {
+            for (i, center) in centers.iter_rows().enumerate() {
+                squared_distances(points, center, &mut squares);
+                for ((label, least), &square) in labels.iter_mut().zip(&mut least).zip(&squares) {
+                    (*label, *least) = if square < *least { (i, square) } else { (*label, *least) };
+                }
+            }
+        },
+    );
+    labels
+}
+
+/// Points cut into blocks that stay in the first-level cache.
+pub(crate) struct Cloud(Vec<Block>);
+
+impl Cloud {
+    pub fn of(points: &Matrix) -> Cloud {
+        let block =
+            |first: usize| Block::of_points(&points.part(first..points.rows().min(first + 512), 0..points.cols()));
+        Cloud((0..points.rows()).step_by(512).map(block).collect())
+    }
+
+    pub fn labels(&self, centers: &Matrix) -> Vec<usize> {
+        self.0.par_iter().with_min_len(16).map(|block| nearest(centers, block)).collect::<Vec<_>>().concat()
+    }
 }
 
 /// Each class's mean and size. An empty class keeps its row of `centers`.
@@ -38,9 +67,9 @@ pub(crate) fn class_means(centers: &Matrix, points: &Matrix, labels: &[usize]) -
 
 pub(crate) fn cluster(points: &Matrix, classes: usize, seed: &Seed) -> Result<Matrix> {
     let mut centers = spread_start(points, classes, seed)?;
-    let mut assigned = Vec::new();
+    let (cloud, mut assigned) = (Cloud::of(points), Vec::new());
     for _ in 0..MAX_ROUNDS {
-        let next = labels(&centers, points);
+        let next = cloud.labels(&centers);
         if next == assigned {
             break;
         }

@@ -110,6 +110,11 @@ impl Lift {
         self.maps.first().is_some_and(|map| map.get().is_simplex())
     }
 
+    /// Whether any feature is a product of entries of `z`.
+    pub(crate) fn has_monomials(&self) -> bool {
+        self.maps.iter().any(|map| map.get().monomials().is_some_and(|terms| !terms.is_empty()))
+    }
+
     /// The number of features.
     pub fn features(&self) -> usize {
         let leading = if self.is_simplex() { 0 } else { self.embedding.dimension() };

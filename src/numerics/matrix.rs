@@ -7,6 +7,7 @@ use faer::{Accum, Mat, MatMut, MatRef, Par, Side, c64};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, ensure, error};
+use crate::table::{Cell, Type, Value};
 
 /// Singular values below this share of the largest count as zero.
 pub(crate) const RANK_TOLERANCE: f64 = 1e-8;
@@ -342,6 +343,14 @@ impl TryFrom<Vec<Vec<f64>>> for Matrix {
     type Error = Error;
     fn try_from(rows: Vec<Vec<f64>>) -> Result<Self> {
         Self::from_rows(&rows)
+    }
+}
+
+impl Value for Matrix {
+    const TYPE: Type = Type::Rows;
+
+    fn cell(self) -> Cell {
+        Cell::Rows(self.iter_rows().map(<[f64]>::to_vec).collect())
     }
 }
 

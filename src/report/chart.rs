@@ -20,7 +20,7 @@ const GREY: RGBColor = RGBColor(110, 110, 110);
 const WIDTH: i32 = 540;
 const FONT: (&str, i32) = ("sans-serif", 16);
 /// About the width of a letter in that font.
-const LETTER: i32 = 7;
+const LETTER: i32 = 8;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Mark {
@@ -30,6 +30,8 @@ pub(super) enum Mark {
     Both,
     /// A dashed grey line that the others are read against.
     Guide,
+    /// The same as a broad pale line, which shows under a curve that follows it.
+    Band,
 }
 
 pub(super) struct Series {
@@ -77,6 +79,13 @@ impl Axis {
     }
 }
 
+/// The least and the greatest of the values that can be drawn.
+fn ends_of(values: impl Iterator<Item = f64>) -> [f64; 2] {
+    values
+        .filter(|x| x.abs() < 1e300)
+        .fold([f64::INFINITY, f64::NEG_INFINITY], |[low, high], x| [low.min(x), high.max(x)])
+}
+
 /// An axis fitted to its values.
 struct Scale {
     is_log: bool,
@@ -87,13 +96,8 @@ struct Scale {
 
 impl Scale {
     fn fit(axis: &Axis, values: Vec<f64>) -> Scale {
-        let ends = |values: &mut dyn Iterator<Item = f64>| {
-            values
-                .filter(|x| x.abs() < 1e300)
-                .fold([f64::INFINITY, f64::NEG_INFINITY], |[low, high], x| [low.min(x), high.max(x)])
-        };
         let ([least, most], [least_positive, _]) =
-            (ends(&mut values.iter().copied()), ends(&mut values.iter().copied().filter(|&x| x > 0.0)));
+            (ends_of(values.iter().copied()), ends_of(values.iter().copied().filter(|&x| x > 0.0)));
         let is_log = axis.may_be_log && least >= 0.0 && most > 30.0 * least_positive;
         let [low, high] = match axis.categories.len() {
             0 if is_log => [least_positive.log10().max(most.log10() - 20.0), most.log10()],
@@ -146,7 +150,7 @@ impl Chart {
     pub fn is_empty(&self) -> bool {
         self.series
             .iter()
-            .filter(|series| series.mark != Mark::Guide)
+            .filter(|series| !matches!(series.mark, Mark::Guide | Mark::Band))
             .flat_map(|series| &series.points)
             .all(|point| point[1].is_nan())
     }
@@ -158,8 +162,12 @@ impl Chart {
         let (mut xs, mut ys): (Vec<f64>, Vec<f64>) =
             (points().map(|point| point[0]).collect(), points().map(|point| point[1]).chain(ends).collect());
         if self.is_square {
-            xs.extend(&ys);
-            ys.clone_from(&xs);
+            // The narrower range grows about its middle.
+            let [across, up] = [&xs, &ys].map(|values| ends_of(values.iter().copied()));
+            let reach = (across[1] - across[0]).max(up[1] - up[0]) / 2.0;
+            for (values, [low, high]) in [(&mut xs, across), (&mut ys, up)].into_iter().filter(|_| !self.x.may_be_log) {
+                values.extend([-reach, reach].map(|side| (low + high) / 2.0 + side));
+            }
         }
         let (x, y) = (Scale::fit(&self.x, xs), Scale::fit(&self.y, ys));
         let length = |text: &str| text.chars().count() as i32 * LETTER;
@@ -188,7 +196,11 @@ impl Chart {
                 area.draw_text(text, &if upright { style.transform(FontTransform::Rotate270) } else { style }, at)
             };
             let line = |ends: Vec<(i32, i32)>, style: ShapeStyle| area.draw(&PathElement::new(ends, style));
-            let (faint, pen) = (RGBColor(228, 228, 228).stroke_width(1), |i: usize| COLOURS[i % COLOURS.len()]);
+            let (faint, bands) = (
+                RGBColor(228, 228, 228).stroke_width(1),
+                self.series.iter().filter(|series| series.mark == Mark::Band).count(),
+            );
+            let pen = |i: usize| COLOURS[i.saturating_sub(bands) % COLOURS.len()];
             let marker = |i: usize, (x, y): (i32, i32), r: i32| match i % 4 {
                 0 => area.draw(&Circle::new((x, y), r, pen(i).mix(0.85).filled())),
                 1 => area.draw(&Rectangle::new([(x - r, y - r), (x + r, y + r)], pen(i).mix(0.85).filled())),
@@ -199,6 +211,7 @@ impl Chart {
                 Mark::Guide => {
                     area.draw(&plotters::element::DashedPathElement::new(places, 5, 4, GREY.stroke_width(1)))
                 }
+                Mark::Band => line(places, RGBColor(200, 200, 200).stroke_width(6)),
                 Mark::Dots => Ok(()),
                 _ => line(places, pen(i).stroke_width(2)),
             };

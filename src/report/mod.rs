@@ -82,8 +82,12 @@ impl Report {
                 failures: first(true),
             })
         };
-        let sections = stages.par_iter().zip(&tables).map(section).collect::<Result<Vec<_>>>()?;
+        let mut sections = stages.par_iter().zip(&tables).map(section).collect::<Result<Vec<_>>>()?;
         let dag = dag::svg(stages, &sections.iter().map(|section| section.failures.1 > 0).collect::<Vec<_>>());
+        // Readers come for the final models and the summaries, not for the folds and cases behind them.
+        sections.sort_by_key(|Section { stage, figures, .. }| {
+            (figures.is_empty(), stage.nodes > figures::FEW && stage.kind != "summarize")
+        });
         let html = page(&results.description, &sections, &dag).into_string();
         let named = sections.iter().flat_map(|section| {
             section.figures.iter().map(|[title, _, svg]| (format!("{} {title}", section.stage.name), svg.clone()))

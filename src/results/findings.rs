@@ -155,16 +155,16 @@ fn one(stage: &StageInfo, table: &Table, row: &[Cell]) -> Option<(bool, String)>
 
 fn many(stage: &StageInfo, table: &Table, rows: Vec<&Vec<Cell>>) -> Vec<(bool, String)> {
     let describe = |(key, rows): (String, Vec<&Vec<Cell>>)| {
-        let column = match stage.kind.as_str() {
+        let (column, claim) = match stage.kind.as_str() {
             "certify" => {
                 return (
                     key != "ok",
                     format!("{key} in {} cases. In the first: {}", rows.len(), table.cell(rows[0], "advice")),
                 );
             }
-            "evaluate" => "rmse",
-            "track" => "tracking_rmse",
-            _ => "lower",
+            "evaluate" => ("rmse", "RMSE"),
+            "track" => ("tracking_rmse", "tracking RMSE"),
+            _ => ("lower", "no predictor has an RMSE below"),
         };
         let mut values: Vec<f64> = rows.iter().filter_map(|row| table.cell(row, column).number()).collect();
         let diverged = values.iter().filter(|value| value.is_infinite()).count();
@@ -175,7 +175,11 @@ fn many(stage: &StageInfo, table: &Table, rows: Vec<&Vec<Cell>>) -> Vec<(bool, S
         } else {
             rows.len().to_string()
         };
-        (diverged > 0, format!("{key}: median {column} {median} over {of} cases{trouble}"))
+        let verdicts = grouped(rows.iter().copied(), |row| table.cell(row, "verdict").to_string());
+        let verdicts = verdicts.iter().filter(|(verdict, _)| !verdict.is_empty());
+        let verdicts: String =
+            verdicts.map(|(verdict, rows)| format!("; the tolerance is {verdict} in {}", rows.len())).collect();
+        (diverged > 0, format!("{key}: {claim} {median} (the median of {of} cases){verdicts}{trouble}"))
     };
     let key = |row: &[Cell]| {
         if stage.kind == "certify" { table.cell(row, "verdict").to_string() } else { aspect(stage, table, row) }

@@ -38,14 +38,11 @@ pub(super) fn of_log(load: &Load, mut log: Log, layout: Layout) -> Result<Part> 
     }
     let place = |row: usize| log.place(original.get(row).copied().unwrap_or(row));
 
+    let name = |j: usize| layout.names().chain(&load.next).chain(&load.time).nth(j).map_or("", String::as_str);
     let holes = holes(&log.columns);
     for &row in holes.iter().filter(|&&row| !original.is_empty() || (from..to).contains(&row)) {
         if let Some(j) = log.columns.iter().position(|column| column[row].is_infinite()) {
-            bail!(
-                "{}, column `{}`: the value is infinite",
-                place(row),
-                layout.names().chain(&load.next).chain(&load.time).nth(j).map_or("", |n| n)
-            );
+            bail!("{}, column `{}`: the value is infinite", place(row), name(j));
         }
     }
     let mut pieces = Vec::new();
@@ -58,7 +55,13 @@ pub(super) fn of_log(load: &Load, mut log: Log, layout: Layout) -> Result<Part> 
             start = end + 1;
         }
     }
-    ensure!(!pieces.is_empty(), "too few rows: none has a value in every column that is used");
+    if pieces.is_empty() {
+        let empty = log.columns.iter().position(|column| total > 0 && column.iter().all(|x| x.is_nan()));
+        let cause = empty.map_or("none has a value in every column that is used".into(), |j| {
+            format!("the column `{}` is empty", name(j))
+        });
+        bail!("too few rows: {cause}");
+    }
     let (mut span, mut steps) = (0.0, 0);
     if let Some(time) = load.time.as_ref().and(log.columns.last()) {
         pieces = cut_at_gaps(&pieces, time, load, &place)?;

@@ -40,6 +40,7 @@ fn every_spelling_gives_the_same_model() {
         clean.replace("time,level,pump\n", " TIME , Level,\"Pump\"\ns,m,%\n"),
         each_row(&clean, |_, row| format!("\"{}\"", row.replace(',', "\",\""))),
         stamped(&clean, |k| format!("2026-03-01T10:00:{k:02}Z")),
+        stamped(&clean, |k| format!("15 Mar 2026 00:00:{k:02}").replace(" 00:00:00", "")),
         stamped(&clean, |k| format!("01.03.2026 10:00:{k:02}")),
         stamped(&clean, |k| format!("3/1/2026 10:00:{k:02} AM")),
     ];
@@ -118,6 +119,7 @@ fn bad_logs_name_the_file_the_place_and_the_cause() {
         (stamped(&clean, |k| format!("{:02}/02/2026", k + 1)), &["line 3", "ambiguous", "time_format"]),
         ("time;level;pump\n0;1.234;1\n1;2.345;0\n".into(), &["line 2", "`1.234` is ambiguous", "decimal"]),
         ("time,level,pump\n".into(), &["too few rows"]),
+        ("time,level,pump\n0,,1\n1,,2\n".into(), &["the column `level` is empty"]),
         (String::new(), &["no table"]),
     ] {
         let reply = Project::with_log(&log).call("run study.yaml");

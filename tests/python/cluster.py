@@ -42,7 +42,7 @@ def ask(*command):
 
 
 def wait_for(condition):
-    deadline = time.monotonic() + 90
+    deadline = time.monotonic() + 60
     while not (found := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.1)
@@ -143,9 +143,8 @@ def test_failures_carry_their_cause(project):
 
 
 def test_the_overhead_of_a_task(project):
-    (project.folder / "tiny.yaml").write_text(
-        "{version: 1, sweep: {seed: {range: 20}}, stages: {data: {kind: simulate, system: duffing, steps: 1, seed: $seed}}}"
-    )
+    stage = "{kind: simulate, system: duffing, steps: 1, seed: $seed}"
+    (project.folder / "tiny.yaml").write_text(f"version: 1\nsweep: {{seed: {{range: 20}}}}\nstages: {{data: {stage}}}")
     began = time.perf_counter()
     project("run", "tiny.yaml", *ON_SLURM, "--shards=20")
     print(f"20 empty tasks on 2 nodes: {time.perf_counter() - began:.1f} s")

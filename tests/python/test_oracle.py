@@ -38,7 +38,11 @@ def test_certificates_fits_and_rollouts(project, seed):
 
 @pytest.mark.parametrize(
     ("system", "name", "actions"),
-    [("cart-pole", "CartPole-v1", [-1, 1]), ("mountain-car", "MountainCar-v0", [-1, 0, 1]), ("acrobot", "Acrobot-v1", [-1, 0, 1])],
+    [
+        ("cart-pole", "CartPole-v1", [-1, 1]),
+        ("mountain-car", "MountainCar-v0", [-1, 0, 1]),
+        ("acrobot", "Acrobot-v1", [-1, 0, 1]),
+    ],
 )
 def test_trajectories_and_terminations_are_gymnasium_s(project, system, name, actions):
     policy = {"kind": "policy", "record": True, "epsilon": 0.6 if system == "cart-pole" else 0.1}

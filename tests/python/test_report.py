@@ -12,7 +12,8 @@ from conftest import ROOT
 PROBE = """<script>
 const box = element => element.getBoundingClientRect();
 const figures = [...document.querySelectorAll("figure svg")];
-const sticksOut = (a, b) => a.left < b.left - 1 || a.right > b.right + 1 || a.top < b.top - 1 || a.bottom > b.bottom + 1;
+const sticksOut = (a, b) =>
+  a.left < b.left - 1 || a.right > b.right + 1 || a.top < b.top - 1 || a.bottom > b.bottom + 1;
 document.title = JSON.stringify({
   drawn: figures.filter(svg => box(svg).width > 300 && box(svg).height > 200).map(svg => svg.parentNode.ariaLabel),
   cut: figures.flatMap(svg => [...svg.querySelectorAll("text")].filter(text => sticksOut(box(text), box(svg))))

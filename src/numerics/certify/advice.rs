@@ -99,14 +99,14 @@ pub(super) fn judge(
     }
     let (cause, advice) = if found.c_reg < found.c_lift / 2.0 {
         let names = &lift.layout.inputs;
-        let input = weakest.0.iter().find_map(|term| names.get(term.1.checked_sub(lift.features())?));
-        let inputs = input.cloned().unwrap_or_else(|| listed(names));
-        (
-            "input",
-            format!(
-                "The input {inputs} mostly follows the states ({direction}): add faster or larger independent variation to it."
-            ),
-        )
+        let input = weakest.0.iter().find_map(|term| term.1.checked_sub(lift.features()).filter(|&j| j < names.len()));
+        let inputs = input.map_or_else(|| listed(names), |j| names[j].clone());
+        let (role, remedy) = match input {
+            Some(j) if j >= lift.layout.commands().len() => ("disturbance", "record while it changes faster"),
+            _ => ("input", "add faster or larger independent variation to it"),
+        };
+        let past = if lift.embedding.past_inputs() > 0 { " or its own past" } else { "" };
+        ("input", format!("The {role} {inputs} mostly follows the states{past} ({direction}): {remedy}."))
     } else if [found.c_dir, found.c_fr, found.c_rad, found.state_iso].iter().any(|&layer| layer < 1.0) {
         ("coverage", format!("The data hardly excites {direction}: {explore}."))
     } else {
@@ -127,8 +127,8 @@ fn harmless(design: &Design, lift: &Lift, weakest: &Combination) -> String {
     let terms = signals.len();
     signals.sort_unstable();
     signals.dedup();
-    let has_monomials = lift.maps.iter().any(|map| map.get().monomials().is_some_and(|terms| !terms.is_empty()));
-    let far = (0..lift.embedding.states).filter(|&j| has_monomials && design.mean[j].abs() > 2.0 * design.scale[j]);
+    let far =
+        (0..lift.embedding.states).filter(|&j| lift.has_monomials() && design.mean[j].abs() > 2.0 * design.scale[j]);
     let far: Vec<&String> = far.map(|j| &lift.layout.states[j]).collect();
     if !far.is_empty() {
         format!(

@@ -24,7 +24,7 @@ pub(super) fn design(lift: &Lift, data: &Data, runs: &[Run], pilot: &Pilot) -> O
     let (p, q, samples) = (lift.regressors(), lift.features(), embedding::count(runs));
     let near_zero = pilot.mean.iter().zip(&pilot.variance).all(|(mean, variance)| mean * mean < 16.0 * variance);
     // Unshifted monomials share their moments; finding which pays only on long data.
-    let shift = Some(&pilot.mean[..]).filter(|_| !near_zero || samples < 8 * BATCH);
+    let shift = Some(&pilot.mean[..]).filter(|_| !lift.has_monomials() || !near_zero || samples < 8 * BATCH);
     let gram = if shift.is_some() { Products::gram(p + 1) } else { Products::distinct_gram(&signatures(lift)) };
     let pass = Pass { lift, data, shift, gram, lagged: Lagged::new(p + 1, q) };
     let merge = |mut a: Sums, b: Sums| {

@@ -83,7 +83,7 @@ impl Recipe for Kahm {
         let points = (training.points)(MAX_REFERENCES + 1);
         ensure!(points.rows() <= MAX_REFERENCES, "kahm learns from at most {MAX_REFERENCES} transitions; use `split`");
         let given = centers::find(&self.centers, ("classes", self.classes), &self.seed, training)?;
-        let labels = kmeans::labels(&given, &points);
+        let labels = kmeans::Cloud::of(&points).labels(&given);
         let mut members = vec![Vec::new(); given.rows()];
         points.iter_rows().zip(&labels).for_each(|(point, &label)| members[label].push(point));
         let mut sets = Vec::new();

@@ -29,7 +29,7 @@ pub(super) struct Scores {
 pub(super) fn scores(machines: &Machines, z: &Block) -> Scores {
     let points = z.points();
     let lanes = points.rows();
-    let labels: Vec<usize> = points.iter_rows().map(|point| kmeans::nearest(&machines.centers, point)).collect();
+    let labels = kmeans::nearest(&machines.centers, z);
     // Neighbours skip the same terms, so they share a vector. No lane's result depends on the others.
     let mut order: Vec<usize> = (0..lanes).collect();
     order.sort_unstable_by(|&a, &b| labels[a].cmp(&labels[b]).then(z.row(0)[a].total_cmp(&z.row(0)[b])));

@@ -189,14 +189,3 @@ impl Dictionary {
         Ok((parts.into_iter().filter_map(|part| part.0).collect(), bilinear))
     }
 }
-
-/// Sets `out` to the squared distance of each lane's `z` from `center`.
-#[inline(always)]
-fn squared_distances(z: &Block, center: &[f64], out: &mut [f64]) {
-    out.fill(0.0);
-    for (j, c) in center.iter().enumerate() {
-        for (out, x) in out.iter_mut().zip(z.row(j)) {
-            *out += (x - c) * (x - c);
-        }
-    }
-}

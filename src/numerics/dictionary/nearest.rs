@@ -73,10 +73,10 @@ impl FeatureMap for Weights {
     }
 
     fn classify(&self, z: &Block, out: &mut Block, notes: &mut Notes) {
-        notes.labels.clear();
+        notes.labels = kmeans::nearest(&self.centers, z);
         let mut weights = vec![0.0; self.count()];
         for (lane, point) in z.points().iter_rows().enumerate() {
-            let label = kmeans::nearest(&self.centers, point);
+            let label = notes.labels[lane];
             let least = squared_distance(point, self.centers.row(label));
             for (class, (weight, center)) in weights.iter_mut().zip(self.centers.iter_rows()).enumerate() {
                 let square = squared_distance(point, center);
@@ -88,7 +88,6 @@ impl FeatureMap for Weights {
             }
             let total: f64 = weights.iter().sum();
             out.set_lane(lane, weights.iter().map(|weight| weight / total));
-            notes.labels.push(label);
         }
     }
 }

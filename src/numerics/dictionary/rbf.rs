@@ -3,10 +3,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Block, Centers, FeatureMap, Recipe, Training, centers, squared_distances};
+use super::{Block, Centers, FeatureMap, Recipe, Training, centers};
 use crate::error::{Result, ensure};
 use crate::numerics::Matrix;
 use crate::numerics::elementary::{exp, fused, ln};
+use crate::numerics::kmeans::squared_distances;
 use crate::param::Seed;
 
 /// Parameters of the radial dictionary.

@@ -70,7 +70,7 @@ impl<'a> Experiment<'a> {
         let layout = (*model.lift.layout).clone();
         let (states, commands) = (layout.states.len(), layout.commands().len());
         let history = lift.embedding.warmup().max(model.lift.embedding.warmup());
-        let collected = Collected::new(lift, Moments::new(lift), given)?;
+        let collected = Collected::new(lift, Moments::without_disturbances(lift), given)?;
         let last = given.and_then(|data| Some((data, data.pieces.iter().rfind(|piece| piece.rows > history)?)));
         let (beginning, previous): (Vec<Vec<f64>>, _) = match (&options.start, last) {
             (Some(start), _) => {

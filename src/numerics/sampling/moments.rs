@@ -26,13 +26,32 @@ pub(super) struct Moments<'a> {
     count: Lanes,
     sums: Vec<Lanes>,
     products: Vec<Lanes>,
+    /// Variables that count as perfectly excited.
+    ignored: Vec<usize>,
 }
 
 impl<'a> Moments<'a> {
     pub fn new(lift: &'a Lift) -> Self {
         let size = lift.regressors() + if lift.is_simplex() { lift.embedding.states } else { 0 };
         let zero = [0.0; LANES];
-        Moments { lift, shift: Vec::new(), count: zero, sums: vec![zero; size], products: vec![zero; packed(size, 0)] }
+        Moments {
+            lift,
+            shift: Vec::new(),
+            count: zero,
+            sums: vec![zero; size],
+            products: vec![zero; packed(size, 0)],
+            ignored: Vec::new(),
+        }
+    }
+
+    /// No command can excite a disturbance, so a plan that was scored on one would be arbitrary.
+    pub fn without_disturbances(lift: &'a Lift) -> Self {
+        let (layout, features) = (&lift.layout, lift.features());
+        let delayed = lift.embedding.taps().enumerate().filter(|_| !lift.is_simplex());
+        let delayed =
+            delayed.filter(|(_, (column, _))| *column >= layout.width() - layout.disturbances).map(|(i, _)| i);
+        let ignored = delayed.chain(features + layout.commands().len()..features + layout.inputs.len()).collect();
+        Moments { ignored, ..Moments::new(lift) }
     }
 
     /// No rows yet, to be taken about this one's means.
@@ -124,7 +143,7 @@ impl<'a> Moments<'a> {
 
     /// No rows, with the same shift.
     pub fn emptied(&self) -> Self {
-        Moments { shift: self.shift.clone(), ..Moments::new(self.lift) }
+        Moments { shift: self.shift.clone(), ignored: self.ignored.clone(), ..Moments::new(self.lift) }
     }
 
     pub fn is_finite(&self, lane: usize) -> bool {
@@ -166,6 +185,9 @@ impl<'a> Moments<'a> {
                 }
             },
         );
+        for i in self.ignored.iter().filter(|i| variables.contains(i)).map(|i| i - first) {
+            (0..n).for_each(|j| matrices[packed(i.max(j), i.min(j))] = [f64::from(i == j); LANES]);
+        }
         let values = eigenvalues(&mut matrices, n);
         let mut spectra = Matrix::from_fn(LANES, n, |lane, i| values[i][lane].max(0.0));
         (0..LANES).for_each(|lane| spectra.row_mut(lane).sort_unstable_by(f64::total_cmp));
