@@ -175,8 +175,11 @@ impl Begun<'_> {
             .as_ref()
             .map(|slurm| cluster::run(slurm, pipeline, (&store, &options.cache), &needed, &jobs, observer));
         let cluster::Remote { executed, failures } = remote.transpose()?.unwrap_or_default();
-        let progress =
-            |nodes, computed| options.slurm.is_none().then(|| observer.settled(nodes, computed)).unwrap_or(());
+        let progress = |nodes, computed| {
+            if options.slurm.is_none() {
+                observer.settled(nodes, computed)
+            }
+        };
         let run = store.flushing(|| {
             Run::execute(
                 graph,

@@ -28,8 +28,11 @@ stages:
   fold-model: {kind: fit, design: fold-design, ridge: $ridge, method: *method, unidentifiable: allow}
   fold-score: {kind: evaluate, model: fold-model, data: fold-test, horizons: []}
 
-  # Can this data identify a model, and if not, what should be recorded next?
-  quality: {kind: certify, design: design}
   # Export it with: koopflow export results/NAME best --to model.json
   best: {kind: choose, among: model, by: fold-score, over: [delays, ridge], average: [fold], minimize: rmse}
   score: {kind: evaluate, model: best, data: test, horizons: [1, <horizon>]}
+
+  # With the winner's delays: can this data identify a model, and if not, what should be recorded next?
+  by-delays: {kind: choose, among: model, by: fold-score, over: [ridge], average: [fold], minimize: rmse}
+  best-design: {kind: choose, among: design, by: by-delays, over: [delays], minimize: score}
+  quality: {kind: certify, design: best-design}

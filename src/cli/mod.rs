@@ -23,7 +23,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::error::{At, Error};
-use crate::{Manifest, Pipeline};
+use crate::{Manifest, Pipeline, RunOptions};
 
 /// Koopman system identification, from a manifest to certified models.
 #[derive(Parser)]
@@ -115,9 +115,26 @@ impl ManifestArguments {
     fn pipeline(&self) -> crate::Result<Pipeline> {
         Pipeline::new(self.read()?)
     }
+}
 
-    fn results(&self, out: Option<PathBuf>) -> PathBuf {
-        out.unwrap_or_else(|| PathBuf::from("results").join(self.manifest.file_stem().unwrap_or_default()))
+/// What `plan` and `run` work on.
+#[derive(clap::Args)]
+struct StudyArguments {
+    #[command(flatten)]
+    manifest: ManifestArguments,
+    /// Only these stages and their ancestors
+    stages: Vec<String>,
+    #[command(flatten)]
+    cache: CacheArgument,
+    /// The results folder [default: results/<the manifest's name>]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+impl StudyArguments {
+    fn options(self) -> RunOptions {
+        let default = || PathBuf::from("results").join(self.manifest.manifest.file_stem().unwrap_or_default());
+        RunOptions { stages: self.stages, ..RunOptions::new(self.cache.cache, self.out.unwrap_or_else(default)) }
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::terminal::{self, Progress};
-use super::{CacheArgument, Failure, ManifestArguments, Outcome, passed};
+use super::{Failure, Outcome, StudyArguments, passed};
 use crate::error::ensure;
 use crate::{Counts, RunOptions, Slurm};
 
@@ -25,14 +25,7 @@ enum Executor {
   koopflow run study.yaml --executor slurm --shards 100 --time 30")]
 pub(super) struct Run {
     #[command(flatten)]
-    manifest: ManifestArguments,
-    /// Only these stages and their ancestors
-    stages: Vec<String>,
-    #[command(flatten)]
-    cache: CacheArgument,
-    /// The results folder [default: results/<the manifest's name>]
-    #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
+    study: StudyArguments,
     /// Print the counts as JSON, and nothing else
     #[arg(long)]
     json: bool,
@@ -55,12 +48,8 @@ impl Run {
         );
         let slurm = if let Some(path) = &self.settings { self.slurm.over_file(path)? } else { self.slurm };
         // The process ends with this command, and freeing a large graph takes time.
-        let pipeline = std::mem::ManuallyDrop::new(self.manifest.pipeline()?);
-        let options = RunOptions {
-            stages: self.stages,
-            slurm: on_cluster.then_some(slurm),
-            ..RunOptions::new(self.cache.cache, self.manifest.results(self.out))
-        };
+        let pipeline = std::mem::ManuallyDrop::new(self.study.manifest.pipeline()?);
+        let options = RunOptions { slurm: on_cluster.then_some(slurm), ..self.study.options() };
         let summary = pipeline.begin(&options)?.finish(&Progress::new()).map_err(|error| Failure::Work(Some(error)))?;
 
         let Counts { executed, cached, failed, skipped } = summary.total;

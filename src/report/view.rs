@@ -19,8 +19,8 @@ pub(crate) fn brief(stage: &StageInfo, table: &Table, digits: usize) -> Table {
     let (axes, is_summary) = (stage.axes.len(), stage.kind == "summarize");
     let is_used = |&j: &usize| table.rows.iter().any(|row| row[j] != Cell::Null);
     let is_shown = |&j: &usize| {
-        !matches!(table.columns[j].kind, Type::Reals | Type::Texts | Type::Rows)
-            && !(is_summary && ["low", "high"].contains(&&*table.columns[j].name))
+        let is_list = matches!(table.columns[j].kind, Type::Reals | Type::Texts | Type::Rows);
+        !(is_list || is_summary && ["low", "high"].contains(&&*table.columns[j].name))
     };
     let results = (axes + 3..table.columns.len())
         .filter(is_shown)

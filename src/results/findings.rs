@@ -159,7 +159,13 @@ fn many(stage: &StageInfo, table: &Table, rows: Vec<&Vec<Cell>>) -> Vec<(bool, S
             "certify" => {
                 return (
                     key != "ok",
-                    format!("{key} in {} cases. In the first: {}", rows.len(), table.cell(rows[0], "advice")),
+                    format!(
+                        "{key} in {} of {} cases. At {}: {}",
+                        rows.len(),
+                        stage.nodes,
+                        case_of(stage, rows[0]),
+                        table.cell(rows[0], "advice")
+                    ),
                 );
             }
             "evaluate" => ("rmse", "RMSE"),

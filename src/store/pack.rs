@@ -164,7 +164,7 @@ impl Pack {
         } else {
             Vec::new()
         };
-        let intact = blake3::hash(&tail) == hash_at(&footer, 48);
+        let intact = !tail.is_empty() && blake3::hash(&tail) == hash_at(&footer, 48);
         match (header.starts_with(MAGIC), word(&header, 8), intact) {
             (true, VERSION, true) => {}
             (true, 2..=255, false) => return Err(io::ErrorKind::Unsupported.into()),

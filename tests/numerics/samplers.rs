@@ -118,14 +118,15 @@ fn a_plan_on_an_exact_model_continues_the_log_and_plays_as_predicted() {
 #[test]
 fn a_slow_disturbance_does_not_distract_the_plan() {
     let plan_with = |disturbances: usize| {
-        let rows = (0..300).scan(0.0, |x, k| {
-            let row = [*x, (f64::from(k) / 9.0).sin(), (f64::from(k) / 200.0).powi(3)];
-            *x = 0.8 * *x + 0.2 * row[1] + 0.01 * f64::from(k * k % 7);
+        // The plant is exact and ignores the disturbance, so both models predict alike.
+        let rows = (0..300).scan([0.0; 2], |[x, earlier], k| {
+            let row = [*x, (f64::from(k * k) / 3000.0).sin(), (f64::from(k) / 200.0).powi(3)];
+            (*x, *earlier) = (0.8 * *x - 0.3 * *earlier + 0.2 * row[1], *x);
             Some(row[..2 + disturbances].to_vec())
         });
         let layout = Layout { disturbances, ..Layout::numbered(1, 1 + disturbances) };
         let log = Data::from_episodes(layout, &[Matrix::from_rows(&rows.collect::<Vec<_>>()).unwrap()]).unwrap();
-        let (model, _) = fit(&LiftOptions { delays: 1, ..Default::default() }, &log, Method::Ridge, 1e-3);
+        let (model, _) = fit(&LiftOptions { delays: 1, ..Default::default() }, &log, Method::Ridge, 0.0);
         let selection = Selection { segment: 2, ..quick(RegEopt) };
         let plan = selection.run(Source::Model(&model), &model.lift, Some(&log), &0.into()).unwrap();
         plan.values(1, &plan.pieces()[0]).to_vec()

@@ -103,3 +103,20 @@ fn an_episode_does_not_depend_on_how_many_there_are() {
         assert!((2.8..=3.0).contains(&peak));
     }
 }
+
+#[test]
+fn advice_names_what_can_be_changed() {
+    let advice = |disturbances: usize, hold: usize, delays: usize| {
+        let slow = Simulation {
+            input: Some(Input::Prbs { hold, amplitude: None }),
+            process_noise: Each(vec![0.1]),
+            ..map(&["0.5 * x1 + 0.01 * u1"], 4000)
+        };
+        let mut data = slow.run(&0.into()).unwrap();
+        data.layout = Layout { disturbances, ..Layout::numbered(1, 1) }.into();
+        certificates(&LiftOptions { delays, ..Default::default() }.learn(&data).unwrap(), &data).advice
+    };
+    assert!(advice(0, 1, 1).starts_with("Every direction"));
+    assert!(advice(0, 200, 1).contains("add faster or larger independent variation"));
+    assert!(advice(1, 200, 1).starts_with("The disturbance u1"));
+}

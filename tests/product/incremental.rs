@@ -135,3 +135,12 @@ fn after_random_edits_the_results_are_a_cold_run_s() {
         assert_eq!(warm.tables(), cold.tables(), "{flags}");
     }
 }
+
+/// Work that grew with the square of either count would take hours.
+#[test]
+fn many_cases_plan_and_many_episodes_fit() {
+    let project = Project::new(STUDY);
+    assert_has(&project.ok("plan study.yaml --set sweep.seed={range:~20000}"), &["score: 40000 stale"]);
+    project.run("model --set sweep.seed=[0] --set stages.train.steps=2 --set stages.train.episodes=200000");
+    assert_eq!(project.cell("design", "samples").to_string(), "400000");
+}

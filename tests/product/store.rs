@@ -20,7 +20,8 @@ fn damage_anywhere_in_a_pack_is_found_and_never_served() {
         bytes[at] ^= 0x10;
         bytes
     });
-    for damaged in flipped.chain([Vec::new(), intact[..intact.len() / 2].to_vec()]) {
+    let hollow = [&intact[..16], &[0xff; 48], blake3::hash(b"").as_bytes()].concat();
+    for damaged in flipped.chain([hollow, Vec::new(), intact[..intact.len() / 2].to_vec()]) {
         files_in(&project.path("cache/packs")).iter().for_each(|file| std::fs::remove_file(file).unwrap());
         std::fs::remove_dir_all(project.path("results")).unwrap();
         std::fs::write(&pack, damaged).unwrap();

@@ -108,7 +108,11 @@ pub(super) fn judge(
         let past = if lift.embedding.past_inputs() > 0 { " or its own past" } else { "" };
         ("input", format!("The {role} {inputs} mostly follows the states{past} ({direction}): {remedy}."))
     } else if [found.c_dir, found.c_fr, found.c_rad, found.state_iso].iter().any(|&layer| layer < 1.0) {
-        ("coverage", format!("The data hardly excites {direction}: {explore}."))
+        let leading = weakest.0.first().and_then(|term| column_of(lift, term.1)?.checked_sub(lift.embedding.states));
+        let remedy = leading
+            .and_then(|j| lift.layout.commands().get(j))
+            .map_or(explore, |input| format!("change {input} more often"));
+        ("coverage", format!("The data hardly excites {direction}: {remedy}."))
     } else {
         (
             "dictionary",
@@ -120,10 +124,17 @@ pub(super) fn judge(
     ("weak", cause, advice + &harmless(design, lift, weakest))
 }
 
+/// The data column that a regressor is, or is a delay of.
+fn column_of(lift: &Lift, regressor: usize) -> Option<usize> {
+    match regressor.checked_sub(lift.features()) {
+        Some(input) => (input < lift.embedding.inputs).then_some(lift.embedding.states + input),
+        None => lift.embedding.taps().nth(regressor).filter(|_| !lift.is_simplex()).map(|tap| tap.0),
+    }
+}
+
 /// Recognizes the two kinds of weakness with which a model can still predict well.
 fn harmless(design: &Design, lift: &Lift, weakest: &Combination) -> String {
-    let columns: Vec<usize> = lift.embedding.taps().map(|tap| tap.0).collect();
-    let mut signals: Vec<usize> = weakest.0.iter().filter_map(|term| columns.get(term.1).copied()).collect();
+    let mut signals: Vec<usize> = weakest.0.iter().filter_map(|term| column_of(lift, term.1)).collect();
     let terms = signals.len();
     signals.sort_unstable();
     signals.dedup();
@@ -135,7 +146,7 @@ fn harmless(design: &Design, lift: &Lift, weakest: &Combination) -> String {
             " Powers of {}, far from zero, look alike and may still predict well: `scale: true` separates them.",
             listed(far)
         )
-    } else if !lift.is_simplex() && signals.len() < terms {
+    } else if signals.len() < terms {
         " Delays of a finely sampled signal look alike and may still predict well: check the held-out error, or `resample`.".into()
     } else {
         String::new()

@@ -127,7 +127,8 @@ mod tests {
                 0 => Matrix::identity(n),
                 1 => Matrix::zeros(n, n),
                 _ => {
-                    let mut entry = |_, j| if (j + lane) % 7 == 0 { 0.0 } else { random::normal(stream) };
+                    let mut entry =
+                        |_, j: usize| if (j + lane).is_multiple_of(7) { 0.0 } else { random::normal(stream) };
                     let rows = Matrix::from_fn(lane * n / 12 + 1, n, &mut entry);
                     rows.t_times(&rows)
                 }

@@ -35,10 +35,10 @@ pub(super) fn levels(experiment: &Experiment, weights: &[(Term, f64)]) -> Result
             (round * options.segment, chosen.last().or(experiment.previous.as_ref()).map(Vec::as_slice));
         let try_batch = |shares: &[Vec<f64>]| {
             let mut paths = experiment.paths(&past, options.segment);
-            for j in 0..commands {
+            (0..commands).for_each(|j| {
                 let levels = each!(|l| level(experiment, j, shares[l.min(shares.len() - 1)][j], previous));
                 experiment.command(&mut paths, j, 0, options.segment, levels);
-            }
+            });
             let excess = experiment.advance(&mut paths, elapsed);
             let mut moments = collected.moments.clone();
             moments.add(&paths, experiment.counted(&paths, elapsed));
