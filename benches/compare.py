@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -27,7 +28,7 @@ def peer(folder: Path, script: Path, *arguments: object) -> Cost:
 
 
 def versus(work: str, ours: Cost, name: str, theirs: Cost) -> None:
-    row(work, ours, name, theirs, f"{theirs.seconds / ours.seconds:.3g}x")
+    row(work, ours, name, theirs, f"{theirs.seconds / ours.seconds:,.2f}x")
 
 
 def beside_its_input(name: str, folder: Path) -> Path:
@@ -82,6 +83,8 @@ def rollouts(folder: Path) -> None:
 def csv(folder: Path) -> None:
     measure([sys.executable, BASELINE, "fit-narrow", folder], folder)
     pl.read_parquet(folder / "fit-narrow.parquet").head(2_350_000).write_csv(folder / "log.csv", float_precision=6)
+    # koopflow hashes a file a second time if it changed in the last two seconds.
+    time.sleep(3)
     ours = run(beside_its_input("fit-narrow", folder), folder, "--set=stages.log.path=log.csv")
     size = (folder / "log.csv").stat().st_size / 1e6
     versus(f"{size:.0f} MB of CSV to a model", ours, "Polars and NumPy", peer(folder, PEERS, "polars", "log.csv", 3))

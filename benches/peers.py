@@ -3,6 +3,8 @@
 The last line printed is the time in seconds, with imports left out.
 """
 
+import os
+import signal
 import sys
 import time
 from collections.abc import Callable
@@ -11,6 +13,8 @@ from itertools import combinations_with_replacement
 import numpy as np
 from numpy.typing import NDArray
 
+# A peer that takes longer is stopped, and counted as this many seconds.
+PATIENCE = 90
 Array = NDArray[np.float64]
 Work = Callable[[], object]
 
@@ -94,8 +98,16 @@ PEERS: dict[str, Callable[[str, int], Work]] = {
     "matmul": matmul,
 }
 
+
+def give_up(*_: object) -> None:
+    print(PATIENCE, flush=True)
+    os._exit(0)
+
+
 if __name__ == "__main__":
     timed = PEERS[sys.argv[1]](sys.argv[2], int(sys.argv[3]))
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(PATIENCE)
     began = time.perf_counter()
     timed()
     print(time.perf_counter() - began)

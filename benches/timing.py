@@ -39,7 +39,7 @@ def measure(command: Sequence[object], folder: Path, **variables: str) -> Cost:
         return Cost(seconds, int(peak.read()) / 1000, done.stdout)
 
 
-def best(attempt: Callable[[], Cost], patience: float = 8) -> Cost:
+def best(attempt: Callable[[], Cost], patience: float = 5) -> Cost:
     """The quickest of five attempts, or of as many as start within `patience` seconds."""
     began, costs = time.perf_counter(), [attempt()]
     while len(costs) < 5 and time.perf_counter() - began < patience:
