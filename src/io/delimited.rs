@@ -185,8 +185,6 @@ enum Use {
 fn parse(mut text: &[u8], mut line: usize, separator: u8, layout: &Layout, request: &Request) -> Result<Rows> {
     let (mut rows, mut splitter, numeric) =
         (Rows::new(layout, request), Splitter::new(separator), layout.numeric(request));
-    let most_rows = memchr::memchr_iter(b'\n', text).count().min(text.len() / layout.header.len()) + 1;
-    rows.log.columns.iter_mut().for_each(|column| column.reserve(most_rows));
     let (mut uses, mut values) = (vec![Use::Skip; layout.header.len()], vec![0.0; layout.header.len()]);
     layout.positions[request.width()..].iter().for_each(|&position| uses[position] = Use::Label);
     layout.positions[..numeric].iter().for_each(|&position| uses[position] = Use::Number);
