@@ -5,6 +5,7 @@ mod plain;
 mod recompute;
 mod records;
 mod replay;
+mod tolerance;
 
 use std::path::{Path, PathBuf};
 

@@ -5,20 +5,14 @@ use serde_json::Value;
 
 use super::Check;
 use super::records::{Recorded, Records};
+use super::tolerance::{self, DIRECT, SEARCHED, cells_agree, is_close};
 use crate::engine::{Outcome, Reads, Run};
 use crate::error::Result;
 use crate::results::Results;
-use crate::results::provenance::{hex, json_of};
+use crate::results::provenance::hex;
 use crate::results::write::retained_nodes;
 use crate::stages::{check_independence, data_of, portable};
 use crate::table::Cell;
-
-/// Under other code or other vector instructions, numbers agree to this share of their size.
-const RELATIVE: f64 = 1e-6;
-/// Numbers below this, and above its inverse, are rounding error of a singular matrix.
-const NOISE: f64 = 1e-9;
-/// Sentences that quote rounded figures, and that a later release may word anew.
-const PROSE: [&str; 2] = ["advice", "weakest"];
 
 pub(super) fn roles(records: &Records, run: &Run) -> Check {
     let fault = |recorded: Recorded| {
@@ -44,27 +38,8 @@ pub(super) fn roles(records: &Records, run: &Run) -> Check {
     )
 }
 
-fn largest(value: &Value) -> f64 {
-    value.as_array().map_or(value.as_f64().map_or(0.0, f64::abs), |items| items.iter().map(largest).fold(0.0, f64::max))
-}
-
-/// Whether `now` has all that `then` has. The entries of a list are measured against its largest.
-fn is_close(then: &Value, now: &Value, size: f64) -> bool {
-    let size = size.max(largest(then));
-    match (then, now) {
-        (Value::Object(then), Value::Object(_)) => then.iter().all(|(key, value)| is_close(value, &now[key], 0.0)),
-        (Value::Array(then), Value::Array(now)) => {
-            then.len() == now.len() && then.iter().zip(now).all(|(then, now)| is_close(then, now, size))
-        }
-        _ => match (then.as_f64(), now.as_f64()) {
-            (Some(then), Some(now)) => (then - now).abs() <= RELATIVE * size + NOISE || then.min(now) * NOISE > 1.0,
-            _ => then == now,
-        },
-    }
-}
-
 /// The first way in which a node differs from its record.
-fn difference(recorded: Recorded, exact: bool) -> Option<String> {
+fn difference(recorded: Recorded, exact: bool, share: f64) -> Option<String> {
     let Recorded { node, provenance, table, rows } = recorded;
     let outcome = node.outcome();
     if outcome.status() != provenance.status {
@@ -86,8 +61,7 @@ fn difference(recorded: Recorded, exact: bool) -> Option<String> {
                 position.map(|j| &fresh[j])
             }
             .unwrap_or(&Cell::Null);
-            let tolerated =
-                || !exact && (PROSE.contains(&&*column.name) || is_close(&json_of(then), &json_of(now), 0.0));
+            let tolerated = || !exact && cells_agree(&column.name, then, now, share);
             if then != now && then.to_string() != now.to_string() && !tolerated() {
                 return Some(format!(
                     "`{}` is {:.60} on record, and {:.60} now",
@@ -104,9 +78,13 @@ fn difference(recorded: Recorded, exact: bool) -> Option<String> {
 
 pub(super) fn check(results: &Results, records: &Records, run: &Run, same_code: bool) -> Result<Check> {
     let exact = same_code && records.all(run).all(|recorded| recorded.provenance.cpu == run.maker.cpu);
+    let shares = tolerance::shares(run);
     let settled = || records.all(run).filter(|recorded| !matches!(recorded.node.outcome(), Outcome::Stale));
-    let mut faults: Vec<String> =
-        settled().filter_map(|recorded| difference(recorded, exact).map(|cause| recorded.fault(cause))).collect();
+    let mut faults: Vec<String> = settled()
+        .filter_map(|recorded| {
+            difference(recorded, exact, shares[recorded.node.id()]).map(|cause| recorded.fault(cause))
+        })
+        .collect();
 
     // `export` and `report` read these, so they must be as true as the tables.
     let mut retained = results.retained()?;
@@ -127,11 +105,15 @@ pub(super) fn check(results: &Results, records: &Records, run: &Run, same_code: 
                 serde_json::from_str(&portable::retained(recorded.node)?.unwrap_or_default().to_string())
                     .unwrap_or_default();
             then.as_object_mut().into_iter().for_each(|fields| fields.retain(|key, _| key != "stage" && key != "node"));
+            // The curve of a diverged rollout is magnified rounding error.
+            if !exact && recorded.rows.iter().any(|row| *recorded.table.cell(row, "diverged") == Cell::Flag(true)) {
+                continue;
+            }
             if !exact && now["model"].is_object() {
                 now["model"]["node"] = then["model"]["node"].clone();
             }
             faults.extend(
-                (then != now && (exact || !is_close(&then, &now, 0.0)))
+                (then != now && (exact || !is_close(&then, &now, shares[recorded.node.id()], 0.0)))
                     .then(|| recorded.fault("what retained.jsonl holds of it differs")),
             );
         }
@@ -145,8 +127,11 @@ pub(super) fn check(results: &Results, records: &Records, run: &Run, same_code: 
     }
     let computed =
         settled().filter(|recorded| !matches!(recorded.node.outcome(), Outcome::Done { executed: false, .. })).count();
-    let agreement =
-        if exact { "bit for bit".into() } else { format!("to {RELATIVE:e}, as the code or the CPU differs") };
+    let agreement = if exact {
+        "bit for bit".into()
+    } else {
+        format!("to {DIRECT:e} ({SEARCHED:e} after a search), as the code or the CPU differs")
+    };
     Ok(Check::new(
         "Replay",
         format!("{} nodes compared {agreement}; {computed} computed anew", settled().count()),

@@ -9,7 +9,7 @@ use arrow_array::{ArrayRef, Float64Array, RecordBatch, StringArray};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
-use crate::project::{Project, STUDY, assert_has, files_in, linear_log};
+use crate::project::{Project, STUDY, assert_has, files_in, linear_log, repository};
 
 const RISK: &str = "
 version: 1
@@ -167,4 +167,13 @@ fn results_with_failures_or_from_other_kernels_verify() {
         1
     );
     assert_has(&project.ok("verify results/study"), &["6 of them failed or skipped"]);
+}
+
+#[test]
+fn searches_and_delay_lines_from_other_kernels_verify() {
+    let project = Project::empty();
+    let mut command = project.command("run --out out --set sweep.delays=[2,4] --set stages.model.method=ridge");
+    command.arg(repository("manifests/heater.yaml")).arg("score");
+    assert_eq!(Project::reply(command.env("KOOPFLOW_SIMD", "off")).code, 0);
+    project.ok("verify out");
 }
