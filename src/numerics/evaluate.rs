@@ -11,7 +11,7 @@ use super::dictionary::Notes;
 use super::embedding::{self, Run};
 use super::matrix::{add_scaled, squared_distance};
 use super::parallel::tree_reduce;
-use super::transitions::{BATCH, Lifter};
+use super::transitions::{BATCH, Lifter, SIMPLEX_BATCH};
 use super::{Data, Lift, Matrix, Model, simplex};
 use crate::error::{Result, bail, ensure};
 use crate::param;
@@ -182,9 +182,10 @@ impl<'a> Targets<'a> {
 
 fn coordinates(lift: &Lift, data: &Data, runs: &[Run]) -> Vec<Vec<f64>> {
     let mut columns = vec![vec![0.0; data.columns[0].len()]; lift.features()];
-    for batches in embedding::batches(runs, BATCH, 1).chunks(64) {
+    let capacity = if lift.is_simplex() { SIMPLEX_BATCH } else { BATCH };
+    for batches in embedding::batches(runs, capacity, 1).chunks(64 * BATCH / capacity) {
         let lift_batch = |batch: &Vec<Run>| {
-            let mut lifter = Lifter::new(lift, data, BATCH);
+            let mut lifter = Lifter::new(lift, data, capacity);
             lifter.lift(batch, 1);
             lifter.lifted
         };

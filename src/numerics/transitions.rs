@@ -8,6 +8,8 @@ use super::{Data, Lift};
 
 /// Lanes in a batch. A few hundred features of it stay in the second-level cache.
 pub(crate) const BATCH: usize = 384;
+/// The same for simplex coordinates. Every pass must cut these alike, so that it finds the KAHM scores of the last.
+pub(crate) const SIMPLEX_BATCH: usize = 2048;
 
 /// Workspace for one thread.
 pub(crate) struct Lifter<'a> {
@@ -99,7 +101,7 @@ pub(crate) fn fold<T: Send>(
         }
         sum
     };
-    // Simplex coordinates are costly: they are shared out batch by batch, and every pass cuts the same batches.
-    let (grain, batch_size) = if lift.is_simplex() { (1, 2048) } else { (8, 512.max(8 * lift.regressors())) };
+    // Simplex coordinates are costly enough to share out batch by batch.
+    let (grain, batch_size) = if lift.is_simplex() { (1, SIMPLEX_BATCH) } else { (8, 512.max(8 * lift.regressors())) };
     tree_reduce(&embedding::batches(runs, batch_size, 1), grain, &fold_batches, &merge)
 }

@@ -12,8 +12,10 @@ use bytes::Bytes;
 const MAGIC: &[u8; 8] = b"KOOPPACK";
 const VERSION: u64 = 1;
 const HEADER: usize = 16;
-/// Where the heads start and end, their hash, and the hash of the index and all that.
-const FOOTER: usize = 16 + 32 + 32;
+/// The start of the footer: where the heads start and end, and their hash.
+const OF_HEADS: usize = 16 + 32;
+/// That, and the hash of the index and of that.
+const FOOTER: usize = OF_HEADS + 32;
 const CHECKSUM: usize = 16;
 /// Checksum, head length, key, payload offset, payload length, payload hash.
 const FIXED: usize = CHECKSUM + 8 + 32 + 8 + 8 + 32;
@@ -160,17 +162,17 @@ impl Pack {
         let (header, footer) = (read_at(&file, 0, HEADER as u64)?, read_at(&file, end, FOOTER as u64)?);
         let span = [word(&footer, 0), word(&footer, 8)];
         let tail = if span[0] <= span[1] && span[1] <= end {
-            read_at(&file, span[1], end + 48 - span[1])?
+            read_at(&file, span[1], end + OF_HEADS as u64 - span[1])?
         } else {
             Vec::new()
         };
-        let intact = !tail.is_empty() && blake3::hash(&tail) == hash_at(&footer, 48);
+        let intact = !tail.is_empty() && blake3::hash(&tail) == hash_at(&footer, OF_HEADS);
         match (header.starts_with(MAGIC), word(&header, 8), intact) {
             (true, VERSION, true) => {}
             (true, 2..=255, false) => return Err(io::ErrorKind::Unsupported.into()),
             _ => return Err(damaged("its header or index fails its checksum")),
         }
-        let index = tail[..tail.len() - 48].chunks_exact(16).map(|pair| [word(pair, 0), word(pair, 8)]).collect();
+        let index = tail[..tail.len() - OF_HEADS].chunks_exact(16).map(|pair| [word(pair, 0), word(pair, 8)]).collect();
         Ok((Pack::new(path.to_owned(), &metadata, span, hash_at(&footer, 16)), index))
     }
 
