@@ -7,9 +7,16 @@ const PRESENTATION: [&str; 5] = ["cli", "report", "audit", "cluster", "main.rs"]
 
 fn add(hasher: &mut blake3::Hasher, path: &Path) -> std::io::Result<()> {
     if path.is_dir() {
-        let mut children = path.read_dir()?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
+        let mut children = path
+            .read_dir()?
+            .map(|entry| Ok(entry?.path()))
+            .collect::<std::io::Result<Vec<_>>>()?;
         children.sort();
-        children.retain(|child| !PRESENTATION.iter().any(|name| child == &Path::new("src").join(name)));
+        children.retain(|child| {
+            !PRESENTATION
+                .iter()
+                .any(|name| child == &Path::new("src").join(name))
+        });
         return children.iter().try_for_each(|child| add(hasher, child));
     }
     hasher.update(blake3::hash(&std::fs::read(path)?).as_bytes());
@@ -22,6 +29,9 @@ fn main() -> std::io::Result<()> {
         println!("cargo::rerun-if-changed={path}");
         add(&mut hasher, Path::new(path))?;
     }
-    println!("cargo::rustc-env=KOOPFLOW_CODE_DIGEST={}", hasher.finalize());
+    println!(
+        "cargo::rustc-env=KOOPFLOW_CODE_DIGEST={}",
+        hasher.finalize()
+    );
     Ok(())
 }

@@ -83,6 +83,14 @@ pub fn read_for_fuzzing(path: &std::path::Path) {
     let name = |i: usize| names.get(i).map(String::as_str);
     for (time, episode) in [(None, None), (name(0), name(3))] {
         let numbers = vec![name(1).unwrap_or("x"), name(2).unwrap_or("1")];
-        _ = io::read_path(path, &io::Request { numbers, time, episode, ..Default::default() });
+        _ = io::read_path(
+            path,
+            &io::Request {
+                numbers,
+                time,
+                episode,
+                ..Default::default()
+            },
+        );
     }
 }

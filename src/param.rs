@@ -14,7 +14,14 @@ macro_rules! range {
         pub(crate) fn $name<'de, D: Deserializer<'de>>(from: D) -> Result<$type, D::Error> {
             let value = <$type>::deserialize(from)?;
             let holds: fn($type) -> bool = $holds;
-            if holds(value) { Ok(value) } else { Err(D::Error::custom(format!("must be {}, not {value}", $expected))) }
+            if holds(value) {
+                Ok(value)
+            } else {
+                Err(D::Error::custom(format!(
+                    "must be {}, not {value}",
+                    $expected
+                )))
+            }
         }
     };
 }
@@ -61,7 +68,9 @@ impl Seed {
     pub fn digest(&self) -> blake3::Hash {
         let mut hasher = blake3::Hasher::new();
         for word in &self.0 {
-            hasher.update(&(word.len() as u64).to_le_bytes()).update(word.as_bytes());
+            hasher
+                .update(&(word.len() as u64).to_le_bytes())
+                .update(word.as_bytes());
         }
         hasher.finalize()
     }
@@ -81,7 +90,9 @@ impl Serialize for Files {
 /// A mapping whose order matters.
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[schemars(inline, bound = "T: JsonSchema")]
-pub struct Ordered<T>(#[schemars(with = "std::collections::BTreeMap<String, T>")] pub Vec<(String, T)>);
+pub struct Ordered<T>(
+    #[schemars(with = "std::collections::BTreeMap<String, T>")] pub Vec<(String, T)>,
+);
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Ordered<T> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
@@ -92,7 +103,9 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Ordered<T> {
                 f.write_str("a mapping")
             }
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-                std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Ordered)
+                std::iter::from_fn(|| map.next_entry().transpose())
+                    .collect::<Result<_, _>>()
+                    .map(Ordered)
             }
         }
         from.deserialize_map(Entries(PhantomData))
@@ -112,13 +125,20 @@ impl Each {
 
     pub(crate) fn spread(&self, what: &str, count: usize) -> Result<Vec<f64>> {
         let given = self.0.len();
-        ensure!(given == 1 || given == count, "`{what}` has {given} values; give 1 or {count}");
+        ensure!(
+            given == 1 || given == count,
+            "`{what}` has {given} values; give 1 or {count}"
+        );
         Ok((0..count).map(|i| self.0[i % given]).collect())
     }
 
     /// Like `spread`, for standard deviations, weights and amplitudes.
     pub(crate) fn sizes(&self, what: &str, count: usize) -> Result<Vec<f64>> {
-        ensure!(self.0.iter().all(|&x| x >= 0.0), "`{what}` must be 0 or more, not {:?}", self.0);
+        ensure!(
+            self.0.iter().all(|&x| x >= 0.0),
+            "`{what}` must be 0 or more, not {:?}",
+            self.0
+        );
         self.spread(what, count)
     }
 }

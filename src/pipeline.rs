@@ -53,7 +53,12 @@ pub struct RunOptions {
 impl RunOptions {
     /// A local run of every stage.
     pub fn new(cache: impl Into<PathBuf>, out: impl Into<PathBuf>) -> Self {
-        RunOptions { cache: cache.into(), out: out.into(), stages: Vec::new(), slurm: None }
+        RunOptions {
+            cache: cache.into(),
+            out: out.into(),
+            stages: Vec::new(),
+            slurm: None,
+        }
     }
 }
 
@@ -94,14 +99,30 @@ impl Pipeline {
 
     fn build(manifest: Manifest, inspect: Option<bool>) -> Result<Pipeline> {
         let resolve = |pattern: &_| InputFile::find(manifest.folder(), pattern);
-        let graph = manifest::build(&manifest, &manifest::Options { kinds: KINDS, resolve: &resolve, inspect })?;
+        let graph = manifest::build(
+            &manifest,
+            &manifest::Options {
+                kinds: KINDS,
+                resolve: &resolve,
+                inspect,
+            },
+        )?;
         Ok(Pipeline { manifest, graph })
     }
 
     /// The pipeline behind `results`, with its recorded input files, which may also be in `inputs`.
     pub(crate) fn recorded(results: &Results, inputs: Option<&Path>) -> Result<Pipeline> {
-        let (manifest, resolve) = (results.manifest()?, |pattern: &_| results.recorded_files(pattern, inputs));
-        let graph = manifest::build(&manifest, &manifest::Options { kinds: KINDS, resolve: &resolve, inspect: None })?;
+        let (manifest, resolve) = (results.manifest()?, |pattern: &_| {
+            results.recorded_files(pattern, inputs)
+        });
+        let graph = manifest::build(
+            &manifest,
+            &manifest::Options {
+                kinds: KINDS,
+                resolve: &resolve,
+                inspect: None,
+            },
+        )?;
         Ok(Pipeline { manifest, graph })
     }
 
@@ -124,15 +145,27 @@ impl Pipeline {
         Run::execute(
             &self.graph,
             store,
-            &Policy { stages: needed, computes, failures: &HashMap::new(), progress: &|_, _| () },
+            &Policy {
+                stages: needed,
+                computes,
+                failures: &HashMap::new(),
+                progress: &|_, _| (),
+            },
         )
     }
 
     /// What `run` would compute, and why.
     pub fn plan(&self, options: &RunOptions) -> Result<Vec<StagePlan>> {
-        let (needed, store) = (self.graph.needed_for(&options.stages)?, Store::open(&[&options.cache]));
+        let (needed, store) = (
+            self.graph.needed_for(&options.stages)?,
+            Store::open(&[&options.cache]),
+        );
         let run = self.evaluate(&store, &needed, &|_| false)?;
-        Ok(plan::explain(&run, &needed, Results::open(&options.out).ok().as_ref()))
+        Ok(plan::explain(
+            &run,
+            &needed,
+            Results::open(&options.out).ok().as_ref(),
+        ))
     }
 
     /// Computes the stale nodes and writes the results. A failed node is counted, not returned as an error.
@@ -143,9 +176,20 @@ impl Pipeline {
     /// The part of a run that only a bad call can fail.
     pub(crate) fn begin<'a>(&'a self, options: &'a RunOptions) -> Result<Begun<'a>> {
         let needed = self.graph.needed_for(&options.stages)?;
-        let writer = Writer::begin(&options.out, &self.manifest, &self.graph, &needed, &options.stages)?;
+        let writer = Writer::begin(
+            &options.out,
+            &self.manifest,
+            &self.graph,
+            &needed,
+            &options.stages,
+        )?;
         Store::create(&options.cache)?;
-        Ok(Begun { pipeline: self, options, needed, writer })
+        Ok(Begun {
+            pipeline: self,
+            options,
+            needed,
+            writer,
+        })
     }
 }
 
@@ -158,22 +202,45 @@ pub(crate) struct Begun<'a> {
 
 impl Begun<'_> {
     pub fn finish(self, observer: &dyn Observer) -> Result<Summary> {
-        let Begun { pipeline, options, needed, writer } = self;
-        let (graph, store, jobs) =
-            (&pipeline.graph, Arc::new(Store::open(&[&options.cache])), Arc::new(cluster::Jobs::default()));
+        let Begun {
+            pipeline,
+            options,
+            needed,
+            writer,
+        } = self;
+        let (graph, store, jobs) = (
+            &pipeline.graph,
+            Arc::new(Store::open(&[&options.cache])),
+            Arc::new(cluster::Jobs::default()),
+        );
         let stages: Vec<usize> = (0..needed.len()).filter(|&stage| needed[stage]).collect();
         let stop = {
             let (store, jobs) = (Arc::downgrade(&store), jobs.clone());
             move || {
                 jobs.cancel();
-                store.upgrade().into_iter().for_each(|store| _ = store.flush());
+                store
+                    .upgrade()
+                    .into_iter()
+                    .for_each(|store| _ = store.flush());
             }
         };
-        observer.started(stages.iter().map(|&stage| graph.stages[stage].cases.len()).sum(), Arc::new(stop));
-        let remote = options
-            .slurm
-            .as_ref()
-            .map(|slurm| cluster::run(slurm, pipeline, (&store, &options.cache), &needed, &jobs, observer));
+        observer.started(
+            stages
+                .iter()
+                .map(|&stage| graph.stages[stage].cases.len())
+                .sum(),
+            Arc::new(stop),
+        );
+        let remote = options.slurm.as_ref().map(|slurm| {
+            cluster::run(
+                slurm,
+                pipeline,
+                (&store, &options.cache),
+                &needed,
+                &jobs,
+                observer,
+            )
+        });
         let cluster::Remote { executed, failures } = remote.transpose()?.unwrap_or_default();
         let progress = |nodes, computed| {
             if options.slurm.is_none() {
@@ -184,19 +251,28 @@ impl Begun<'_> {
             Run::execute(
                 graph,
                 &store,
-                &Policy { stages: &needed, computes: &|_| true, failures: &failures, progress: &progress },
+                &Policy {
+                    stages: &needed,
+                    computes: &|_| true,
+                    failures: &failures,
+                    progress: &progress,
+                },
             )
         })?;
         writer.finish(&run, &needed)?;
         store.flush()?;
         store.damage().iter().for_each(|damage| {
-            observer.warn(&format!("the cache was damaged, and what it lost was computed again: {damage}"))
+            observer.warn(&format!(
+                "the cache was damaged, and what it lost was computed again: {damage}"
+            ))
         });
         store.tidy();
 
         let count = |mut counts: Counts, node: Node| {
             *match node.outcome() {
-                Outcome::Done { executed: false, .. } if !executed.contains(&node.id()) => &mut counts.cached,
+                Outcome::Done {
+                    executed: false, ..
+                } if !executed.contains(&node.id()) => &mut counts.cached,
                 Outcome::Done { .. } => &mut counts.executed,
                 Outcome::Failed(_) => &mut counts.failed,
                 _ => &mut counts.skipped,
@@ -207,13 +283,18 @@ impl Begun<'_> {
         let found = |&stage: &usize| {
             // Of a large stage, the first nodes and the first failures speak for it.
             const SAMPLE: usize = 3000;
-            let nodes = run
-                .nodes(stage)
-                .filter(|node| node.case < SAMPLE)
-                .chain(run.nodes(stage).skip(SAMPLE).filter(|node| !node.is_done()).take(SAMPLE));
+            let nodes = run.nodes(stage).filter(|node| node.case < SAMPLE).chain(
+                run.nodes(stage)
+                    .skip(SAMPLE)
+                    .filter(|node| !node.is_done())
+                    .take(SAMPLE),
+            );
             let is_telling = |node: &Node| {
                 !node.is_done()
-                    || crate::results::findings::has_findings(node.stage.traits.name, node.stage.cases.len())
+                    || crate::results::findings::has_findings(
+                        node.stage.traits.name,
+                        node.stage.cases.len(),
+                    )
             };
             findings(
                 &outline[stage],
@@ -224,10 +305,18 @@ impl Begun<'_> {
             )
         };
         Ok(Summary {
-            total: stages.iter().flat_map(|&stage| run.nodes(stage)).fold(Counts::default(), count),
+            total: stages
+                .iter()
+                .flat_map(|&stage| run.nodes(stage))
+                .fold(Counts::default(), count),
             stages: stages
                 .iter()
-                .map(|&stage| (graph.stages[stage].name.clone(), run.nodes(stage).fold(Counts::default(), count)))
+                .map(|&stage| {
+                    (
+                        graph.stages[stage].name.clone(),
+                        run.nodes(stage).fold(Counts::default(), count),
+                    )
+                })
                 .collect(),
             findings: stages.iter().flat_map(found).collect(),
         })

@@ -58,7 +58,12 @@ pub struct Column {
 
 impl Column {
     pub(crate) fn new(name: &str, kind: Type) -> Self {
-        Column { name: name.to_owned(), kind, is_key: false, meaning: "" }
+        Column {
+            name: name.to_owned(),
+            kind,
+            is_key: false,
+            meaning: "",
+        }
     }
 }
 
@@ -75,14 +80,23 @@ impl Cell {
 
     /// Its text, or nothing if it is not text.
     pub fn text(&self) -> &str {
-        if let Cell::Text(text) = self { text } else { "" }
+        if let Cell::Text(text) = self {
+            text
+        } else {
+            ""
+        }
     }
 
     /// Whether a user who typed `text` meant this value.
     pub fn matches(&self, text: &str) -> bool {
         match self {
             Cell::Whole(_) | Cell::Real(_) => {
-                let typed = text.parse().ok().or_else(|| crate::expr::Expression::parse(text).ok()?.evaluate(&[]).ok());
+                let typed = text.parse().ok().or_else(|| {
+                    crate::expr::Expression::parse(text)
+                        .ok()?
+                        .evaluate(&[])
+                        .ok()
+                });
                 typed == self.number()
             }
             _ => self.to_string() == text,
@@ -91,8 +105,16 @@ impl Cell {
 
     /// The value with numbers cut to `digits` significant digits, or in full.
     pub fn display(&self, digits: Option<usize>) -> String {
-        let list =
-            |values: &[f64]| format!("[{}]", values.iter().map(|&x| number(x, digits)).collect::<Vec<_>>().join(", "));
+        let list = |values: &[f64]| {
+            format!(
+                "[{}]",
+                values
+                    .iter()
+                    .map(|&x| number(x, digits))
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            )
+        };
         match self {
             Cell::Null => String::new(),
             Cell::Flag(flag) => flag.to_string(),
@@ -101,7 +123,13 @@ impl Cell {
             Cell::Text(text) => text.clone(),
             Cell::Reals(values) => list(values),
             Cell::Texts(texts) => texts.join(", "),
-            Cell::Rows(rows) => format!("[{}]", rows.iter().map(|row| list(row)).collect::<Vec<_>>().join(", ")),
+            Cell::Rows(rows) => format!(
+                "[{}]",
+                rows.iter()
+                    .map(|row| list(row))
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            ),
         }
     }
 }
@@ -114,8 +142,14 @@ impl std::fmt::Display for Cell {
 
 /// A number in its shortest spelling, rounded to `digits` significant digits if given.
 pub fn number(value: f64, digits: Option<usize>) -> String {
-    let rounded = digits.and_then(|digits| format!("{value:.*e}", digits.max(1) - 1).parse().ok()).unwrap_or(value);
-    if rounded == 0.0 || (1e-4..1e7).contains(&rounded.abs()) { format!("{rounded}") } else { format!("{rounded:e}") }
+    let rounded = digits
+        .and_then(|digits| format!("{value:.*e}", digits.max(1) - 1).parse().ok())
+        .unwrap_or(value);
+    if rounded == 0.0 || (1e-4..1e7).contains(&rounded.abs()) {
+        format!("{rounded}")
+    } else {
+        format!("{rounded:e}")
+    }
 }
 
 /// A type that can fill a cell.
@@ -203,33 +237,46 @@ impl Table {
     /// The position of a column.
     pub fn position(&self, name: &str) -> crate::Result<usize> {
         let names = self.columns.iter().map(|column| &column.name);
-        names.clone().position(|known| known == name).ok_or_else(|| crate::error::unknown("column", name, names))
+        names
+            .clone()
+            .position(|known| known == name)
+            .ok_or_else(|| crate::error::unknown("column", name, names))
     }
 
     /// The position of a result column, which has the suffix `_result` if an axis took its name.
     pub fn result_position(&self, name: &str) -> Option<usize> {
         let is_named = |column: &Column| {
-            column.name.strip_prefix(name).is_some_and(|rest| rest.trim_start_matches("_result").is_empty())
+            column
+                .name
+                .strip_prefix(name)
+                .is_some_and(|rest| rest.trim_start_matches("_result").is_empty())
         };
         self.columns.iter().rposition(is_named)
     }
 
     /// A row's cell in a result column; null if there is none.
     pub fn cell<'a>(&self, row: &'a [Cell], name: &str) -> &'a Cell {
-        self.result_position(name).and_then(|j| row.get(j)).unwrap_or(&Cell::Null)
+        self.result_position(name)
+            .and_then(|j| row.get(j))
+            .unwrap_or(&Cell::Null)
     }
 
     /// The numbers in a column, NaN where there is none.
     pub fn numbers(&self, name: &str) -> crate::Result<Vec<f64>> {
         let j = self.position(name)?;
-        Ok(self.rows.iter().map(|row| row[j].number().unwrap_or(f64::NAN)).collect())
+        Ok(self
+            .rows
+            .iter()
+            .map(|row| row[j].number().unwrap_or(f64::NAN))
+            .collect())
     }
 
     /// Keeps the rows that meet every condition, each written `column=value`.
     pub fn filter(mut self, conditions: &[String]) -> crate::Result<Table> {
         for condition in conditions {
-            let (name, value) =
-                condition.split_once('=').ok_or_else(|| crate::Error(format!("`{condition}` is not COLUMN=VALUE")))?;
+            let (name, value) = condition
+                .split_once('=')
+                .ok_or_else(|| crate::Error(format!("`{condition}` is not COLUMN=VALUE")))?;
             let j = self.position(name.trim())?;
             self.rows.retain(|row| row[j].matches(value.trim()));
         }
@@ -240,7 +287,11 @@ impl Table {
     pub fn select(&self, positions: &[usize]) -> Table {
         Table {
             columns: positions.iter().map(|&j| self.columns[j].clone()).collect(),
-            rows: self.rows.iter().map(|row| positions.iter().map(|&j| row[j].clone()).collect()).collect(),
+            rows: self
+                .rows
+                .iter()
+                .map(|row| positions.iter().map(|&j| row[j].clone()).collect())
+                .collect(),
         }
     }
 }

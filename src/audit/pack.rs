@@ -26,15 +26,30 @@ fn link(name: &str) -> Value {
 }
 
 fn metadata(results: &Results, files: &BTreeMap<String, PathBuf>, license: &str) -> Result<Value> {
-    let (description, finished) =
-        (&results.description, results.table(crate::results::PROVENANCE)?.numbers("finished")?);
-    let date = |seconds: f64| chrono::DateTime::from_timestamp(seconds as i64, 0).unwrap_or_default().to_rfc3339();
-    let (start, end) =
-        (finished.iter().copied().fold(f64::NAN, f64::min), finished.iter().copied().fold(f64::NAN, f64::max));
-    let (inputs, outputs): (Vec<&String>, Vec<&String>) =
-        files.keys().partition(|name| name.starts_with("inputs/") || *name == MANIFEST);
+    let (description, finished) = (
+        &results.description,
+        results
+            .table(crate::results::PROVENANCE)?
+            .numbers("finished")?,
+    );
+    let date = |seconds: f64| {
+        chrono::DateTime::from_timestamp(seconds as i64, 0)
+            .unwrap_or_default()
+            .to_rfc3339()
+    };
+    let (start, end) = (
+        finished.iter().copied().fold(f64::NAN, f64::min),
+        finished.iter().copied().fold(f64::NAN, f64::max),
+    );
+    let (inputs, outputs): (Vec<&String>, Vec<&String>) = files
+        .keys()
+        .partition(|name| name.starts_with("inputs/") || *name == MANIFEST);
     let links = |names: Vec<&String>| names.into_iter().map(|name| link(name)).collect::<Vec<_>>();
-    let status = if description.failures == 0 { "CompletedActionStatus" } else { "FailedActionStatus" };
+    let status = if description.failures == 0 {
+        "CompletedActionStatus"
+    } else {
+        "FailedActionStatus"
+    };
     let mut graph = vec![
         json!({"@id": METADATA, "@type": "CreativeWork", "conformsTo": {"@id": "https://w3id.org/ro/crate/1.1"}, "about": {"@id": "./"}}),
         json!({
@@ -65,7 +80,9 @@ fn metadata(results: &Results, files: &BTreeMap<String, PathBuf>, license: &str)
     ];
     for (name, path) in files {
         let size = path.metadata().at(path.display())?.len().to_string();
-        graph.push(json!({"@id": link(name)["@id"], "@type": "File", "name": name, "contentSize": size}));
+        graph.push(
+            json!({"@id": link(name)["@id"], "@type": "File", "name": name, "contentSize": size}),
+        );
     }
     Ok(json!({"@context": "https://w3id.org/ro/crate/1.1/context", "@graph": graph}))
 }
@@ -73,12 +90,27 @@ fn metadata(results: &Results, files: &BTreeMap<String, PathBuf>, license: &str)
 /// Writes a zip archive that `verify` accepts anywhere. Input files that have moved are looked for in `inputs`.
 pub fn pack(results: &Results, inputs: Option<&Path>, license: &str, to: &Path) -> Result<()> {
     let altered = folder::altered(&results.folder).at(SUMS)?;
-    ensure!(altered.is_empty(), "these files were altered after the run: {}", altered.join(", "));
-    let names = folder::listed(&results.folder).at(SUMS)?.into_iter().map(|(name, _)| name).chain([SUMS.into()]);
-    let (mut files, mut sources): (BTreeMap<String, PathBuf>, _) =
-        (names.map(|name| (name.clone(), results.folder.join(name))).collect(), Vec::new());
+    ensure!(
+        altered.is_empty(),
+        "these files were altered after the run: {}",
+        altered.join(", ")
+    );
+    let names = folder::listed(&results.folder)
+        .at(SUMS)?
+        .into_iter()
+        .map(|(name, _)| name)
+        .chain([SUMS.into()]);
+    let (mut files, mut sources): (BTreeMap<String, PathBuf>, _) = (
+        names
+            .map(|name| (name.clone(), results.folder.join(name)))
+            .collect(),
+        Vec::new(),
+    );
     for input in &results.description.inputs {
-        for (recorded, found) in input.files.iter().zip(results.recorded_files(&Files(input.patterns.clone()), inputs)?)
+        for (recorded, found) in input
+            .files
+            .iter()
+            .zip(results.recorded_files(&Files(input.patterns.clone()), inputs)?)
         {
             ensure!(
                 !found.is_missing(),
@@ -93,15 +125,23 @@ pub fn pack(results: &Results, inputs: Option<&Path>, license: &str, to: &Path) 
     crate::io::write_whole(to, |file| {
         let (mut archive, options) = (
             zip::ZipWriter::new(file),
-            zip::write::SimpleFileOptions::default().large_file(true).compression_level(Some(3)),
+            zip::write::SimpleFileOptions::default()
+                .large_file(true)
+                .compression_level(Some(3)),
         );
         archive.start_file(METADATA, options).at(METADATA)?;
-        archive.write_all(format!("{metadata:#}").as_bytes()).at(METADATA)?;
+        archive
+            .write_all(format!("{metadata:#}").as_bytes())
+            .at(METADATA)?;
         for (name, path) in &files {
             archive.start_file(name, options).at(name)?;
-            std::fs::File::open(path).and_then(|mut file| std::io::copy(&mut file, &mut archive)).at(name)?;
+            std::fs::File::open(path)
+                .and_then(|mut file| std::io::copy(&mut file, &mut archive))
+                .at(name)?;
         }
-        sources.iter().try_for_each(|source| source.ensure_unchanged().at(&source.name))?;
+        sources
+            .iter()
+            .try_for_each(|source| source.ensure_unchanged().at(&source.name))?;
         archive.finish().map(drop).at("closing the archive")
     })
 }

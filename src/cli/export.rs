@@ -28,6 +28,11 @@ pub(super) struct Export {
 
 impl Export {
     pub fn run(self) -> Outcome {
-        Ok(Results::open(&self.results)?.export(&self.stage, &self.case, &self.to, &self.cache.cache)?)
+        Ok(Results::open(&self.results)?.export(
+            &self.stage,
+            &self.case,
+            &self.to,
+            &self.cache.cache,
+        )?)
     }
 }

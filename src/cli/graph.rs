@@ -10,7 +10,9 @@ enum Format {
 
 /// Print the stages as a Mermaid or DOT graph
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  koopflow graph study.yaml --format dot | dot -Tsvg > study.svg")]
+#[command(
+    after_help = "Example:\n  koopflow graph study.yaml --format dot | dot -Tsvg > study.svg"
+)]
 pub(super) struct Graph {
     #[command(flatten)]
     manifest: ManifestArguments,
@@ -24,24 +26,48 @@ fn escaped(text: &str, lead: &str) -> String {
     let plain = |c: char| c.is_alphanumeric() || " -.,".contains(c);
     text.replace('\\', if lead == "#" { "\\" } else { "\\\\" })
         .chars()
-        .map(|c| if plain(c) { c.to_string() } else { format!("{lead}{};", c as u32) })
+        .map(|c| {
+            if plain(c) {
+                c.to_string()
+            } else {
+                format!("{lead}{};", c as u32)
+            }
+        })
         .collect()
 }
 
 impl Graph {
     pub fn run(self) -> Outcome {
-        let (stages, is_dot) = (self.manifest.pipeline()?.outline(), self.format == Format::Dot);
-        let mut lines =
-            vec![if is_dot { "digraph {\n  rankdir=LR\n  node [shape=box]" } else { "flowchart LR" }.to_owned()];
+        let (stages, is_dot) = (
+            self.manifest.pipeline()?.outline(),
+            self.format == Format::Dot,
+        );
+        let mut lines = vec![
+            if is_dot {
+                "digraph {\n  rankdir=LR\n  node [shape=box]"
+            } else {
+                "flowchart LR"
+            }
+            .to_owned(),
+        ];
         for (i, stage) in stages.iter().enumerate() {
-            let detail =
-                if stage.nodes == 1 { stage.kind.clone() } else { format!("{}, {} nodes", stage.kind, stage.nodes) };
+            let detail = if stage.nodes == 1 {
+                stage.kind.clone()
+            } else {
+                format!("{}, {} nodes", stage.kind, stage.nodes)
+            };
             lines.push(match is_dot {
-                true => format!("  s{i} [label=\"{}\\n{detail}\"]", escaped(&stage.name, "&#")),
+                true => format!(
+                    "  s{i} [label=\"{}\\n{detail}\"]",
+                    escaped(&stage.name, "&#")
+                ),
                 false => format!("  s{i}[\"{}<br>{detail}\"]", escaped(&stage.name, "#")),
             });
             for (edge, source) in &stage.inputs {
-                let j = stages.iter().position(|other| other.name == *source).unwrap_or(0);
+                let j = stages
+                    .iter()
+                    .position(|other| other.name == *source)
+                    .unwrap_or(0);
                 lines.push(if is_dot {
                     format!("  s{j} -> s{i} [label=\"{edge}\"]")
                 } else {

@@ -86,7 +86,11 @@ impl From<Error> for Failure {
 type Outcome = Result<(), Failure>;
 
 fn passed(holds: bool) -> Outcome {
-    if holds { Ok(()) } else { Err(Failure::Work(None)) }
+    if holds {
+        Ok(())
+    } else {
+        Err(Failure::Work(None))
+    }
 }
 
 #[derive(clap::Args)]
@@ -108,7 +112,9 @@ struct CacheArgument {
 impl ManifestArguments {
     fn read(&self) -> crate::Result<Manifest> {
         let mut manifest = Manifest::open(&self.manifest)?;
-        self.set.iter().try_for_each(|assignment| manifest.set(assignment))?;
+        self.set
+            .iter()
+            .try_for_each(|assignment| manifest.set(assignment))?;
         Ok(manifest)
     }
 
@@ -133,14 +139,21 @@ struct StudyArguments {
 
 impl StudyArguments {
     fn options(self) -> RunOptions {
-        let default = || PathBuf::from("results").join(self.manifest.manifest.file_stem().unwrap_or_default());
-        RunOptions { stages: self.stages, ..RunOptions::new(self.cache.cache, self.out.unwrap_or_else(default)) }
+        let default = || {
+            PathBuf::from("results").join(self.manifest.manifest.file_stem().unwrap_or_default())
+        };
+        RunOptions {
+            stages: self.stages,
+            ..RunOptions::new(self.cache.cache, self.out.unwrap_or_else(default))
+        }
     }
 }
 
 fn dispatch(Arguments { command, jobs }: Arguments) -> Outcome {
     // The main thread works too, so `--jobs 1` hands nothing to another thread.
-    let threads = rayon::ThreadPoolBuilder::new().num_threads(jobs.map_or(0, usize::from)).use_current_thread();
+    let threads = rayon::ThreadPoolBuilder::new()
+        .num_threads(jobs.map_or(0, usize::from))
+        .use_current_thread();
     threads.build_global().at("starting threads")?;
     match command {
         Command::Init(command) => command.run(),
@@ -178,6 +191,9 @@ pub fn main() -> ExitCode {
         Ok(Err(Failure::Work(error))) => (1, error),
         Err(error) => (1, Some(error)),
     };
-    error.iter().flat_map(|error| error.0.lines()).for_each(|line| terminal::complain("error", line));
+    error
+        .iter()
+        .flat_map(|error| error.0.lines())
+        .for_each(|line| terminal::complain("error", line));
     ExitCode::from(code)
 }

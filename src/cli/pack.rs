@@ -26,6 +26,11 @@ pub(super) struct Pack {
 
 impl Pack {
     pub fn run(self) -> Outcome {
-        Ok(audit::pack(&Results::open(&self.results)?, self.inputs.as_deref(), &self.license, &self.to)?)
+        Ok(audit::pack(
+            &Results::open(&self.results)?,
+            self.inputs.as_deref(),
+            &self.license,
+            &self.to,
+        )?)
     }
 }

@@ -12,13 +12,23 @@ pub(super) struct Plan {
 
 impl Plan {
     pub fn run(self) -> Outcome {
-        for stage in self.study.manifest.pipeline()?.plan(&self.study.options())? {
+        for stage in self
+            .study
+            .manifest
+            .pipeline()?
+            .plan(&self.study.options())?
+        {
             let cached = (stage.cached > 0).then(|| format!("{} cached", stage.cached));
-            let stale = (stage.stale > 0).then(|| format!("{} stale, {}", stage.stale, stage.causes));
+            let stale =
+                (stage.stale > 0).then(|| format!("{} stale, {}", stage.stale, stage.causes));
             terminal::print(format!(
                 "{}: {}",
                 stage.name,
-                stale.into_iter().chain(cached).collect::<Vec<_>>().join("; ")
+                stale
+                    .into_iter()
+                    .chain(cached)
+                    .collect::<Vec<_>>()
+                    .join("; ")
             ))?;
         }
         Ok(())

@@ -7,7 +7,9 @@ use crate::Results;
 
 /// Write the results as one self-contained HTML page
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  koopflow report results/study --to study.html --figures figures")]
+#[command(
+    after_help = "Example:\n  koopflow report results/study --to study.html --figures figures"
+)]
 pub(super) struct Report {
     /// The results folder
     results: PathBuf,
@@ -23,7 +25,9 @@ impl Report {
     pub fn run(self) -> Outcome {
         let report = crate::Report::of(&Results::open(&self.results)?)?;
         report.save(&self.to)?;
-        self.figures.iter().try_for_each(|folder| report.save_figures(folder))?;
+        self.figures
+            .iter()
+            .try_for_each(|folder| report.save_figures(folder))?;
         terminal::print(format!("wrote {}", self.to.display()))
     }
 }

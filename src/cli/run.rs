@@ -46,36 +46,63 @@ impl Run {
             on_cluster || self.settings.is_none() && self.slurm == Slurm::default(),
             "the Slurm settings need `--executor slurm`"
         );
-        let slurm = if let Some(path) = &self.settings { self.slurm.over_file(path)? } else { self.slurm };
+        let slurm = if let Some(path) = &self.settings {
+            self.slurm.over_file(path)?
+        } else {
+            self.slurm
+        };
         // The process ends with this command, and freeing a large graph takes time.
         let pipeline = std::mem::ManuallyDrop::new(self.study.manifest.pipeline()?);
-        let options = RunOptions { slurm: on_cluster.then_some(slurm), ..self.study.options() };
-        let summary = pipeline.begin(&options)?.finish(&Progress::new()).map_err(|error| Failure::Work(Some(error)))?;
+        let options = RunOptions {
+            slurm: on_cluster.then_some(slurm),
+            ..self.study.options()
+        };
+        let summary = pipeline
+            .begin(&options)?
+            .finish(&Progress::new())
+            .map_err(|error| Failure::Work(Some(error)))?;
 
-        let Counts { executed, cached, failed, skipped } = summary.total;
+        let Counts {
+            executed,
+            cached,
+            failed,
+            skipped,
+        } = summary.total;
         let nodes = executed + cached + failed + skipped;
-        let (errors, findings): (Vec<_>, Vec<_>) = summary.findings.iter().partition(|finding| finding.is_error);
+        let (errors, findings): (Vec<_>, Vec<_>) = summary
+            .findings
+            .iter()
+            .partition(|finding| finding.is_error);
         if self.json {
-            let stages: serde_json::Map<_, _> =
-                summary.stages.iter().map(|(name, counts)| (name.clone(), json!(counts))).collect();
+            let stages: serde_json::Map<_, _> = summary
+                .stages
+                .iter()
+                .map(|(name, counts)| (name.clone(), json!(counts)))
+                .collect();
             terminal::print_json(
                 &json!({"nodes": nodes, "executed": executed, "cached": cached, "failed": failed, "skipped": skipped, "stages": stages}),
             )?;
         } else {
             for finding in findings {
-                let subject = terminal::marked(&finding.subject, finding.is_problem, &std::io::stdout());
-                terminal::write(format!("{subject}: {}\n", terminal::inert(&finding.text)).as_bytes())?;
+                let subject =
+                    terminal::marked(&finding.subject, finding.is_problem, &std::io::stdout());
+                terminal::write(
+                    format!("{subject}: {}\n", terminal::inert(&finding.text)).as_bytes(),
+                )?;
             }
-            let trouble =
-                if failed + skipped > 0 { format!(", {failed} failed, {skipped} skipped") } else { String::new() };
+            let trouble = if failed + skipped > 0 {
+                format!(", {failed} failed, {skipped} skipped")
+            } else {
+                String::new()
+            };
             terminal::print(format!(
                 "{nodes} nodes: {executed} executed, {cached} cached{trouble}. Results are in {}",
                 options.out.display()
             ))?;
         }
-        errors
-            .iter()
-            .for_each(|finding| terminal::complain("error", &format!("{}: {}", finding.subject, finding.text)));
+        errors.iter().for_each(|finding| {
+            terminal::complain("error", &format!("{}: {}", finding.subject, finding.text))
+        });
         passed(failed + skipped == 0)
     }
 }

@@ -45,16 +45,22 @@ enum Step {
 impl Shard {
     pub fn run(self) -> Outcome {
         match self.step {
-            Step::Run { wave, task } => {
-                wave::work(&wave, task, &Progress::new()).map_err(|error| Failure::Work(Some(error)))
-            }
-            Step::Prepare { manifest, stages, cache: CacheArgument { cache }, shards } => {
+            Step::Run { wave, task } => wave::work(&wave, task, &Progress::new())
+                .map_err(|error| Failure::Work(Some(error))),
+            Step::Prepare {
+                manifest,
+                stages,
+                cache: CacheArgument { cache },
+                shards,
+            } => {
                 let pipeline = manifest.pipeline()?;
                 Store::create(&cache)?;
                 let (store, needed) = (Store::open(&[&cache]), pipeline.graph.needed_for(&stages)?);
                 let campaign = wave::Campaign::new(&pipeline, &store, &cache, &needed)?;
                 let wave = campaign.next_wave(&campaign.survey()?, shards as usize)?;
-                wave.map_or(Ok(()), |wave| terminal::print(format!("{} {}", wave.tasks.len(), wave.folder.display())))
+                wave.map_or(Ok(()), |wave| {
+                    terminal::print(format!("{} {}", wave.tasks.len(), wave.folder.display()))
+                })
             }
         }
     }

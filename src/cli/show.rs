@@ -31,7 +31,12 @@ pub(super) struct Show {
     #[arg(long, value_enum, default_value = "table", requires = "stage")]
     format: Format,
     /// Keep the rows with this value
-    #[arg(long = "where", visible_alias = "case", value_name = "COLUMN=VALUE", requires = "stage")]
+    #[arg(
+        long = "where",
+        visible_alias = "case",
+        value_name = "COLUMN=VALUE",
+        requires = "stage"
+    )]
     conditions: Vec<String>,
     /// These columns, in this order; `all` for every one
     #[arg(long, value_delimiter = ',', value_name = "NAMES", requires = "stage")]
@@ -48,7 +53,13 @@ pub(super) struct Show {
 }
 
 fn markdown(text: &str) -> String {
-    let escape = |c: char| if "\\`*_[]<>|&~$".contains(c) { format!("\\{c}") } else { c.to_string() };
+    let escape = |c: char| {
+        if "\\`*_[]<>|&~$".contains(c) {
+            format!("\\{c}")
+        } else {
+            c.to_string()
+        }
+    };
     text.replace('\n', " ").chars().map(escape).collect()
 }
 
@@ -65,15 +76,32 @@ fn latex(text: &str) -> String {
         _ => c.to_string(),
     };
     // After a line break, LaTeX would read these as options of the break.
-    (if text.starts_with(['[', '*']) { "{}" } else { "" }).to_owned() + &text.chars().map(escape).collect::<String>()
+    (if text.starts_with(['[', '*']) {
+        "{}"
+    } else {
+        ""
+    })
+    .to_owned()
+        + &text.chars().map(escape).collect::<String>()
 }
 
 fn render(table: &Table, format: Format, digits: usize) -> String {
-    let header: Vec<String> = table.columns.iter().map(|column| column.name.clone()).collect();
-    let rows =
-        table.rows.iter().map(|row| row.iter().map(|cell: &Cell| cell.display(Some(digits))).collect::<Vec<_>>());
+    let header: Vec<String> = table
+        .columns
+        .iter()
+        .map(|column| column.name.clone())
+        .collect();
+    let rows = table.rows.iter().map(|row| {
+        row.iter()
+            .map(|cell: &Cell| cell.display(Some(digits)))
+            .collect::<Vec<_>>()
+    });
     let line = |cells: &[String], escape: fn(&str) -> String, between: &str| {
-        cells.iter().map(|cell| escape(cell)).collect::<Vec<_>>().join(between)
+        cells
+            .iter()
+            .map(|cell| escape(cell))
+            .collect::<Vec<_>>()
+            .join(between)
     };
     match format {
         Format::Markdown => {
@@ -88,7 +116,8 @@ fn render(table: &Table, format: Format, digits: usize) -> String {
         Format::Latex => {
             let (head, body) = (
                 line(&header, latex, " & "),
-                rows.map(|cells| line(&cells, latex, " & ") + " \\\\\n").collect::<String>(),
+                rows.map(|cells| line(&cells, latex, " & ") + " \\\\\n")
+                    .collect::<String>(),
             );
             format!(
                 "\\begin{{tabular}}{{{}}}\n\\hline\n{head} \\\\\n\\hline\n{body}\\hline\n\\end{{tabular}}",
@@ -108,26 +137,46 @@ impl Show {
         let results = Results::open(&self.results)?;
         let Some(stage) = &self.stage else {
             for stage in &results.description.stages {
-                terminal::print(format!("{} ({}, {} node(s))", stage.name, stage.kind, stage.nodes))?;
+                terminal::print(format!(
+                    "{} ({}, {} node(s))",
+                    stage.name, stage.kind, stage.nodes
+                ))?;
                 let found = findings(stage, &results.table(&stage.name)?);
-                found
-                    .iter()
-                    .try_for_each(|finding| terminal::print(format!("  {}: {}", finding.subject, finding.text)))?;
+                found.iter().try_for_each(|finding| {
+                    terminal::print(format!("  {}: {}", finding.subject, finding.text))
+                })?;
             }
             return Ok(());
         };
-        let (mut table, digits) = (results.table(stage)?.filter(&self.conditions)?, usize::from(self.digits));
+        let (mut table, digits) = (
+            results.table(stage)?.filter(&self.conditions)?,
+            usize::from(self.digits),
+        );
         if let Some(column) = &self.pivot {
             table = view::pivot(results.stage(stage)?, &table, column, digits)?;
-        } else if let (Ok(info), true) = (results.stage(stage), self.columns.is_empty() && self.format != Format::Csv) {
+        } else if let (Ok(info), true) = (
+            results.stage(stage),
+            self.columns.is_empty() && self.format != Format::Csv,
+        ) {
             table = view::brief(info, &table, digits);
         }
         if !self.columns.is_empty() && self.columns != ["all"] {
-            table =
-                table.select(&self.columns.iter().map(|name| table.position(name)).collect::<crate::Result<Vec<_>>>()?);
+            table = table.select(
+                &self
+                    .columns
+                    .iter()
+                    .map(|name| table.position(name))
+                    .collect::<crate::Result<Vec<_>>>()?,
+            );
         }
-        let (all, limit) =
-            (table.rows.len(), self.limit.unwrap_or(if self.format == Format::Table { 200 } else { usize::MAX }));
+        let (all, limit) = (
+            table.rows.len(),
+            self.limit.unwrap_or(if self.format == Format::Table {
+                200
+            } else {
+                usize::MAX
+            }),
+        );
         table.rows.truncate(limit);
         if self.format == Format::Csv {
             let mut bytes = Vec::new();

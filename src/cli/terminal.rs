@@ -35,9 +35,14 @@ pub(super) fn print_json(value: &impl serde::Serialize) -> Outcome {
 
 /// `text`, in red if it `alarms` and `stream` shows colour.
 pub(super) fn marked(text: &str, alarms: bool, stream: &impl IsTerminal) -> String {
-    let coloured =
-        alarms && stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|setting| setting.is_empty());
-    if coloured { format!("\x1b[1;31m{}\x1b[0m", inert(text)) } else { inert(text) }
+    let coloured = alarms
+        && stream.is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|setting| setting.is_empty());
+    if coloured {
+        format!("\x1b[1;31m{}\x1b[0m", inert(text))
+    } else {
+        inert(text)
+    }
 }
 
 pub(super) fn complain(label: &str, message: &str) {
@@ -51,8 +56,11 @@ pub(super) struct Progress(ProgressBar);
 
 impl Progress {
     pub fn new() -> Self {
-        let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} nodes, {eta} left");
-        Progress(ProgressBar::new(0).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar())))
+        let style =
+            ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} nodes, {eta} left");
+        Progress(
+            ProgressBar::new(0).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar())),
+        )
     }
 }
 

@@ -7,7 +7,9 @@ use crate::Results;
 
 /// Say where a number came from, back to seeds and files
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  koopflow trace results/study score --case degree=3 --case seed=0")]
+#[command(
+    after_help = "Example:\n  koopflow trace results/study score --case degree=3 --case seed=0"
+)]
 pub(super) struct Trace {
     /// The results folder
     results: PathBuf,

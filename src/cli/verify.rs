@@ -7,7 +7,9 @@ use crate::audit::{self, Status};
 
 /// Audit results: hashes, schedule, roles, seeds, and an independent recomputation
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  koopflow verify results/study\n  koopflow verify study.zip --replay --json")]
+#[command(
+    after_help = "Examples:\n  koopflow verify results/study\n  koopflow verify study.zip --replay --json"
+)]
 pub(super) struct Verify {
     /// The results folder, or a packed archive
     results: PathBuf,
@@ -27,7 +29,10 @@ pub(super) struct Verify {
 
 impl Verify {
     pub fn run(self) -> Outcome {
-        let options = audit::Options { cache: self.cache.filter(|_| !self.replay), inputs: self.inputs };
+        let options = audit::Options {
+            cache: self.cache.filter(|_| !self.replay),
+            inputs: self.inputs,
+        };
         let audit = audit::verify(&self.results, &options)?;
         if self.json {
             return terminal::print_json(&audit).and(passed(audit.passed));
@@ -38,10 +43,21 @@ impl Verify {
                 Status::Fail => "FAIL   ",
                 Status::Unchecked => "UNKNOWN",
             };
-            terminal::write(terminal::marked(label, check.status != Status::Pass, &std::io::stdout()).as_bytes())?;
+            terminal::write(
+                terminal::marked(label, check.status != Status::Pass, &std::io::stdout())
+                    .as_bytes(),
+            )?;
             terminal::print(format!(" {}: {}", check.requirement, check.summary))?;
-            check.faults.iter().try_for_each(|fault| terminal::print(format!("          {fault}")))?;
+            check
+                .faults
+                .iter()
+                .try_for_each(|fault| terminal::print(format!("          {fault}")))?;
         }
-        terminal::print(if audit.passed { "verified" } else { "not verified" }).and(passed(audit.passed))
+        terminal::print(if audit.passed {
+            "verified"
+        } else {
+            "not verified"
+        })
+        .and(passed(audit.passed))
     }
 }

@@ -56,9 +56,14 @@ impl Watch<'_> {
                 Err(_) if silences < 3 => silences += 1,
                 Err(error) => return Err(error),
             }
-            std::thread::sleep((began.elapsed() / 10).clamp(Duration::from_millis(250), Duration::from_secs(15)));
+            std::thread::sleep(
+                (began.elapsed() / 10).clamp(Duration::from_millis(250), Duration::from_secs(15)),
+            );
             let pending = self.campaign.pending(&self.campaign.survey()?).count();
-            self.observer.settled(std::mem::replace(&mut self.pending, pending).saturating_sub(pending), true);
+            self.observer.settled(
+                std::mem::replace(&mut self.pending, pending).saturating_sub(pending),
+                true,
+            );
         }
     }
 }
@@ -72,13 +77,22 @@ pub(crate) fn run(
     observer: &dyn Observer,
 ) -> Result<Remote> {
     let (shards, retries) = (settings.shards.unwrap_or(16), settings.retries.unwrap_or(3));
-    ensure!((1..=MAX_SHARDS).contains(&shards), "`shards` must be from 1 to {MAX_SHARDS}, not {shards}");
+    ensure!(
+        (1..=MAX_SHARDS).contains(&shards),
+        "`shards` must be from 1 to {MAX_SHARDS}, not {shards}"
+    );
     slurm::ensure_installed()?;
     let campaign = Campaign::new(pipeline, store, cache, needed)?;
     // The name is all that a later run needs to find the jobs of one that died.
-    let name = format!("koopflow-{}", &blake3::hash(campaign.folder.as_os_str().as_encoded_bytes()).to_hex()[..16]);
+    let name = format!(
+        "koopflow-{}",
+        &blake3::hash(campaign.folder.as_os_str().as_encoded_bytes()).to_hex()[..16]
+    );
     *jobs.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(name.clone());
-    let stale: HashSet<usize> = campaign.pending(&campaign.survey()?).map(|node| node.id()).collect();
+    let stale: HashSet<usize> = campaign
+        .pending(&campaign.survey()?)
+        .map(|node| node.id())
+        .collect();
     let total: usize = pipeline
         .graph
         .stages
@@ -88,42 +102,87 @@ pub(crate) fn run(
         .map(|(stage, _)| stage.cases.len())
         .sum();
     observer.settled(total - stale.len(), false);
-    let mut watch = Watch { campaign: &campaign, name: &name, observer, pending: stale.len() };
+    let mut watch = Watch {
+        campaign: &campaign,
+        name: &name,
+        observer,
+        pending: stale.len(),
+    };
     watch.until_idle()?;
 
     let mut losses: HashMap<usize, usize> = HashMap::new();
     loop {
         let failures = campaign.failures();
         let Some(wave) = campaign.next_wave(&campaign.survey()?, shards)? else {
-            return Ok(Remote { executed: stale, failures });
+            return Ok(Remote {
+                executed: stale,
+                failures,
+            });
         };
-        let submitted =
-            jobs.0.lock().unwrap_or_else(PoisonError::into_inner).as_ref().map(|name| settings.submit(name, &wave));
-        let ids = submitted.unwrap_or_else(|| bail!("the run was stopped")).inspect_err(|_| jobs.cancel())?;
+        let submitted = jobs
+            .0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .as_ref()
+            .map(|name| settings.submit(name, &wave));
+        let ids = submitted
+            .unwrap_or_else(|| bail!("the run was stopped"))
+            .inspect_err(|_| jobs.cancel())?;
         let listed = watch.until_idle()?;
-        let listed: HashMap<&String, &slurm::Listed> = listed.iter().map(|task| (&task.id, task)).collect();
+        let listed: HashMap<&String, &slurm::Listed> =
+            listed.iter().map(|task| (&task.id, task)).collect();
         let mut unfinished = Vec::new();
         patiently(|| {
             let run = campaign.survey()?;
-            let left =
-                |nodes: &Vec<usize>| nodes.iter().copied().filter(|&id| is_pending(run.node(id))).collect::<Vec<_>>();
-            unfinished = ids.iter().zip(wave.tasks.iter().map(left)).filter(|(_, left)| !left.is_empty()).collect();
+            let left = |nodes: &Vec<usize>| {
+                nodes
+                    .iter()
+                    .copied()
+                    .filter(|&id| is_pending(run.node(id)))
+                    .collect::<Vec<_>>()
+            };
+            unfinished = ids
+                .iter()
+                .zip(wave.tasks.iter().map(left))
+                .filter(|(_, left)| !left.is_empty())
+                .collect();
             // What a completed task wrote may still be on its way to this host.
-            let is_late = unfinished.iter().any(|(id, _)| listed.get(id).is_some_and(|task| task.state == "COMPLETED"));
+            let is_late = unfinished
+                .iter()
+                .any(|(id, _)| listed.get(id).is_some_and(|task| task.state == "COMPLETED"));
             Ok((!is_late).then_some(()))
         })?;
         for (id, nodes) in unfinished {
-            let state = listed
-                .get(id)
-                .map_or("no longer listed".into(), |task| format!("{} (reason: {})", task.state, task.reason));
-            let lost = nodes.iter().map(|&node| *losses.entry(node).and_modify(|count| *count += 1).or_insert(1)).max();
+            let state = listed.get(id).map_or("no longer listed".into(), |task| {
+                format!("{} (reason: {})", task.state, task.reason)
+            });
+            let lost = nodes
+                .iter()
+                .map(|&node| {
+                    *losses
+                        .entry(node)
+                        .and_modify(|count| *count += 1)
+                        .or_insert(1)
+                })
+                .max();
             if lost > Some(retries) {
                 let log = std::fs::read_to_string(wave.folder.join(format!("{id}.log")));
-                let log =
-                    log.unwrap_or_else(|_| format!("It left no log; can the workers reach {}?", wave.folder.display()));
-                bail!("Slurm task {id} is {state}, and its work was tried {} time(s). {}", retries + 1, log.trim());
+                let log = log.unwrap_or_else(|_| {
+                    format!(
+                        "It left no log; can the workers reach {}?",
+                        wave.folder.display()
+                    )
+                });
+                bail!(
+                    "Slurm task {id} is {state}, and its work was tried {} time(s). {}",
+                    retries + 1,
+                    log.trim()
+                );
             }
-            observer.warn(&format!("Slurm task {id} is {state}; its {} unfinished nodes go out again", nodes.len()));
+            observer.warn(&format!(
+                "Slurm task {id} is {state}; its {} unfinished nodes go out again",
+                nodes.len()
+            ));
         }
     }
 }

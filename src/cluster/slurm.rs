@@ -80,21 +80,29 @@ fn ask(command: &mut Command) -> Result<String> {
     let program = command.get_program().display().to_string();
     // These variables of the user's would hide our jobs, or make sbatch wait for them.
     for (name, _) in std::env::vars_os() {
-        if ["SQUEUE_", "SCANCEL_", "SBATCH_WAIT"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+        if ["SQUEUE_", "SCANCEL_", "SBATCH_WAIT"]
+            .iter()
+            .any(|prefix| name.to_string_lossy().starts_with(prefix))
+        {
             command.env_remove(name);
         }
     }
-    let output = command
-        .stdin(Stdio::null())
-        .output()
-        .at(format_args!("`{program}` could not be started; is Slurm on PATH?"))?;
-    ensure!(output.status.success(), "`{program}` failed: {}", String::from_utf8_lossy(&output.stderr).trim());
+    let output = command.stdin(Stdio::null()).output().at(format_args!(
+        "`{program}` could not be started; is Slurm on PATH?"
+    ))?;
+    ensure!(
+        output.status.success(),
+        "`{program}` failed: {}",
+        String::from_utf8_lossy(&output.stderr).trim()
+    );
     Ok(String::from_utf8_lossy(&output.stdout).into())
 }
 
 fn own_jobs(program: &str, name: &str) -> Command {
     let mut command = Command::new(program);
-    command.arg(format!("--name={name}")).arg(format!("--user={}", rustix::process::getuid().as_raw()));
+    command
+        .arg(format!("--name={name}"))
+        .arg(format!("--user={}", rustix::process::getuid().as_raw()));
     command
 }
 
@@ -104,11 +112,20 @@ pub(super) fn ensure_installed() -> Result<()> {
 
 /// This user's tasks with this name, also those that ended in the last few minutes.
 pub(super) fn list(name: &str) -> Result<Vec<Listed>> {
-    let text =
-        ask(own_jobs("squeue", name).args(["--noheader", "--all", "--array", "--states=all", "--format=%F_%K|%T|%r"]))?;
+    let text = ask(own_jobs("squeue", name).args([
+        "--noheader",
+        "--all",
+        "--array",
+        "--states=all",
+        "--format=%F_%K|%T|%r",
+    ]))?;
     let task = |line: &str| {
         let mut fields = line.trim().splitn(3, '|').map(String::from);
-        Some(Listed { id: fields.next()?, state: fields.next()?, reason: fields.next()? })
+        Some(Listed {
+            id: fields.next()?,
+            state: fields.next()?,
+            reason: fields.next()?,
+        })
     };
     Ok(text.lines().filter_map(task).collect())
 }
@@ -120,12 +137,16 @@ pub(super) fn cancel(name: &str) -> Result<()> {
 impl Slurm {
     /// Reads a YAML file with the same keys as the flags, and lets what is set here override it.
     pub fn over_file(self, path: &Path) -> Result<Slurm> {
-        let file: Slurm = crate::manifest::yaml::read_settings(&std::fs::read_to_string(path).at(path.display())?)
-            .at(path.display())?;
+        let file: Slurm = crate::manifest::yaml::read_settings(
+            &std::fs::read_to_string(path).at(path.display())?,
+        )
+        .at(path.display())?;
         macro_rules! merged {
             ($($field:ident),*) => { Slurm { $($field: self.$field.or(file.$field)),* } };
         }
-        Ok(merged!(shards, partition, account, time, memory, cpus, retries, array_size, worker))
+        Ok(merged!(
+            shards, partition, account, time, memory, cpus, retries, array_size, worker
+        ))
     }
 
     /// Submits the wave as job arrays, and returns each task's id.
@@ -156,11 +177,25 @@ impl Slurm {
                 "--ntasks=1",
                 "--output=/dev/null",
             ]);
-            command.args([format!("--job-name={name}"), format!("--array=0-{}", count - 1)]);
-            command.args(settings.iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value.as_ref()?))));
+            command.args([
+                format!("--job-name={name}"),
+                format!("--array=0-{}", count - 1),
+            ]);
+            command.args(
+                settings
+                    .iter()
+                    .filter_map(|(flag, value)| Some(format!("--{flag}={}", value.as_ref()?))),
+            );
             // The answer is the job's id, then perhaps a semicolon and the cluster's name.
-            let answer = ask(command.args([&script, &worker, &wave.folder]).arg(first.to_string()))?;
-            let job = answer.lines().last().and_then(|line| line.split(';').next()).unwrap_or("").trim();
+            let answer = ask(command
+                .args([&script, &worker, &wave.folder])
+                .arg(first.to_string()))?;
+            let job = answer
+                .lines()
+                .last()
+                .and_then(|line| line.split(';').next())
+                .unwrap_or("")
+                .trim();
             ids.extend((0..count).map(|task| format!("{job}_{task}")));
         }
         Ok(ids)

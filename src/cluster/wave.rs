@@ -84,16 +84,38 @@ pub(super) fn is_pending(node: Node) -> bool {
 }
 
 impl<'a> Campaign<'a> {
-    pub fn new(pipeline: &'a Pipeline, store: &'a Store, cache: &Path, needed: &'a [bool]) -> Result<Self> {
-        let folder = cache.canonicalize().at(cache.display())?.join("jobs").join(study_of(pipeline, needed));
-        Ok(Campaign { pipeline, store, needed, folder })
+    pub fn new(
+        pipeline: &'a Pipeline,
+        store: &'a Store,
+        cache: &Path,
+        needed: &'a [bool],
+    ) -> Result<Self> {
+        let folder = cache
+            .canonicalize()
+            .at(cache.display())?
+            .join("jobs")
+            .join(study_of(pipeline, needed));
+        Ok(Campaign {
+            pipeline,
+            store,
+            needed,
+            folder,
+        })
     }
 
     /// What the tasks of all waves so far have reported.
     pub fn failures(&self) -> Failures {
-        let files = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-        let reports =
-            files(self.folder.clone()).flat_map(files).filter(|path| path.extension().is_some_and(|end| end == "done"));
+        let files = |folder: PathBuf| {
+            folder
+                .read_dir()
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.path())
+        };
+        let reports = files(self.folder.clone())
+            .flat_map(files)
+            .filter(|path| path.extension().is_some_and(|end| end == "done"));
         reports
             .filter_map(|path| serde_json::from_slice::<Failures>(&std::fs::read(path).ok()?).ok())
             .flatten()
@@ -104,7 +126,12 @@ impl<'a> Campaign<'a> {
     pub fn survey(&self) -> Result<Run<'a>> {
         let failures = self.failures();
         self.store.refresh();
-        let policy = Policy { stages: self.needed, computes: &|_| false, failures: &failures, progress: &|_, _| () };
+        let policy = Policy {
+            stages: self.needed,
+            computes: &|_| false,
+            failures: &failures,
+            progress: &|_, _| (),
+        };
         Run::execute(&self.pipeline.graph, self.store, &policy)
     }
 
@@ -133,10 +160,20 @@ impl<'a> Campaign<'a> {
             failures: self.failures(),
             tasks,
         };
-        let folder = self.folder.join(format!("wave-{}-{}", chrono::Utc::now().timestamp_micros(), std::process::id()));
+        let folder = self.folder.join(format!(
+            "wave-{}-{}",
+            chrono::Utc::now().timestamp_micros(),
+            std::process::id()
+        ));
         std::fs::create_dir_all(&folder).at(folder.display())?;
-        crate::io::write_bytes(&folder.join(ORDERS), &serde_json::to_vec(&orders).at(ORDERS)?)?;
-        Ok(Some(Wave { folder, tasks: orders.tasks }))
+        crate::io::write_bytes(
+            &folder.join(ORDERS),
+            &serde_json::to_vec(&orders).at(ORDERS)?,
+        )?;
+        Ok(Some(Wave {
+            folder,
+            tasks: orders.tasks,
+        }))
     }
 }
 
@@ -144,9 +181,14 @@ impl<'a> Campaign<'a> {
 /// unless its stage fans out from too few of them to keep every task busy.
 fn divide(run: &Run, pending: Vec<Node>, shards: usize) -> Vec<Vec<usize>> {
     let mut widths = vec![0; run.graph.stages.len()];
-    pending.iter().for_each(|node| widths[run.graph.stage_of(node.id())] += 1);
-    let (mut owners, mut ready, mut tasks) =
-        (vec![None; run.graph.node_count()], HashMap::new(), vec![Vec::new(); shards]);
+    pending
+        .iter()
+        .for_each(|node| widths[run.graph.stage_of(node.id())] += 1);
+    let (mut owners, mut ready, mut tasks) = (
+        vec![None; run.graph.node_count()],
+        HashMap::new(),
+        vec![Vec::new(); shards],
+    );
     for node in pending {
         let (width, turn) = (widths[run.graph.stage_of(node.id())], ready.len() % shards);
         let mut stale = node.parents().filter(|(_, parent)| is_pending(*parent));
@@ -158,7 +200,9 @@ fn divide(run: &Run, pending: Vec<Node>, shards: usize) -> Vec<Vec<usize>> {
             Some(first) => first.filter(|_| stale.all(|parent| owner_of(parent) == first)),
         };
         owners[node.id()] = owner;
-        owner.into_iter().for_each(|owner| tasks[owner].push(node.id()));
+        owner
+            .into_iter()
+            .for_each(|owner| tasks[owner].push(node.id()));
     }
     tasks.retain(|nodes| !nodes.is_empty());
     tasks
@@ -166,10 +210,12 @@ fn divide(run: &Run, pending: Vec<Node>, shards: usize) -> Vec<Vec<usize>> {
 
 /// Computes one task of a wave. A failed node is reported, and is no error of the task.
 pub(crate) fn work(wave: &Path, task: usize, observer: &dyn Observer) -> Result<()> {
-    let wave = wave.canonicalize().at(format_args!("this host cannot reach {}", wave.display()))?;
+    let wave = wave
+        .canonicalize()
+        .at(format_args!("this host cannot reach {}", wave.display()))?;
     let path = wave.join(ORDERS);
-    let bytes =
-        patiently(|| Ok(std::fs::read(&path).ok()))?.map_or_else(|| std::fs::read(&path).at(path.display()), Ok)?;
+    let bytes = patiently(|| Ok(std::fs::read(&path).ok()))?
+        .map_or_else(|| std::fs::read(&path).at(path.display()), Ok)?;
     let orders: Orders = serde_json::from_slice(&bytes).at(path.display())?;
     let same_code = orders.format == FORMAT && orders.code == CODE_DIGEST;
     ensure!(
@@ -201,12 +247,20 @@ pub(crate) fn work(wave: &Path, task: usize, observer: &dyn Observer) -> Result<
         store.refresh();
         let run = store.flushing(|| Run::execute(&pipeline.graph, &store, &policy))?;
         let failure = |&id: &usize| {
-            if let Outcome::Failed(error) = run.node(id).outcome() { Some((id, error.clone())) } else { None }
+            if let Outcome::Failed(error) = run.node(id).outcome() {
+                Some((id, error.clone()))
+            } else {
+                None
+            }
         };
         Ok((!own.iter().any(|&id| is_pending(run.node(id))))
             .then(|| own.iter().filter_map(failure).collect::<Failures>()))
     })?;
-    let failures =
-        failures.ok_or_else(|| crate::Error("the results of the wave before never showed on this host".into()))?;
-    crate::io::write_bytes(&report_path(&wave, task), &serde_json::to_vec(&failures).at("reporting")?)
+    let failures = failures.ok_or_else(|| {
+        crate::Error("the results of the wave before never showed on this host".into())
+    })?;
+    crate::io::write_bytes(
+        &report_path(&wave, task),
+        &serde_json::to_vec(&failures).at("reporting")?,
+    )
 }

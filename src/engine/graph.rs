@@ -96,22 +96,48 @@ pub(crate) struct Variant {
 }
 
 impl Traits {
-    pub const fn new(name: &'static str, gives: &'static str, role: &'static str, summary: &'static str) -> Traits {
-        Traits { name, summary, gives, role, seeded: false, exposes_inputs: false, reads_lineage: false }
+    pub const fn new(
+        name: &'static str,
+        gives: &'static str,
+        role: &'static str,
+        summary: &'static str,
+    ) -> Traits {
+        Traits {
+            name,
+            summary,
+            gives,
+            role,
+            seeded: false,
+            exposes_inputs: false,
+            reads_lineage: false,
+        }
     }
 }
 
 impl Variant {
     pub fn new(kind: &str, task: Box<dyn Task>, parameters: String, files: InputFiles) -> Variant {
         let digest = Self::digest(CODE_DIGEST, kind, &parameters, &files);
-        Variant { task, parameters, files, digest }
+        Variant {
+            task,
+            parameters,
+            files,
+            digest,
+        }
     }
 
     pub fn digest(code: &str, kind: &str, parameters: &str, files: &InputFiles) -> Hash {
-        let contents =
-            |files: &[crate::io::InputFile]| files.iter().map(|f| format!("{:?} {}", f.format(), f.hash)).collect();
+        let contents = |files: &[crate::io::InputFile]| {
+            files
+                .iter()
+                .map(|f| format!("{:?} {}", f.format(), f.hash))
+                .collect()
+        };
         let contents: Vec<Vec<String>> = files.0.iter().map(|(_, files)| contents(files)).collect();
-        blake3::hash(serde_json::json!([code, kind, parameters, contents]).to_string().as_bytes())
+        blake3::hash(
+            serde_json::json!([code, kind, parameters, contents])
+                .to_string()
+                .as_bytes(),
+        )
     }
 }
 
@@ -124,8 +150,17 @@ impl Axis {
 
     /// The position of the value that a user typed.
     pub fn find(&self, text: &str) -> Result<usize> {
-        let missing = || unknown(&format!("value of `{}`:", self.name), text, self.labels.iter().map(Cell::to_string));
-        self.labels.iter().position(|label| label.matches(text)).ok_or_else(missing)
+        let missing = || {
+            unknown(
+                &format!("value of `{}`:", self.name),
+                text,
+                self.labels.iter().map(Cell::to_string),
+            )
+        };
+        self.labels
+            .iter()
+            .position(|label| label.matches(text))
+            .ok_or_else(missing)
     }
 }
 
@@ -137,7 +172,10 @@ impl Cases {
     /// The position on `axis` of case `i`, if these cases vary along it.
     pub fn value(&self, i: usize, axis: usize) -> Option<usize> {
         let place = self.axes.iter().position(|&own| own == axis)?;
-        Some(self.codes[i] as usize / self.sizes[place + 1..].iter().product::<usize>() % self.sizes[place])
+        Some(
+            self.codes[i] as usize / self.sizes[place + 1..].iter().product::<usize>()
+                % self.sizes[place],
+        )
     }
 
     /// Writes case `i` into `case`, which has a slot for every axis of the sweep.
@@ -153,7 +191,11 @@ impl Cases {
     }
 
     fn position(&self, value: impl Fn(usize) -> usize) -> Option<usize> {
-        let code = self.axes.iter().zip(&self.sizes).fold(0, |code, (&axis, size)| code * size + value(axis));
+        let code = self
+            .axes
+            .iter()
+            .zip(&self.sizes)
+            .fold(0, |code, (&axis, size)| code * size + value(axis));
         // With nothing excluded, a code is its own position.
         if self.codes.get(code) == Some(&(code as u32)) {
             Some(code)
@@ -163,21 +205,33 @@ impl Cases {
     }
 
     /// Each axis of case `i` with its label.
-    pub fn labels<'a>(&'a self, i: usize, axes: &'a [Axis]) -> impl Iterator<Item = (&'a str, &'a Cell)> {
-        self.axes
-            .iter()
-            .map(move |&axis| (axes[axis].name.as_str(), &axes[axis].labels[self.value(i, axis).unwrap_or(0)]))
+    pub fn labels<'a>(
+        &'a self,
+        i: usize,
+        axes: &'a [Axis],
+    ) -> impl Iterator<Item = (&'a str, &'a Cell)> {
+        self.axes.iter().map(move |&axis| {
+            (
+                axes[axis].name.as_str(),
+                &axes[axis].labels[self.value(i, axis).unwrap_or(0)],
+            )
+        })
     }
 
     pub fn describe(&self, i: usize, axes: &[Axis]) -> String {
-        self.labels(i, axes).map(|(name, label)| format!("{name}={label}")).collect::<Vec<_>>().join(", ")
+        self.labels(i, axes)
+            .map(|(name, label)| format!("{name}={label}"))
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 }
 
 impl<T> Family<T> {
     /// The member for case `i` of `cases`.
     pub fn of(&self, cases: &Cases, i: usize) -> &T {
-        let position = self.cases.position(|axis| cases.value(i, axis).unwrap_or(0));
+        let position = self
+            .cases
+            .position(|axis| cases.value(i, axis).unwrap_or(0));
         &self.members[position.expect("what excludes a member excludes the cases that use it")]
     }
 }
@@ -201,18 +255,25 @@ impl Graph {
 
     pub fn stage_named(&self, name: &str) -> Result<usize> {
         let names = self.stages.iter().map(|stage| &stage.name);
-        names.clone().position(|known| known == name).ok_or_else(|| unknown("stage", name, names))
+        names
+            .clone()
+            .position(|known| known == name)
+            .ok_or_else(|| unknown("stage", name, names))
     }
 
     pub fn stage_of(&self, node: usize) -> usize {
-        self.stages.partition_point(|stage| stage.nodes().end <= node)
+        self.stages
+            .partition_point(|stage| stage.nodes().end <= node)
     }
 
     /// Marks the ancestors of the stages that are marked.
     pub fn with_ancestors(&self, mut marked: Vec<bool>) -> Vec<bool> {
         for (i, stage) in self.stages.iter().enumerate().rev() {
             if marked[i] {
-                stage.edges.iter().for_each(|edge| marked[edge.stage] = true);
+                stage
+                    .edges
+                    .iter()
+                    .for_each(|edge| marked[edge.stage] = true);
             }
         }
         marked

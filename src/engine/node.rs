@@ -44,7 +44,10 @@ impl<'a> Node<'a> {
     }
 
     pub fn label(self, axis: usize) -> Option<&'a Cell> {
-        self.stage.cases.value(self.case, axis).map(|value| &self.run.graph.axes[axis].labels[value])
+        self.stage
+            .cases
+            .value(self.case, axis)
+            .map(|value| &self.run.graph.axes[axis].labels[value])
     }
 
     pub fn labels(self) -> impl Iterator<Item = (&'a str, &'a Cell)> {
@@ -53,7 +56,12 @@ impl<'a> Node<'a> {
 
     /// Its stage and case, as in `model [degree=2]`.
     pub fn name(self) -> String {
-        match self.stage.cases.describe(self.case, &self.run.graph.axes).as_str() {
+        match self
+            .stage
+            .cases
+            .describe(self.case, &self.run.graph.axes)
+            .as_str()
+        {
             "" => self.stage.name.clone(),
             case => format!("{} [{case}]", self.stage.name),
         }
@@ -62,14 +70,23 @@ impl<'a> Node<'a> {
     pub fn parents(self) -> impl Iterator<Item = (&'a Edge, Node<'a>)> {
         self.stage.edges.iter().flat_map(move |edge| {
             let stage = &self.run.graph.stages[edge.stage];
-            edge.parents_of(self.case)
-                .iter()
-                .map(move |&id| (edge, Node { run: self.run, stage, case: id as usize - stage.first }))
+            edge.parents_of(self.case).iter().map(move |&id| {
+                (
+                    edge,
+                    Node {
+                        run: self.run,
+                        stage,
+                        case: id as usize - stage.first,
+                    },
+                )
+            })
         })
     }
 
     pub fn inputs(self, name: &str) -> impl Iterator<Item = Node<'a>> {
-        self.parents().filter(move |(edge, _)| edge.name == name).map(|(_, parent)| parent)
+        self.parents()
+            .filter(move |(edge, _)| edge.name == name)
+            .map(|(_, parent)| parent)
     }
 
     /// The node that made the artifact on this edge.
@@ -78,15 +95,20 @@ impl<'a> Node<'a> {
     }
 
     pub fn required(self, name: &str) -> Result<Node<'a>> {
-        self.input(name).ok_or_else(|| error!("`{}` has no `{name}`", self.stage.name))
+        self.input(name)
+            .ok_or_else(|| error!("`{}` has no `{name}`", self.stage.name))
     }
 
     /// The node whose artifact this one passes on, or else itself.
     pub fn maker(self) -> Node<'a> {
         match self.state().map(|state| &state.outcome) {
-            Some(Outcome::Done { kept: Kept::Forwarded(position), .. }) => {
-                self.parents().nth(*position).map_or(self, |(_, p)| p.maker())
-            }
+            Some(Outcome::Done {
+                kept: Kept::Forwarded(position),
+                ..
+            }) => self
+                .parents()
+                .nth(*position)
+                .map_or(self, |(_, p)| p.maker()),
             _ => self,
         }
     }
@@ -120,13 +142,19 @@ impl<'a> Node<'a> {
     }
 
     pub fn rows(self) -> Vec<Vec<Cell>> {
-        self.record().and_then(|record| postcard::from_bytes(record.rows).ok()).unwrap_or_default()
+        self.record()
+            .and_then(|record| postcard::from_bytes(record.rows).ok())
+            .unwrap_or_default()
     }
 
     /// The hash of what an edge reads from it.
     pub fn hash(self, reads: Reads) -> Option<Hash> {
         match self.outcome() {
-            Outcome::Done { output, table, .. } => Some(if reads == Reads::Table { *table } else { *output }),
+            Outcome::Done { output, table, .. } => Some(if reads == Reads::Table {
+                *table
+            } else {
+                *output
+            }),
             _ => None,
         }
     }
@@ -162,6 +190,13 @@ impl<'a> Node<'a> {
             text.append(&mut ancestry);
         }
         let key = blake3::hash(&text);
-        Some([key, if ancestry.is_empty() { key } else { blake3::keyed_hash(key.as_bytes(), &ancestry) }])
+        Some([
+            key,
+            if ancestry.is_empty() {
+                key
+            } else {
+                blake3::keyed_hash(key.as_bytes(), &ancestry)
+            },
+        ])
     }
 }

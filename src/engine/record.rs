@@ -21,7 +21,9 @@ impl Maker {
         Maker {
             host: variable("SLURMD_NODENAME")
                 .unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into()),
-            job: task.or_else(|| variable("SLURM_JOB_ID")).unwrap_or_default(),
+            job: task
+                .or_else(|| variable("SLURM_JOB_ID"))
+                .unwrap_or_default(),
             cpu: crate::simd::features(),
         }
     }

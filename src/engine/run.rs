@@ -82,8 +82,19 @@ impl Outcome {
     }
 
     fn done(head: Bytes, executed: bool) -> Option<Outcome> {
-        let Record { output, table, kept, .. } = postcard::from_bytes(&head).ok()?;
-        Some(Outcome::Done { output, table, kept, head, executed })
+        let Record {
+            output,
+            table,
+            kept,
+            ..
+        } = postcard::from_bytes(&head).ok()?;
+        Some(Outcome::Done {
+            output,
+            table,
+            kept,
+            head,
+            executed,
+        })
     }
 }
 
@@ -91,12 +102,31 @@ impl<'a> Run<'a> {
     /// Fails only if the store does; a node's failure is its outcome.
     pub fn execute(graph: &'a Graph, store: &'a Store, policy: &Policy) -> Result<Run<'a>> {
         let run = Run::idle(graph, store);
-        for level in 0..=graph.stages.iter().map(|stage| stage.level).max().unwrap_or(0) {
-            let stages = (0..graph.stages.len()).filter(|&i| policy.stages[i] && graph.stages[i].level == level);
+        for level in 0..=graph
+            .stages
+            .iter()
+            .map(|stage| stage.level)
+            .max()
+            .unwrap_or(0)
+        {
+            let stages = (0..graph.stages.len())
+                .filter(|&i| policy.stages[i] && graph.stages[i].level == level);
             let mut stale = Vec::new();
             for stage in stages.map(|i| &graph.stages[i]) {
-                let (before, cases) = (stale.len(), (0..stage.cases.len()).into_par_iter().with_min_len(512));
-                stale.par_extend(cases.filter_map(|case| run.look_up(Node { run: &run, stage, case }, policy)));
+                let (before, cases) = (
+                    stale.len(),
+                    (0..stage.cases.len()).into_par_iter().with_min_len(512),
+                );
+                stale.par_extend(cases.filter_map(|case| {
+                    run.look_up(
+                        Node {
+                            run: &run,
+                            stage,
+                            case,
+                        },
+                        policy,
+                    )
+                }));
                 (policy.progress)(stage.cases.len() - (stale.len() - before), false);
             }
             run.compute_all(&stale, policy)?;
@@ -107,48 +137,78 @@ impl<'a> Run<'a> {
     /// A run that has looked at nothing, for walking the graph.
     pub fn idle(graph: &'a Graph, store: &'a Store) -> Run<'a> {
         let nodes = 0..graph.node_count();
-        let (states, artifacts) =
-            (nodes.clone().map(|_| OnceLock::new()).collect(), nodes.map(|_| Mutex::default()).collect());
-        Run { graph, maker: Maker::here(), store, states, artifacts, held: AtomicUsize::new(0) }
+        let (states, artifacts) = (
+            nodes.clone().map(|_| OnceLock::new()).collect(),
+            nodes.map(|_| Mutex::default()).collect(),
+        );
+        Run {
+            graph,
+            maker: Maker::here(),
+            store,
+            states,
+            artifacts,
+            held: AtomicUsize::new(0),
+        }
     }
 
     pub fn node(&self, id: usize) -> Node<'_> {
         let stage = &self.graph.stages[self.graph.stage_of(id)];
-        Node { run: self, stage, case: id - stage.first }
+        Node {
+            run: self,
+            stage,
+            case: id - stage.first,
+        }
     }
 
     pub fn nodes(&self, stage: usize) -> impl ExactSizeIterator<Item = Node<'_>> + Clone {
         let stage = &self.graph.stages[stage];
-        (0..stage.cases.len()).map(move |case| Node { run: self, stage, case })
+        (0..stage.cases.len()).map(move |case| Node {
+            run: self,
+            stage,
+            case,
+        })
     }
 
     /// Settles the node, or returns it with its key and lineage if it is to be computed.
     fn look_up(&self, node: Node, policy: &Policy) -> Option<(usize, [Hash; 2])> {
         let [key, lineage] = node.derive_key(node.variant().digest, |edge, parent| {
-            let state = parent.state().filter(|state| !matches!(state.outcome, Outcome::Stale))?;
+            let state = parent
+                .state()
+                .filter(|state| !matches!(state.outcome, Outcome::Stale))?;
             Some((parent.hash(edge.reads), state.key, state.lineage))
         })?;
-        let broken = node.parents().find(|(edge, parent)| edge.gathered.is_none() && !parent.is_done());
+        let broken = node
+            .parents()
+            .find(|(edge, parent)| edge.gathered.is_none() && !parent.is_done());
         let outcome = match broken.map(|(_, parent)| (parent, parent.outcome())) {
             Some((_, Outcome::Skipped(cause))) => Outcome::Skipped(cause.clone()),
             Some((parent, _)) => Outcome::Skipped(format!("`{}` failed", parent.stage.name)),
             None => match (
-                self.store.head(&key).and_then(|head| Outcome::done(head, false)),
+                self.store
+                    .head(&key)
+                    .and_then(|head| Outcome::done(head, false)),
                 policy.failures.get(&node.id()),
             ) {
                 (Some(done), _) => done,
                 (None, Some(error)) => Outcome::Failed(error.clone()),
-                (None, None) if (policy.computes)(node.id()) => return Some((node.id(), [key, lineage])),
+                (None, None) if (policy.computes)(node.id()) => {
+                    return Some((node.id(), [key, lineage]));
+                }
                 (None, None) => Outcome::Stale,
             },
         };
-        _ = self.states[node.id()].set(State { key, lineage, outcome });
+        _ = self.states[node.id()].set(State {
+            key,
+            lineage,
+            outcome,
+        });
         None
     }
 
     fn compute_all(&self, stale: &[(usize, [Hash; 2])], policy: &Policy) -> Result<()> {
         // Nodes with one key are computed once.
-        let (mut firsts, mut distinct, mut twins) = (HashMap::with_capacity(stale.len()), Vec::new(), Vec::new());
+        let (mut firsts, mut distinct, mut twins) =
+            (HashMap::with_capacity(stale.len()), Vec::new(), Vec::new());
         for &(id, [key, lineage]) in stale {
             match firsts.entry(key) {
                 Entry::Occupied(first) => twins.push((id, lineage, *first.get())),
@@ -156,19 +216,32 @@ impl<'a> Run<'a> {
             }
         }
         // Small tasks even out unequal nodes; many nodes still share one.
-        distinct.par_iter().with_max_len((distinct.len() / 512).max(1)).try_for_each(|&(id, key, lineage)| {
-            let node = self.node(id);
-            let outcome = match self.compute(node, key)? {
-                Ok((outcome, artifact)) => {
-                    self.hold(node, &mut self.artifacts[id].lock().unwrap_or_else(PoisonError::into_inner), artifact);
-                    outcome
-                }
-                Err(error) => Outcome::Failed(error.0),
-            };
-            _ = self.states[id].set(State { key, lineage, outcome });
-            (policy.progress)(1, true);
-            Ok(())
-        })?;
+        distinct
+            .par_iter()
+            .with_max_len((distinct.len() / 512).max(1))
+            .try_for_each(|&(id, key, lineage)| {
+                let node = self.node(id);
+                let outcome = match self.compute(node, key)? {
+                    Ok((outcome, artifact)) => {
+                        self.hold(
+                            node,
+                            &mut self.artifacts[id]
+                                .lock()
+                                .unwrap_or_else(PoisonError::into_inner),
+                            artifact,
+                        );
+                        outcome
+                    }
+                    Err(error) => Outcome::Failed(error.0),
+                };
+                _ = self.states[id].set(State {
+                    key,
+                    lineage,
+                    outcome,
+                });
+                (policy.progress)(1, true);
+                Ok(())
+            })?;
         (policy.progress)(twins.len(), false);
         for (id, lineage, first) in twins {
             if let Some(State { key, outcome, .. }) = self.states[first].get() {
@@ -176,7 +249,11 @@ impl<'a> Run<'a> {
                 if let Outcome::Done { executed, .. } = &mut outcome {
                     *executed = false;
                 }
-                _ = self.states[id].set(State { key: *key, lineage, outcome });
+                _ = self.states[id].set(State {
+                    key: *key,
+                    lineage,
+                    outcome,
+                });
             }
         }
         Ok(())
@@ -200,17 +277,29 @@ impl<'a> Run<'a> {
                 (Kept::Stored, hash, Some((artifact, size)))
             }
             // The same key gives the same artifact, so the key can stand for it.
-            Product::Bulky(artifact, size) => (Kept::Transient, blake3::hash(key.as_bytes()), Some((artifact, size))),
+            Product::Bulky(artifact, size) => (
+                Kept::Transient,
+                blake3::hash(key.as_bytes()),
+                Some((artifact, size)),
+            ),
             Product::Forwarded(position) => {
-                let parent = node.parents().nth(position).and_then(|(_, parent)| parent.hash(Reads::Artifact));
+                let parent = node
+                    .parents()
+                    .nth(position)
+                    .and_then(|(_, parent)| parent.hash(Reads::Artifact));
                 (Kept::Forwarded(position), parent.unwrap_or(table), None)
             }
         };
         for (edge, parent) in node.parents().filter(|_| node.stage.traits.exposes_inputs) {
-            output = blake3::keyed_hash(output.as_bytes(), parent.hash(edge.reads).unwrap_or(key).as_bytes());
+            output = blake3::keyed_hash(
+                output.as_bytes(),
+                parent.hash(edge.reads).unwrap_or(key).as_bytes(),
+            );
         }
         let Maker { host, job, cpu } = &self.maker;
-        let finished = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs());
+        let finished = SystemTime::UNIX_EPOCH
+            .elapsed()
+            .map_or(0, |since| since.as_secs());
         let record = Record {
             output,
             table,
@@ -222,9 +311,23 @@ impl<'a> Run<'a> {
             seconds: began.elapsed().as_secs_f32(),
             rows: &rows,
         };
-        let head = postcard::to_extend(&record, Vec::with_capacity(rows.len() + 128)).at("encoding a record")?;
-        self.store.put(&key, &head, payload.as_ref().map(|(bytes, hash)| (&bytes[..], *hash)))?;
-        Ok(Ok((Outcome::Done { output, table, kept, head: head.into(), executed: true }, artifact)))
+        let head = postcard::to_extend(&record, Vec::with_capacity(rows.len() + 128))
+            .at("encoding a record")?;
+        self.store.put(
+            &key,
+            &head,
+            payload.as_ref().map(|(bytes, hash)| (&bytes[..], *hash)),
+        )?;
+        Ok(Ok((
+            Outcome::Done {
+                output,
+                table,
+                kept,
+                head: head.into(),
+                executed: true,
+            },
+            artifact,
+        )))
     }
 
     fn hold(&self, node: Node, slot: &mut Option<Shared>, artifact: Option<(Shared, usize)>) {
@@ -240,16 +343,34 @@ impl<'a> Run<'a> {
     pub(super) fn artifact<A: Artifact>(&self, node: Node) -> Result<Arc<A>> {
         let missing = || error!("`{}` gave nothing that this stage can read", node.name());
         let key = node.key().filter(|_| node.is_done()).ok_or_else(missing)?;
-        let mut slot = self.artifacts[node.id()].lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slot = self.artifacts[node.id()]
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         if let Some(held) = slot.clone() {
             return held.downcast().map_err(|_| missing());
         }
-        let is_stored = matches!(node.outcome(), Outcome::Done { kept: Kept::Stored, .. });
-        let decode =
-            |bytes: Vec<u8>| Some((Arc::new(postcard::from_bytes::<A>(&bytes).ok()?) as Shared, 2 * bytes.len() + 512));
-        let (artifact, size) = match is_stored.then(|| self.store.payload(&key)).flatten().and_then(decode) {
+        let is_stored = matches!(
+            node.outcome(),
+            Outcome::Done {
+                kept: Kept::Stored,
+                ..
+            }
+        );
+        let decode = |bytes: Vec<u8>| {
+            Some((
+                Arc::new(postcard::from_bytes::<A>(&bytes).ok()?) as Shared,
+                2 * bytes.len() + 512,
+            ))
+        };
+        let (artifact, size) = match is_stored
+            .then(|| self.store.payload(&key))
+            .flatten()
+            .and_then(decode)
+        {
             Some(stored) => stored,
-            None => isolated(|| self.compute(node, key)?)?.1.ok_or_else(missing)?,
+            None => isolated(|| self.compute(node, key)?)?
+                .1
+                .ok_or_else(missing)?,
         };
         self.hold(node, &mut slot, Some((artifact.clone(), size)));
         artifact.downcast().map_err(|_| missing())
@@ -258,8 +379,10 @@ impl<'a> Run<'a> {
 
 /// Runs `work` on threads of its own. The caller holds a lock, so it must not pick up other nodes while it waits.
 fn isolated<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    let pool =
-        rayon::ThreadPoolBuilder::new().num_threads(rayon::current_num_threads()).build().at("starting threads")?;
+    let pool = rayon::ThreadPoolBuilder::new()
+        .num_threads(rayon::current_num_threads())
+        .build()
+        .at("starting threads")?;
     std::thread::scope(|scope| scope.spawn(|| pool.install(work)).join())
         .map_err(|_| error!("a worker thread failed"))?
 }

@@ -15,7 +15,9 @@ pub(crate) trait Task: Any + Send + Sync {
 }
 
 /// A value that one node hands to others.
-pub(crate) trait Artifact: serde::Serialize + serde::de::DeserializeOwned + Send + Sync + 'static {
+pub(crate) trait Artifact:
+    serde::Serialize + serde::de::DeserializeOwned + Send + Sync + 'static
+{
     /// Its size, if it is so large that computing it again beats hashing and storing it.
     fn bulk(&self) -> Option<usize> {
         None
@@ -40,7 +42,10 @@ pub(crate) struct Output {
 
 impl Output {
     pub fn cells(rows: Vec<Vec<Cell>>) -> Output {
-        Output { product: Product::Nothing, rows }
+        Output {
+            product: Product::Nothing,
+            rows,
+        }
     }
 
     pub fn table<R: Record>(rows: impl IntoIterator<Item = R>) -> Output {
@@ -60,6 +65,9 @@ impl Output {
     }
 
     pub fn forwarding(self, position: usize) -> Output {
-        Output { product: Product::Forwarded(position), ..self }
+        Output {
+            product: Product::Forwarded(position),
+            ..self
+        }
     }
 }

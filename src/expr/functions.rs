@@ -81,11 +81,17 @@ fn power(base: f64, exponent: f64) -> f64 {
 
 impl Function {
     pub(super) fn named(name: &str) -> Option<Function> {
-        Self::ALL.iter().find(|(known, _)| *known == name).map(|(_, function)| *function)
+        Self::ALL
+            .iter()
+            .find(|(known, _)| *known == name)
+            .map(|(_, function)| *function)
     }
 
     pub(super) fn is_condition(self) -> bool {
         use Function::*;
-        matches!(self, Less | AtMost | Greater | AtLeast | Equal | Unequal | And | Or)
+        matches!(
+            self,
+            Less | AtMost | Greater | AtLeast | Equal | Unequal | And | Or
+        )
     }
 }

@@ -70,12 +70,17 @@ impl Builder {
 
     fn call(&mut self, function: Function, arguments: [Register; 3]) -> Register {
         let [a, b, _] = arguments;
-        match (function, arguments.map(|register| self.program.constants[register.0])) {
+        match (
+            function,
+            arguments.map(|register| self.program.constants[register.0]),
+        ) {
             (_, [Some(a), Some(b), Some(c)]) => return self.number(function.apply(a, b, c)),
             (Function::Multiply, [Some(1.0), ..]) => return b,
             (Function::Power, [_, Some(exponent), _]) => {
                 if let Some(n) = small_power(exponent) {
-                    return (1..n).fold(a, |product, _| self.call(Function::Multiply, [product, a, a]));
+                    return (1..n).fold(a, |product, _| {
+                        self.call(Function::Multiply, [product, a, a])
+                    });
                 }
             }
             _ => {}
@@ -84,12 +89,20 @@ impl Builder {
             return register;
         }
         let result = self.register(None);
-        self.program.operations.push(Operation { function, arguments, result });
+        self.program.operations.push(Operation {
+            function,
+            arguments,
+            result,
+        });
         self.known.insert((function, arguments), result);
         result
     }
 
-    pub fn expression(&mut self, expression: &Expression, variables: &[(&str, Register)]) -> Result<Register> {
+    pub fn expression(
+        &mut self,
+        expression: &Expression,
+        variables: &[(&str, Register)],
+    ) -> Result<Register> {
         expression.fold(variables, self, Self::number, Self::call)
     }
 
@@ -103,8 +116,14 @@ impl Program {
     /// A program with one input per name and one output per expression.
     pub fn compile<S: AsRef<str>>(expressions: &[Expression], names: &[S]) -> Result<Program> {
         let mut builder = Builder::default();
-        let variables: Vec<_> = names.iter().map(|name| (name.as_ref(), builder.input())).collect();
-        let outputs = expressions.iter().map(|e| builder.expression(e, &variables)).collect::<Result<Vec<_>>>()?;
+        let variables: Vec<_> = names
+            .iter()
+            .map(|name| (name.as_ref(), builder.input()))
+            .collect();
+        let outputs = expressions
+            .iter()
+            .map(|e| builder.expression(e, &variables))
+            .collect::<Result<Vec<_>>>()?;
         Ok(builder.finish(&outputs))
     }
 }
@@ -121,13 +140,21 @@ pub(crate) struct Machine<'a> {
 impl<'a> Machine<'a> {
     /// A machine 1, `LANES` or `BROAD` lanes wide: the least that holds `lanes`, if any does.
     pub fn new(program: &'a Program, lanes: usize) -> Self {
-        let width = [1, LANES].into_iter().find(|&width| lanes <= width).unwrap_or(BROAD);
+        let width = [1, LANES]
+            .into_iter()
+            .find(|&width| lanes <= width)
+            .unwrap_or(BROAD);
         let mut registers = vec![0.0; program.constants.len() * width + 8];
         let first = registers.as_ptr().align_offset(64).min(8);
         for (register, constant) in registers[first..].chunks_mut(width).zip(&program.constants) {
             register.fill(constant.unwrap_or(0.0));
         }
-        Machine { program, registers, first, width }
+        Machine {
+            program,
+            registers,
+            first,
+            width,
+        }
     }
 
     #[inline]
@@ -159,7 +186,12 @@ impl<'a> Machine<'a> {
 #[inline(always)]
 fn execute<const WIDTH: usize>(operations: &[Operation], registers: &mut [f64]) {
     let registers = registers.as_chunks_mut::<WIDTH>().0;
-    for &Operation { function, arguments: [a, b, c], result } in operations {
+    for &Operation {
+        function,
+        arguments: [a, b, c],
+        result,
+    } in operations
+    {
         // A result's register always comes after its arguments'.
         let (earlier, later) = registers.split_at_mut(result.0);
         let (a, b, c, out) = (&earlier[a.0], &earlier[b.0], &earlier[c.0], &mut later[0]);

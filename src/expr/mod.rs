@@ -58,7 +58,12 @@ impl Expression {
 
     /// The value, given each variable's.
     pub fn evaluate(&self, variables: &[(&str, f64)]) -> Result<f64> {
-        self.fold(variables, &mut (), |_, number| number, |_, function, [a, b, c]| function.apply(a, b, c))
+        self.fold(
+            variables,
+            &mut (),
+            |_, number| number,
+            |_, function, [a, b, c]| function.apply(a, b, c),
+        )
     }
 
     /// Runs the postfix steps over any kind of value: numbers, or a program's registers.
@@ -77,13 +82,15 @@ impl Expression {
                     Some((_, value)) => *value,
                     None if name == "pi" => number(context, std::f64::consts::PI),
                     None => {
-                        let Error(cause) = unknown("name", name, variables.iter().map(|v| v.0).chain(["pi"]));
+                        let Error(cause) =
+                            unknown("name", name, variables.iter().map(|v| v.0).chain(["pi"]));
                         return Err(Error(format!("in `{}`: {cause}", self.text)));
                     }
                 },
                 Step::Call(function) => {
                     let first = stack.len() - function.arity();
-                    let arguments = std::array::from_fn(|i| stack[(first + i).min(stack.len() - 1)]);
+                    let arguments =
+                        std::array::from_fn(|i| stack[(first + i).min(stack.len() - 1)]);
                     stack.truncate(first);
                     call(context, *function, arguments)
                 }
@@ -121,7 +128,10 @@ mod tests {
     use super::*;
 
     fn value(source: &str) -> f64 {
-        Expression::parse(source).unwrap().evaluate(&[("x", 3.0), ("T1[-2]", 5.0), ("flow rate", 7.0)]).unwrap()
+        Expression::parse(source)
+            .unwrap()
+            .evaluate(&[("x", 3.0), ("T1[-2]", 5.0), ("flow rate", 7.0)])
+            .unwrap()
     }
 
     #[test]
@@ -144,27 +154,47 @@ mod tests {
 
     #[test]
     fn spelling_does_not_change_the_text() {
-        assert_eq!(Expression::parse("1e-3 * x").unwrap(), Expression::parse("0.001*x").unwrap());
+        assert_eq!(
+            Expression::parse("1e-3 * x").unwrap(),
+            Expression::parse("0.001*x").unwrap()
+        );
     }
 
     #[test]
     fn nonsense_is_refused() {
         let deep = format!("{}1{}", "(".repeat(500), ")".repeat(500));
-        for source in ["", "1 +", "2 x", "sin(1, 2)", "sine(1)", "(1", "1 $ 2", "1e999", "`x", &deep] {
+        for source in [
+            "",
+            "1 +",
+            "2 x",
+            "sin(1, 2)",
+            "sine(1)",
+            "(1",
+            "1 $ 2",
+            "1e999",
+            "`x",
+            &deep,
+        ] {
             assert!(Expression::parse(source).is_err(), "{source}");
         }
     }
 
     #[test]
     fn programs_agree_with_direct_evaluation() {
-        let expression = Expression::parse("if(x < 0, -x^3, sin(x) / 2) + x^0.5 * 0 + 2 * pi - (x - 1) * x").unwrap();
+        let expression =
+            Expression::parse("if(x < 0, -x^3, sin(x) / 2) + x^0.5 * 0 + 2 * pi - (x - 1) * x")
+                .unwrap();
         let mut builder = Builder::default();
         let x = builder.input();
         let y = builder.expression(&expression, &[("x", x)]).unwrap();
         let program = builder.finish(&[y]);
         for lanes in [1, LANES, BROAD] {
             let mut machine = Machine::new(&program, lanes);
-            machine.input(0).iter_mut().enumerate().for_each(|(i, x)| *x = 0.3 + i as f64);
+            machine
+                .input(0)
+                .iter_mut()
+                .enumerate()
+                .for_each(|(i, x)| *x = 0.3 + i as f64);
             machine.run();
             for (i, y) in machine.output(0).iter().enumerate() {
                 assert_eq!(*y, expression.evaluate(&[("x", 0.3 + i as f64)]).unwrap());

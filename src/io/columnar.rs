@@ -17,25 +17,37 @@ use crate::error::{At, Result, bail, ensure};
 const MAX_VALUES: usize = 4_000_000_000;
 
 fn names_of(schema: &Schema) -> Vec<String> {
-    schema.fields().iter().map(|field| field.name().clone()).collect()
+    schema
+        .fields()
+        .iter()
+        .map(|field| field.name().clone())
+        .collect()
 }
 
 fn metadata(path: &Path) -> Result<ArrowReaderMetadata> {
-    ArrowReaderMetadata::load(&File::open(path).at("opening")?, Default::default()).at("not a readable Parquet file")
+    ArrowReaderMetadata::load(&File::open(path).at("opening")?, Default::default())
+        .at("not a readable Parquet file")
 }
 
 fn ipc(path: &Path) -> Result<Box<dyn RecordBatchReader>> {
     let open = || File::open(path).at("opening");
-    Ok(match arrow_ipc::reader::FileReader::try_new_buffered(open()?, None) {
-        Ok(file) => Box::new(file),
-        Err(_) => {
-            Box::new(arrow_ipc::reader::StreamReader::try_new_buffered(open()?, None).at("not a readable Arrow file")?)
-        }
-    })
+    Ok(
+        match arrow_ipc::reader::FileReader::try_new_buffered(open()?, None) {
+            Ok(file) => Box::new(file),
+            Err(_) => Box::new(
+                arrow_ipc::reader::StreamReader::try_new_buffered(open()?, None)
+                    .at("not a readable Arrow file")?,
+            ),
+        },
+    )
 }
 
 pub(super) fn names(path: &Path, format: Format) -> Result<Vec<String>> {
-    Ok(if format == Format::Parquet { names_of(metadata(path)?.schema()) } else { names_of(&ipc(path)?.schema()) })
+    Ok(if format == Format::Parquet {
+        names_of(metadata(path)?.schema())
+    } else {
+        names_of(&ipc(path)?.schema())
+    })
 }
 
 /// Writes the array's values to `out`: times in seconds, nulls as NaN.
@@ -75,14 +87,20 @@ fn convert(array: &dyn Array, out: &mut [f64]) -> Result<()> {
         Duration(Nanosecond) => DurationNanosecondType, 1e9;
     }
     if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
-        out.iter_mut().zip(nulls).filter(|(_, valid)| !valid).for_each(|(out, _)| *out = f64::NAN);
+        out.iter_mut()
+            .zip(nulls)
+            .filter(|(_, valid)| !valid)
+            .for_each(|(out, _)| *out = f64::NAN);
     }
     Ok(())
 }
 
 /// Calls `run` with the first row and the text of each run of equal values. A null is empty.
 fn runs(array: &dyn Array, run: &mut dyn FnMut(usize, &str)) -> Result<()> {
-    fn of<T: PartialEq + ToString>(values: impl Iterator<Item = Option<T>>, run: &mut dyn FnMut(usize, &str)) {
+    fn of<T: PartialEq + ToString>(
+        values: impl Iterator<Item = Option<T>>,
+        run: &mut dyn FnMut(usize, &str),
+    ) {
         let mut last = None;
         for (row, value) in values.enumerate() {
             if row == 0 || value != last {
@@ -95,11 +113,15 @@ fn runs(array: &dyn Array, run: &mut dyn FnMut(usize, &str)) -> Result<()> {
         DataType::Utf8 => of(array.as_string::<i32>().iter(), run),
         DataType::LargeUtf8 => of(array.as_string::<i64>().iter(), run),
         DataType::Utf8View => of(array.as_string_view().iter(), run),
-        DataType::Int64 if array.null_count() == 0 => {
-            of(array.as_primitive::<Int64Type>().values().iter().map(Some), run)
-        }
+        DataType::Int64 if array.null_count() == 0 => of(
+            array.as_primitive::<Int64Type>().values().iter().map(Some),
+            run,
+        ),
         DataType::Dictionary(..) if array.null_count() < array.len() => {
-            let (dictionary, labels) = (array.as_any_dictionary(), texts(array.as_any_dictionary().values())?);
+            let (dictionary, labels) = (
+                array.as_any_dictionary(),
+                texts(array.as_any_dictionary().values())?,
+            );
             of(
                 dictionary
                     .normalized_keys()
@@ -112,7 +134,10 @@ fn runs(array: &dyn Array, run: &mut dyn FnMut(usize, &str)) -> Result<()> {
         _ => {
             let mut values = vec![0.0; array.len()];
             convert(array, &mut values)?;
-            of(values.into_iter().map(|x| Some(x).filter(|x| !x.is_nan())), run);
+            of(
+                values.into_iter().map(|x| Some(x).filter(|x| !x.is_nan())),
+                run,
+            );
         }
     }
     Ok(())
@@ -142,8 +167,12 @@ fn assemble(
     request: &Request,
     decode: impl Fn(usize, usize, &mut dyn FnMut(&dyn Array) -> Result<()>) -> Result<()> + Sync,
 ) -> Result<Log> {
-    let (positions, rows) =
-        (request.positions(&names_of(schema))?, sizes.iter().fold(0usize, |sum, size| sum.saturating_add(*size)));
+    let (positions, rows) = (
+        request.positions(&names_of(schema))?,
+        sizes
+            .iter()
+            .fold(0usize, |sum, size| sum.saturating_add(*size)),
+    );
     if request.header_only {
         return Ok(Log::default());
     }
@@ -151,16 +180,37 @@ fn assemble(
         rows.saturating_mul(positions.len()) <= MAX_VALUES,
         "its {rows} rows are over the limit of {MAX_VALUES} values"
     );
-    let stamped = request.time.is_some() && schema.field(positions[request.numbers.len()]).data_type().is_string();
-    let mut columns: Vec<Vec<f64>> = (usize::from(stamped)..request.width()).map(|_| vec![0.0; rows]).collect();
-    let (mut stamps, mut labels) = (vec![String::new(); if stamped { rows } else { 0 }], vec![Vec::new(); sizes.len()]);
-    let (mut rests, mut rest_of_stamps) =
-        (columns.iter_mut().map(|column| &mut column[..]).collect::<Vec<_>>(), &mut stamps[..]);
+    let stamped = request.time.is_some()
+        && schema
+            .field(positions[request.numbers.len()])
+            .data_type()
+            .is_string();
+    let mut columns: Vec<Vec<f64>> = (usize::from(stamped)..request.width())
+        .map(|_| vec![0.0; rows])
+        .collect();
+    let (mut stamps, mut labels) = (
+        vec![String::new(); if stamped { rows } else { 0 }],
+        vec![Vec::new(); sizes.len()],
+    );
+    let (mut rests, mut rest_of_stamps) = (
+        columns
+            .iter_mut()
+            .map(|column| &mut column[..])
+            .collect::<Vec<_>>(),
+        &mut stamps[..],
+    );
     let mut tasks = Vec::new();
     for (group, (&size, labels)) in sizes.iter().zip(&mut labels).enumerate() {
-        let targets = rests.iter_mut().filter_map(|rest| rest.split_off_mut(..size)).map(Target::Numbers);
-        let targets =
-            targets.chain(stamped.then(|| rest_of_stamps.split_off_mut(..size)).flatten().map(Target::Stamps));
+        let targets = rests
+            .iter_mut()
+            .filter_map(|rest| rest.split_off_mut(..size))
+            .map(Target::Numbers);
+        let targets = targets.chain(
+            stamped
+                .then(|| rest_of_stamps.split_off_mut(..size))
+                .flatten()
+                .map(Target::Stamps),
+        );
         tasks.extend(
             targets
                 .chain([Target::Labels(labels)])
@@ -172,40 +222,80 @@ fn assemble(
         let mut row = 0;
         let decoded = decode(group, position, &mut |array| {
             let span = row..row + array.len();
-            ensure!(span.end <= sizes[group], "it has more rows than the file declares");
+            ensure!(
+                span.end <= sizes[group],
+                "it has more rows than the file declares"
+            );
             row = span.end;
             match &mut target {
                 Target::Numbers(out) => convert(array, &mut out[span]),
                 Target::Stamps(out) => texts(array).map(|texts| out[span].clone_from_slice(&texts)),
-                Target::Labels(out) => runs(array, &mut |row, label| out.push((span.start + row, label.to_owned()))),
+                Target::Labels(out) => runs(array, &mut |row, label| {
+                    out.push((span.start + row, label.to_owned()))
+                }),
             }
         });
         let whole = decoded.and_then(|()| {
-            if row == sizes[group] { Ok(()) } else { bail!("it has fewer rows than the file declares") }
+            if row == sizes[group] {
+                Ok(())
+            } else {
+                bail!("it has fewer rows than the file declares")
+            }
         });
         whole.at(format_args!("column `{}`", schema.field(position).name()))
     };
-    tasks.into_par_iter().with_max_len(1).map(fill).collect::<Vec<_>>().into_iter().collect::<Result<()>>()?;
-    let (mut log, mut first) = (Log { columns, ..Default::default() }, 0);
+    tasks
+        .into_par_iter()
+        .with_max_len(1)
+        .map(fill)
+        .collect::<Vec<_>>()
+        .into_iter()
+        .collect::<Result<()>>()?;
+    let (mut log, mut first) = (
+        Log {
+            columns,
+            ..Default::default()
+        },
+        0,
+    );
     for (labels, size) in labels.iter().zip(sizes) {
-        labels.iter().for_each(|(row, label)| log.label(first + row, label));
+        labels
+            .iter()
+            .for_each(|(row, label)| log.label(first + row, label));
         first += size;
     }
     log.columns.extend(
-        stamped.then(|| stamps::seconds(&stamps, request.time_format, |row| format!("row {}", row + 1))).transpose()?,
+        stamped
+            .then(|| {
+                stamps::seconds(&stamps, request.time_format, |row| {
+                    format!("row {}", row + 1)
+                })
+            })
+            .transpose()?,
     );
     Ok(log)
 }
 
 pub(super) fn read_parquet(path: &Path, request: &Request) -> Result<Log> {
     let metadata = metadata(path)?;
-    let sizes: Vec<usize> = metadata.metadata().row_groups().iter().map(|group| group.num_rows() as usize).collect();
+    let sizes: Vec<usize> = metadata
+        .metadata()
+        .row_groups()
+        .iter()
+        .map(|group| group.num_rows() as usize)
+        .collect();
     assemble(metadata.schema(), &sizes, request, |group, column, take| {
-        let builder =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(File::open(path).at("opening")?, metadata.clone());
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
+            File::open(path).at("opening")?,
+            metadata.clone(),
+        );
         let only = ProjectionMask::roots(builder.parquet_schema(), [column]);
-        let mut batches =
-            builder.with_row_groups(vec![group]).with_projection(only).with_batch_size(8192).build().at("decoding")?;
+        let mut batches = builder
+            .with_row_groups(vec![group])
+            .with_projection(only)
+            .with_batch_size(8192)
+            .build()
+            .at("decoding")?;
         batches.try_for_each(|batch| take(batch.at("decoding")?.column(0)))
     })
 }
@@ -215,5 +305,7 @@ pub(super) fn read_ipc(path: &Path, request: &Request) -> Result<Log> {
     let schema = reader.schema();
     let batches: Vec<RecordBatch> = reader.collect::<Result<_, _>>().at("decoding")?;
     let sizes: Vec<usize> = batches.iter().map(RecordBatch::num_rows).collect();
-    assemble(&schema, &sizes, request, |group, column, take| take(batches[group].column(column)))
+    assemble(&schema, &sizes, request, |group, column, take| {
+        take(batches[group].column(column))
+    })
 }

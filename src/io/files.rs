@@ -34,7 +34,10 @@ pub(crate) struct InputFiles(pub Vec<(Files, Vec<InputFile>)>);
 
 impl InputFiles {
     pub fn of(&self, pattern: &Files) -> &[InputFile] {
-        self.0.iter().find(|(known, _)| known == pattern).map_or(&[], |(_, files)| files)
+        self.0
+            .iter()
+            .find(|(known, _)| known == pattern)
+            .map_or(&[], |(_, files)| files)
     }
 
     pub fn all(&self) -> impl Iterator<Item = &InputFile> {
@@ -47,19 +50,37 @@ fn stamp(path: &Path) -> io::Result<[i64; 6]> {
     if !file.is_file() {
         return Err(io::Error::other("not a regular file"));
     }
-    Ok([file.ino() as i64, file.len() as i64, file.ctime(), file.ctime_nsec(), file.mtime(), file.mtime_nsec()])
+    Ok([
+        file.ino() as i64,
+        file.len() as i64,
+        file.ctime(),
+        file.ctime_nsec(),
+        file.mtime(),
+        file.mtime_nsec(),
+    ])
 }
 
 impl InputFile {
     pub fn open(name: String, path: PathBuf) -> Result<InputFile> {
         let before = stamp(&path).at(path.display())?;
-        let settled = before[1] as u64 > SMALL && chrono::Utc::now().timestamp() - before[2] > RECENT_SECONDS;
-        Ok(InputFile { hash: hash_file(&path).at(path.display())?, stamp: Some((before, settled)), name, path })
+        let settled =
+            before[1] as u64 > SMALL && chrono::Utc::now().timestamp() - before[2] > RECENT_SECONDS;
+        Ok(InputFile {
+            hash: hash_file(&path).at(path.display())?,
+            stamp: Some((before, settled)),
+            name,
+            path,
+        })
     }
 
     /// A file that is known only from a record.
     pub fn missing(name: String, hash: Hash) -> InputFile {
-        InputFile { path: PathBuf::new(), name, hash, stamp: None }
+        InputFile {
+            path: PathBuf::new(),
+            name,
+            hash,
+            stamp: None,
+        }
     }
 
     pub fn is_missing(&self) -> bool {
@@ -80,21 +101,38 @@ impl InputFile {
             }
             let folder = std::path::absolute(folder).at(folder.display())?;
             let rooted = Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join(pattern);
-            let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+            let options = glob::MatchOptions {
+                require_literal_leading_dot: true,
+                ..glob::MatchOptions::new()
+            };
             let found = glob::glob_with(&rooted.to_string_lossy(), options)
                 .at(pattern)?
                 .collect::<Result<Vec<_>, _>>()
                 .at(pattern)?;
-            ensure!(found.iter().any(|path| path.is_file()), "no file matches `{pattern}` in {}", folder.display());
-            let name = |path: &PathBuf| path.strip_prefix(&folder).unwrap_or(path).to_string_lossy().into_owned();
+            ensure!(
+                found.iter().any(|path| path.is_file()),
+                "no file matches `{pattern}` in {}",
+                folder.display()
+            );
+            let name = |path: &PathBuf| {
+                path.strip_prefix(&folder)
+                    .unwrap_or(path)
+                    .to_string_lossy()
+                    .into_owned()
+            };
             names.extend(found.iter().filter(|path| path.is_file()).map(name));
         }
         ensure!(!names.is_empty(), "no file is named");
         names.sort();
         names.dedup();
-        let files: Vec<Result<InputFile>> =
-            names.into_par_iter().map(|name| InputFile::open(name.clone(), folder.join(name))).collect();
-        let faults: Vec<&str> = files.iter().filter_map(|file| Some(file.as_ref().err()?.0.as_str())).collect();
+        let files: Vec<Result<InputFile>> = names
+            .into_par_iter()
+            .map(|name| InputFile::open(name.clone(), folder.join(name)))
+            .collect();
+        let faults: Vec<&str> = files
+            .iter()
+            .filter_map(|file| Some(file.as_ref().err()?.0.as_str()))
+            .collect();
         ensure!(faults.is_empty(), "{}", faults.join("\n"));
         files.into_iter().collect()
     }
@@ -102,7 +140,8 @@ impl InputFile {
     /// Call it after reading, so that nothing is ever recorded under the hash of other content.
     pub fn ensure_unchanged(&self) -> Result<()> {
         let (before, settled) = self.stamp.ok_or_else(|| error!("the file is not here"))?;
-        let same = stamp(&self.path).ok() == Some(before) && (settled || hash_file(&self.path).ok() == Some(self.hash));
+        let same = stamp(&self.path).ok() == Some(before)
+            && (settled || hash_file(&self.path).ok() == Some(self.hash));
         ensure!(same, "the file changed during the run; run again");
         Ok(())
     }
@@ -112,7 +151,10 @@ impl InputFile {
 pub(crate) fn hash_file(path: &Path) -> io::Result<Hash> {
     const LEAF: u64 = 4 << 20;
     fn leaf(file: &File, start: u64, length: u64) -> io::Result<blake3::Hasher> {
-        let (mut hasher, mut buffer) = (blake3::Hasher::new(), vec![0; length.min(128 << 10) as usize]);
+        let (mut hasher, mut buffer) = (
+            blake3::Hasher::new(),
+            vec![0; length.min(128 << 10) as usize],
+        );
         hasher.set_input_offset(start);
         for at in (0..length).step_by(buffer.len().max(1)) {
             let part = (length - at).min(buffer.len() as u64) as usize;
@@ -128,13 +170,17 @@ pub(crate) fn hash_file(path: &Path) -> io::Result<Hash> {
                 .map(|[left, right]| hazmat::merge_subtrees_non_root(&left, &right, Mode::Hash)),
         };
         let split = hazmat::left_subtree_len(length);
-        let (left, right) = rayon::join(|| subtree(start, split), || subtree(start + split, length - split));
+        let (left, right) = rayon::join(
+            || subtree(start, split),
+            || subtree(start + split, length - split),
+        );
         Ok([left?, right?])
     }
     let file = File::open(path)?;
     match file.metadata()?.len() {
         length @ ..=LEAF => Ok(leaf(&file, 0, length)?.finalize()),
-        length => halves(&file, 0, length).map(|[left, right]| hazmat::merge_subtrees_root(&left, &right, Mode::Hash)),
+        length => halves(&file, 0, length)
+            .map(|[left, right]| hazmat::merge_subtrees_root(&left, &right, Mode::Hash)),
     }
 }
 
@@ -157,9 +203,20 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "x\n1\n2\n").unwrap();
         let input = InputFile::open("log.csv".into(), file.path().into()).unwrap();
-        let request = crate::io::Request { numbers: vec!["x"], ..Default::default() };
-        assert_eq!(crate::io::read(&input, &request).unwrap().columns, [[1.0, 2.0]]);
+        let request = crate::io::Request {
+            numbers: vec!["x"],
+            ..Default::default()
+        };
+        assert_eq!(
+            crate::io::read(&input, &request).unwrap().columns,
+            [[1.0, 2.0]]
+        );
         std::fs::write(&file, "x\n1\n3\n").unwrap();
-        assert!(crate::io::read(&input, &request).unwrap_err().0.contains("changed during the run"));
+        assert!(
+            crate::io::read(&input, &request)
+                .unwrap_err()
+                .0
+                .contains("changed during the run")
+        );
     }
 }

@@ -36,69 +36,130 @@ fn is_data(row: &[String]) -> bool {
 /// With no header the columns are named 1, 2, ....
 pub(super) fn header(rows: &[Vec<String>], request: &Request) -> (Vec<String>, usize, [usize; 2]) {
     let found = |row: &[String]| {
-        request.names().filter(|name| !position_of("", name, row).is_err_and(|e| e.0.starts_with("unknown"))).count()
+        request
+            .names()
+            .filter(|name| !position_of("", name, row).is_err_and(|e| e.0.starts_with("unknown")))
+            .count()
     };
     let uncommented = |row: &Vec<String>| {
-        row.iter().map(|cell| cell.trim().trim_start_matches('#').trim().to_owned()).collect::<Vec<_>>()
+        row.iter()
+            .map(|cell| cell.trim().trim_start_matches('#').trim().to_owned())
+            .collect::<Vec<_>>()
     };
     // A line such as `Rate,100` above the header looks like data, but is narrower than the table.
     let width = crate::numerics::statistics::median(
-        &mut rows.iter().filter(|row| is_data(row)).map(|row| filled(row) as f64).collect::<Vec<_>>(),
+        &mut rows
+            .iter()
+            .filter(|row| is_data(row))
+            .map(|row| filled(row) as f64)
+            .collect::<Vec<_>>(),
     );
     let first_data = rows.iter().position(|row| {
         is_data(row)
             && filled(row) as f64 >= width
             && row.iter().filter(|c| is_number(c)).count() > 1.min(width as usize - 1)
     });
-    let candidates = rows
-        .iter()
-        .enumerate()
-        .filter(|(_, row)| !is_blank(row) && !row.iter().all(|cell| is_missing(cell) || is_number(cell)));
-    let candidates =
-        candidates.filter(|(i, row)| first_data.is_none_or(|first| *i < first) || !is_data(row) && found(row) > 0);
+    let candidates = rows.iter().enumerate().filter(|(_, row)| {
+        !is_blank(row) && !row.iter().all(|cell| is_missing(cell) || is_number(cell))
+    });
+    let candidates = candidates.filter(|(i, row)| {
+        first_data.is_none_or(|first| *i < first) || !is_data(row) && found(row) > 0
+    });
     let named = candidates
         .map(|(i, row)| (uncommented(row), i + 1))
         .map(|(names, next)| ([found(&names), filled(&names)], names, next));
-    let named = named.collect::<Vec<_>>().into_iter().rev().max_by_key(|(quality, ..)| *quality);
-    let numbered = first_data.map(|first| ((1..=rows[first].len()).map(|i| i.to_string()).collect::<Vec<_>>(), first));
-    let numbered = numbered.map(|(names, first)| ([found(&names), filled(&rows[first])], names, first));
+    let named = named
+        .collect::<Vec<_>>()
+        .into_iter()
+        .rev()
+        .max_by_key(|(quality, ..)| *quality);
+    let numbered = first_data.map(|first| {
+        (
+            (1..=rows[first].len())
+                .map(|i| i.to_string())
+                .collect::<Vec<_>>(),
+            first,
+        )
+    });
+    let numbered =
+        numbered.map(|(names, first)| ([found(&names), filled(&rows[first])], names, first));
     let prefers_names = |named: &([usize; 2], _, _)| {
-        numbered.as_ref().is_none_or(|n| named.0[0] >= n.0[0] && (named.0[0] > 0 || named.0[1] >= n.0[1]))
+        numbered
+            .as_ref()
+            .is_none_or(|n| named.0[0] >= n.0[0] && (named.0[0] > 0 || named.0[1] >= n.0[1]))
     };
     let (quality, names, next) = named.filter(prefers_names).or(numbered).unwrap_or_default();
-    (names, next, [quality[0], if first_data.is_some() { quality[1] } else { 0 }])
+    (
+        names,
+        next,
+        [
+            quality[0],
+            if first_data.is_some() { quality[1] } else { 0 },
+        ],
+    )
 }
 
 impl Layout {
     /// `rows` are the first of the table. `fallback` is the decimal mark if no cell tells.
-    pub fn of(rows: &[Vec<String>], request: &Request, fallback: Option<Decimal>) -> Result<Layout> {
+    pub fn of(
+        rows: &[Vec<String>],
+        request: &Request,
+        fallback: Option<Decimal>,
+    ) -> Result<Layout> {
         let (header, mut first_row, _) = header(&rows[..rows.len().min(TOP_ROWS)], request);
         ensure!(!header.is_empty(), "it holds no table");
         let positions = request.positions(&header)?;
-        let cell = |row: &'_ Vec<String>, i: usize| row.get(positions[i]).map_or("", String::as_str).to_owned();
+        let cell = |row: &'_ Vec<String>, i: usize| {
+            row.get(positions[i]).map_or("", String::as_str).to_owned()
+        };
         let is_units = |row: &Vec<String>| {
             let wanted = (0..request.numbers.len()).map(|i| cell(row, i));
             !is_data(row)
                 && wanted.clone().all(|cell| !is_number(&cell))
-                && !wanted.clone().all(|cell| !cell.is_empty() && is_missing(&cell))
-                && !row.iter().any(|cell| is_number(cell) && cell.trim() != "1" || stamps::is_stamp(cell))
+                && !wanted
+                    .clone()
+                    .all(|cell| !cell.is_empty() && is_missing(&cell))
+                && !row
+                    .iter()
+                    .any(|cell| is_number(cell) && cell.trim() != "1" || stamps::is_stamp(cell))
         };
         let mut unit_rows = 0;
-        while let Some(row) = rows.get(first_row).filter(|row| is_blank(row) || unit_rows < 3 && is_units(row)) {
+        while let Some(row) = rows
+            .get(first_row)
+            .filter(|row| is_blank(row) || unit_rows < 3 && is_units(row))
+        {
             (first_row, unit_rows) = (first_row + 1, unit_rows + usize::from(!is_blank(row)));
         }
         let body = &rows[first_row..];
-        let mut times = body.iter().filter(|_| request.time.is_some()).map(|row| cell(row, request.numbers.len()));
-        let stamped =
-            request.time_format.is_some() || times.find(|time| !is_missing(time)).is_some_and(|time| !is_number(&time));
+        let mut times = body
+            .iter()
+            .filter(|_| request.time.is_some())
+            .map(|row| cell(row, request.numbers.len()));
+        let stamped = request.time_format.is_some()
+            || times
+                .find(|time| !is_missing(time))
+                .is_some_and(|time| !is_number(&time));
         let wanted = body
             .iter()
-            .flat_map(|row| positions[..request.width()].iter().filter_map(|&i| row.get(i)))
+            .flat_map(|row| {
+                positions[..request.width()]
+                    .iter()
+                    .filter_map(|&i| row.get(i))
+            })
             .map(String::as_str);
-        let decimal = request.decimal.or_else(|| Decimal::shown_by(wanted.take(2000)));
-        let decimal =
-            decimal.or_else(|| Decimal::shown_by(body.iter().flatten().map(String::as_str).take(20_000))).or(fallback);
-        Ok(Layout { stamped: stamped && request.time.is_some(), header, first_row, positions, decimal })
+        let decimal = request
+            .decimal
+            .or_else(|| Decimal::shown_by(wanted.take(2000)));
+        let decimal = decimal
+            .or_else(|| Decimal::shown_by(body.iter().flatten().map(String::as_str).take(20_000)))
+            .or(fallback);
+        Ok(Layout {
+            stamped: stamped && request.time.is_some(),
+            header,
+            first_row,
+            positions,
+            decimal,
+        })
     }
 
     /// How many columns are read as numbers.
@@ -117,7 +178,10 @@ pub(super) struct Rows {
 impl Rows {
     pub fn new(layout: &Layout, request: &Request) -> Rows {
         Rows {
-            log: Log { columns: vec![Vec::new(); layout.numeric(request)], ..Default::default() },
+            log: Log {
+                columns: vec![Vec::new(); layout.numeric(request)],
+                ..Default::default()
+            },
             stamps: Vec::new(),
             count: 0,
         }
@@ -126,14 +190,25 @@ impl Rows {
     /// Counts a row whose values have been pushed.
     #[inline]
     pub fn close_row(&mut self, line: usize) {
-        if self.log.lines.last().is_none_or(|(row, known)| known + self.count - row != line) {
+        if self
+            .log
+            .lines
+            .last()
+            .is_none_or(|(row, known)| known + self.count - row != line)
+        {
             self.log.lines.push((self.count, line));
         }
         self.count += 1;
     }
 
     /// Adds a row, unless it is blank or a comment.
-    pub fn push<S: AsRef<str>>(&mut self, cells: &[S], line: usize, layout: &Layout, request: &Request) -> Result<()> {
+    pub fn push<S: AsRef<str>>(
+        &mut self,
+        cells: &[S],
+        line: usize,
+        layout: &Layout,
+        request: &Request,
+    ) -> Result<()> {
         if is_blank(cells)
             || cells[0].as_ref().starts_with('#')
                 && !is_missing(cells[0].as_ref())
@@ -142,15 +217,29 @@ impl Rows {
             return Ok(());
         }
         if !is_blank(cells.get(layout.header.len()..).unwrap_or_default()) {
-            bail!("line {line} has {} cells, and the header {}", cells.len(), layout.header.len());
+            bail!(
+                "line {line} has {} cells, and the header {}",
+                cells.len(),
+                layout.header.len()
+            );
         }
         let cell = |i: usize| cells.get(layout.positions[i]).map_or("", AsRef::as_ref);
         for (i, column) in self.log.columns.iter_mut().enumerate() {
-            let place = format_args!("line {line}, column `{}`", layout.header[layout.positions[i]]);
-            ensure!(layout.positions[i] < cells.len(), "{place}: the line ends before this column");
+            let place = format_args!(
+                "line {line}, column `{}`",
+                layout.header[layout.positions[i]]
+            );
+            ensure!(
+                layout.positions[i] < cells.len(),
+                "{place}: the line ends before this column"
+            );
             column.push(numbers::read(cell(i), layout.decimal).at(place)?);
         }
-        self.stamps.extend(layout.stamped.then(|| cell(request.numbers.len()).to_owned()));
+        self.stamps.extend(
+            layout
+                .stamped
+                .then(|| cell(request.numbers.len()).to_owned()),
+        );
         if request.episode.is_some() {
             self.log.label(self.count, cell(request.width()).trim());
         }
@@ -159,16 +248,31 @@ impl Rows {
     }
 
     pub fn append(&mut self, mut later: Rows) {
-        self.log.columns.iter_mut().zip(&later.log.columns).for_each(|(column, more)| column.extend_from_slice(more));
-        self.log.lines.extend(later.log.lines.iter().map(|(row, line)| (self.count + row, *line)));
-        later.log.episodes.iter().for_each(|(row, label)| self.log.label(self.count + row, label));
+        self.log
+            .columns
+            .iter_mut()
+            .zip(&later.log.columns)
+            .for_each(|(column, more)| column.extend_from_slice(more));
+        self.log.lines.extend(
+            later
+                .log
+                .lines
+                .iter()
+                .map(|(row, line)| (self.count + row, *line)),
+        );
+        later
+            .log
+            .episodes
+            .iter()
+            .for_each(|(row, label)| self.log.label(self.count + row, label));
         self.stamps.append(&mut later.stamps);
         self.count += later.count;
     }
 
     pub fn finish(mut self, layout: &Layout, request: &Request) -> Result<Log> {
         if layout.stamped {
-            let times = stamps::seconds(&self.stamps, request.time_format, |row| self.log.place(row))?;
+            let times =
+                stamps::seconds(&self.stamps, request.time_format, |row| self.log.place(row))?;
             self.log.columns.push(times);
         }
         Ok(self.log)

@@ -79,7 +79,11 @@ impl Log {
 impl Request<'_> {
     /// The numbers, then the time, then the episode.
     fn names(&self) -> impl Iterator<Item = &str> {
-        self.numbers.iter().copied().chain(self.time).chain(self.episode)
+        self.numbers
+            .iter()
+            .copied()
+            .chain(self.time)
+            .chain(self.episode)
     }
 
     /// How many columns of numbers it gives.
@@ -89,9 +93,14 @@ impl Request<'_> {
 
     /// The position of each of `names` in `header`, or an error with a line for each that is missing.
     fn positions(&self, header: &[String]) -> Result<Vec<usize>> {
-        let found: Vec<Result<usize>> = self.names().map(|name| position_of("column", name, header)).collect();
-        let missing: Vec<String> =
-            found.iter().filter_map(|position| Some(position.as_ref().err()?.0.clone())).collect();
+        let found: Vec<Result<usize>> = self
+            .names()
+            .map(|name| position_of("column", name, header))
+            .collect();
+        let missing: Vec<String> = found
+            .iter()
+            .filter_map(|position| Some(position.as_ref().err()?.0.clone()))
+            .collect();
         if !missing.is_empty() {
             bail!("{}", missing.join("; "));
         }
@@ -101,7 +110,13 @@ impl Request<'_> {
 
 impl Format {
     pub fn of(path: &Path) -> Format {
-        match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
+        match path
+            .extension()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_lowercase()
+            .as_str()
+        {
             "parquet" | "pq" => Format::Parquet,
             "arrow" | "arrows" | "feather" | "ipc" => Format::Arrow,
             "xlsx" | "xlsm" | "xls" | "ods" => Format::Workbook,
@@ -121,7 +136,13 @@ impl Format {
 /// Reads the requested columns of a file, and makes sure that it is still the one that was hashed.
 pub(crate) fn read(file: &InputFile, request: &Request) -> Result<Log> {
     let log = crate::error::guarded(|| read_path(&file.path, request));
-    (if request.header_only { Ok(()) } else { file.ensure_unchanged() }).and(log).at(&file.name)
+    (if request.header_only {
+        Ok(())
+    } else {
+        file.ensure_unchanged()
+    })
+    .and(log)
+    .at(&file.name)
 }
 
 pub(crate) fn read_path(path: &Path, request: &Request) -> Result<Log> {
@@ -148,7 +169,10 @@ pub(crate) fn column_names(path: &Path) -> Result<Vec<String>> {
 }
 
 /// A new file in `folder` with the usual permissions, removed unless it is persisted.
-pub(crate) fn temporary_file(folder: &Path, prefix: &str) -> std::io::Result<tempfile::NamedTempFile> {
+pub(crate) fn temporary_file(
+    folder: &Path,
+    prefix: &str,
+) -> std::io::Result<tempfile::NamedTempFile> {
     use std::os::unix::fs::PermissionsExt;
     tempfile::Builder::new()
         .prefix(prefix)
@@ -159,24 +183,34 @@ pub(crate) fn temporary_file(folder: &Path, prefix: &str) -> std::io::Result<tem
 
 /// The folder that holds `path`.
 pub(crate) fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 /// Writes a file whole or not at all.
-pub(crate) fn write_whole(path: &Path, write: impl FnOnce(&mut std::fs::File) -> Result<()>) -> Result<()> {
-    let mut file = temporary_file(folder_of(path), ".koopflow-").map_err(|error| error.kind()).at(path.display())?;
+pub(crate) fn write_whole(
+    path: &Path,
+    write: impl FnOnce(&mut std::fs::File) -> Result<()>,
+) -> Result<()> {
+    let mut file = temporary_file(folder_of(path), ".koopflow-")
+        .map_err(|error| error.kind())
+        .at(path.display())?;
     write(file.as_file_mut()).at(path.display())?;
     file.persist(path).map(drop).at(path.display())
 }
 
 pub(crate) fn write_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
-    write_whole(path, |file| std::io::Write::write_all(file, bytes).at("writing"))
+    write_whole(path, |file| {
+        std::io::Write::write_all(file, bytes).at("writing")
+    })
 }
 
 /// Refuses an archive that unpacks to more than the limit, whatever sizes it declares.
 fn check_archive(path: &Path) -> Result<zip::ZipArchive<std::fs::File>> {
     use std::io::Read;
-    let mut archive = zip::ZipArchive::new(std::fs::File::open(path).at("opening")?).at("not a zip archive")?;
+    let mut archive =
+        zip::ZipArchive::new(std::fs::File::open(path).at("opening")?).at("not a zip archive")?;
     let declared = archive.decompressed_size().unwrap_or(0);
     crate::error::ensure!(
         declared <= MAX_UNPACKED.into(),
@@ -185,23 +219,32 @@ fn check_archive(path: &Path) -> Result<zip::ZipArchive<std::fs::File>> {
     for i in 0..archive.len() {
         let member = archive.by_index(i).at("reading the archive")?;
         let size = member.size();
-        let found = std::io::copy(&mut member.take(size + 1), &mut std::io::sink()).at("unpacking")?;
-        crate::error::ensure!(found <= size, "a member unpacks to more than the {size} bytes it declares");
+        let found =
+            std::io::copy(&mut member.take(size + 1), &mut std::io::sink()).at("unpacking")?;
+        crate::error::ensure!(
+            found <= size,
+            "a member unpacks to more than the {size} bytes it declares"
+        );
     }
     Ok(archive)
 }
 
 /// Unpacks a zip archive of plain files into a temporary folder.
 pub(crate) fn unpack(path: &Path) -> Result<tempfile::TempDir> {
-    let (mut archive, folder) = (check_archive(path)?, tempfile::tempdir().at("making a temporary folder")?);
+    let (mut archive, folder) = (
+        check_archive(path)?,
+        tempfile::tempdir().at("making a temporary folder")?,
+    );
     for i in 0..archive.len() {
         let mut member = archive.by_index(i).at("reading the archive")?;
         let Some(target) = member.enclosed_name().map(|name| folder.path().join(name)) else {
             bail!("a member's name leaves the archive")
         };
         if member.is_file() {
-            let file = std::fs::create_dir_all(folder_of(&target)).and_then(|()| std::fs::File::create(&target));
-            file.and_then(|mut file| std::io::copy(&mut member, &mut file)).at("unpacking")?;
+            let file = std::fs::create_dir_all(folder_of(&target))
+                .and_then(|()| std::fs::File::create(&target));
+            file.and_then(|mut file| std::io::copy(&mut member, &mut file))
+                .at("unpacking")?;
         }
     }
     Ok(folder)

@@ -53,7 +53,13 @@ pub(super) struct Bindings<'a> {
 
 impl<'a> Bindings<'a> {
     pub fn new(sweep: &'a Sweep, case: &'a [usize], others: &'a [&'a str]) -> Self {
-        Bindings { sweep, case, others, spent: Cell::new(0), files: RefCell::default() }
+        Bindings {
+            sweep,
+            case,
+            others,
+            spent: Cell::new(0),
+            files: RefCell::default(),
+        }
     }
 
     fn attempt<T: DeserializeOwned>(&self, value: &Value) -> Result<T> {
@@ -103,9 +109,17 @@ impl<'a> Reader<'a> {
     fn new(value: &'a Value, bindings: &'a Bindings<'a>, depth: usize) -> Result<Self> {
         bindings.spent.set(bindings.spent.get() + 1);
         if depth > MAX_DEPTH || bindings.spent.get() > MAX_VALUES {
-            return Err(Fault::new(&[], "its `$` references go round in a circle, or expand too far"));
+            return Err(Fault::new(
+                &[],
+                "its `$` references go round in a circle, or expand too far",
+            ));
         }
-        let reader = Reader { value, bindings, depth, chosen: false };
+        let reader = Reader {
+            value,
+            bindings,
+            depth,
+            chosen: false,
+        };
         match value {
             Value::String(text) if text.starts_with('$') => match reader.parts(text)?[..] {
                 [Part::Value(value)] => Reader::new(value, bindings, depth + 1),
@@ -120,7 +134,10 @@ impl<'a> Reader<'a> {
     }
 
     fn parts(self, text: &'a str) -> Result<Vec<Part<'a>>> {
-        self.bindings.sweep.parts(text, self.bindings.case).map_err(de::Error::custom)
+        self.bindings
+            .sweep
+            .parts(text, self.bindings.case)
+            .map_err(de::Error::custom)
     }
 
     fn expected(self, what: &str) -> Fault {
@@ -138,70 +155,124 @@ impl<'a> Reader<'a> {
         let part = |part: Part<'a>| match part {
             Part::Text(text) => Ok(text.to_owned()),
             Part::Value(value) => {
-                let text = self.child(value.get("name").unwrap_or(value))?.text(formula)?;
-                Ok(if formula && !text.chars().all(|c| c.is_alphanumeric() || c == '.') {
-                    format!("({text})")
-                } else {
-                    text
-                })
+                let text = self
+                    .child(value.get("name").unwrap_or(value))?
+                    .text(formula)?;
+                Ok(
+                    if formula && !text.chars().all(|c| c.is_alphanumeric() || c == '.') {
+                        format!("({text})")
+                    } else {
+                        text
+                    },
+                )
             }
         };
         match self.value {
-            Value::String(text) if text.contains('$') => self.parts(text)?.into_iter().map(part).collect(),
+            Value::String(text) if text.contains('$') => {
+                self.parts(text)?.into_iter().map(part).collect()
+            }
             Value::String(text) => Ok(text.clone()),
             Value::Number(_) | Value::Bool(_) => Ok(self.value.to_string()),
             Value::Object(record) if !formula && record.contains_key("name") => {
                 self.child(&record["name"])?.text(false)
             }
-            _ => Err(self.expected(if formula { "a number or a formula" } else { "a name" })),
+            _ => Err(self.expected(if formula {
+                "a number or a formula"
+            } else {
+                "a name"
+            })),
         }
     }
 
     fn number(self) -> Result<f64> {
-        let formula = || Expression::parse(&self.text(true)?).and_then(|e| e.evaluate(&[])).map_err(de::Error::custom);
+        let formula = || {
+            Expression::parse(&self.text(true)?)
+                .and_then(|e| e.evaluate(&[]))
+                .map_err(de::Error::custom)
+        };
         let number = self.value.as_f64().map_or_else(formula, Ok)?;
-        if number.is_finite() { Ok(number) } else { Err(self.expected("a finite number")) }
+        if number.is_finite() {
+            Ok(number)
+        } else {
+            Err(self.expected("a finite number"))
+        }
     }
 
     fn entries(self, fields: Option<&'static [&'static str]>) -> Result<Entries<'a>> {
-        let others = if self.depth == 0 { self.bindings.others } else { &[] };
+        let others = if self.depth == 0 {
+            self.bindings.others
+        } else {
+            &[]
+        };
         let entries: Vec<_> = match self.value {
             Value::Object(map) => map
                 .iter()
-                .filter(|(key, _)| !(others.contains(&key.as_str()) || self.chosen && *key == "kind"))
+                .filter(|(key, _)| {
+                    !(others.contains(&key.as_str()) || self.chosen && *key == "kind")
+                })
                 .collect(),
             Value::String(_) if self.chosen => Vec::new(),
             _ => return Err(self.expected("a mapping")),
         };
         // A sweep record may be used whole, label and all.
-        let is_label =
-            |key: &str| key == "name" && self.depth > 0 && fields.is_some_and(|fields| !fields.contains(&"name"));
-        let entries: Vec<_> = entries.into_iter().filter(|(key, _)| !is_label(key)).collect();
-        if let Some((fields, (key, _))) =
-            fields.and_then(|f| Some((f, entries.iter().find(|(key, _)| !f.contains(&key.as_str()))?)))
-        {
-            return Err(Fault::new(&[key], unknown("key", key, fields.iter().chain(others))));
+        let is_label = |key: &str| {
+            key == "name"
+                && self.depth > 0
+                && fields.is_some_and(|fields| !fields.contains(&"name"))
+        };
+        let entries: Vec<_> = entries
+            .into_iter()
+            .filter(|(key, _)| !is_label(key))
+            .collect();
+        if let Some((fields, (key, _))) = fields.and_then(|f| {
+            Some((
+                f,
+                entries.iter().find(|(key, _)| !f.contains(&key.as_str()))?,
+            ))
+        }) {
+            return Err(Fault::new(
+                &[key],
+                unknown("key", key, fields.iter().chain(others)),
+            ));
         }
-        Ok(Entries { reader: self, entries: entries.into_iter(), pending: None })
+        Ok(Entries {
+            reader: self,
+            entries: entries.into_iter(),
+            pending: None,
+        })
     }
 
     fn variant(self, variants: &'static [&'static str]) -> Result<&'static str> {
         let find = |name: &str| variants.iter().copied().find(|variant| *variant == name);
-        let named = || variants.iter().filter(|variant| !SHORTHANDS.contains(variant));
+        let named = || {
+            variants
+                .iter()
+                .filter(|variant| !SHORTHANDS.contains(variant))
+        };
         let by_name = |name: String| {
-            named().copied().find(|v| *v == name).ok_or_else(|| Fault::new(&[], unknown("kind", &name, named())))
+            named()
+                .copied()
+                .find(|v| *v == name)
+                .ok_or_else(|| Fault::new(&[], unknown("kind", &name, named())))
         };
         let shorthand = match self.value {
             Value::Object(map) => match map.get("kind").filter(|_| named().count() > 0) {
                 Some(kind) => {
-                    return self.child(kind)?.text(false).and_then(by_name).map_err(|fault| fault.under("kind"));
+                    return self
+                        .child(kind)?
+                        .text(false)
+                        .and_then(by_name)
+                        .map_err(|fault| fault.under("kind"));
                 }
                 None => find("fields"),
             },
             Value::String(_) => {
                 let is_value = || named().count() == 0 || self.number().is_ok();
-                return by_name(self.text(false)?)
-                    .or_else(|fault| find("text").or(find("list").filter(|_| is_value())).ok_or(fault));
+                return by_name(self.text(false)?).or_else(|fault| {
+                    find("text")
+                        .or(find("list").filter(|_| is_value()))
+                        .ok_or(fault)
+                });
             }
             Value::Bool(_) => find("flag"),
             Value::Number(_) => find("text").or(find("list")),
@@ -210,7 +281,11 @@ impl<'a> Reader<'a> {
         };
         let names = named().copied().collect::<Vec<_>>().join(", ");
         shorthand.ok_or_else(|| {
-            self.expected(&if names.is_empty() { variants.join(" or ") } else { format!("a `kind` among {names}") })
+            self.expected(&if names.is_empty() {
+                variants.join(" or ")
+            } else {
+                format!("a `kind` among {names}")
+            })
         })
     }
 }
@@ -225,7 +300,11 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        visitor.visit_bool(self.value.as_bool().ok_or_else(|| self.expected("true or false"))?)
+        visitor.visit_bool(
+            self.value
+                .as_bool()
+                .ok_or_else(|| self.expected("true or false"))?,
+        )
     }
 
     fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
@@ -234,26 +313,51 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
 
     fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         let number = self.number()?;
-        let whole = (0.0..1e15).contains(&number) && (number - number.round()).abs() <= 1e-12 * number;
-        if whole { visitor.visit_u64(number.round() as u64) } else { Err(self.expected("a whole number, 0 or more")) }
+        let whole =
+            (0.0..1e15).contains(&number) && (number - number.round()).abs() <= 1e-12 * number;
+        if whole {
+            visitor.visit_u64(number.round() as u64)
+        } else {
+            Err(self.expected("a whole number, 0 or more"))
+        }
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        if self.value.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.value.is_null() {
+            visitor.visit_none()
+        } else {
+            visitor.visit_some(self)
+        }
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        visitor: V,
+    ) -> Result<V::Value> {
         match name {
-            "Formula" => return visitor.visit_newtype_struct(StrDeserializer::new(&self.text(true)?)),
-            "Files" => self.bindings.files.borrow_mut().push(Files(de::Deserialize::deserialize(self)?)),
+            "Formula" => {
+                return visitor.visit_newtype_struct(StrDeserializer::new(&self.text(true)?));
+            }
+            "Files" => self
+                .bindings
+                .files
+                .borrow_mut()
+                .push(Files(de::Deserialize::deserialize(self)?)),
             _ => {}
         }
         visitor.visit_newtype_struct(self)
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        let items = self.value.as_array().map_or(std::slice::from_ref(self.value), Vec::as_slice);
-        visitor.visit_seq(Items { reader: self, items: items.iter().enumerate() })
+        let items = self
+            .value
+            .as_array()
+            .map_or(std::slice::from_ref(self.value), Vec::as_slice);
+        visitor.visit_seq(Items {
+            reader: self,
+            items: items.iter().enumerate(),
+        })
     }
 
     fn deserialize_tuple<V: Visitor<'de>>(self, length: usize, visitor: V) -> Result<V::Value> {
@@ -263,7 +367,12 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
         }
     }
 
-    fn deserialize_tuple_struct<V: Visitor<'de>>(self, _: &'static str, length: usize, visitor: V) -> Result<V::Value> {
+    fn deserialize_tuple_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        length: usize,
+        visitor: V,
+    ) -> Result<V::Value> {
         self.deserialize_tuple(length, visitor)
     }
 
@@ -287,7 +396,13 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
         visitor: V,
     ) -> Result<V::Value> {
         let variant = self.variant(variants)?;
-        visitor.visit_enum(Variant(variant, Reader { chosen: !SHORTHANDS.contains(&variant), ..self }))
+        visitor.visit_enum(Variant(
+            variant,
+            Reader {
+                chosen: !SHORTHANDS.contains(&variant),
+                ..self
+            },
+        ))
     }
 }
 
@@ -300,9 +415,20 @@ impl<'de> de::SeqAccess<'de> for Items<'_> {
     type Error = Fault;
 
     fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>> {
-        let Some((i, item)) = self.items.next() else { return Ok(None) };
-        let read = self.reader.child(item).and_then(|reader| seed.deserialize(reader));
-        read.map(Some).map_err(|fault| if self.reader.value.is_array() { fault.under(i) } else { fault })
+        let Some((i, item)) = self.items.next() else {
+            return Ok(None);
+        };
+        let read = self
+            .reader
+            .child(item)
+            .and_then(|reader| seed.deserialize(reader));
+        read.map(Some).map_err(|fault| {
+            if self.reader.value.is_array() {
+                fault.under(i)
+            } else {
+                fault
+            }
+        })
     }
 }
 
@@ -317,12 +443,20 @@ impl<'de> de::MapAccess<'de> for Entries<'_> {
 
     fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>> {
         self.pending = self.entries.next();
-        self.pending.map(|(key, _)| seed.deserialize(StrDeserializer::new(key))).transpose()
+        self.pending
+            .map(|(key, _)| seed.deserialize(StrDeserializer::new(key)))
+            .transpose()
     }
 
     fn next_value_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<T::Value> {
-        let (key, value) = self.pending.take().ok_or_else(|| self.reader.expected("a key"))?;
-        self.reader.child(value).and_then(|reader| seed.deserialize(reader)).map_err(|fault| fault.under(key))
+        let (key, value) = self
+            .pending
+            .take()
+            .ok_or_else(|| self.reader.expected("a key"))?;
+        self.reader
+            .child(value)
+            .and_then(|reader| seed.deserialize(reader))
+            .map_err(|fault| fault.under(key))
     }
 }
 
@@ -333,7 +467,10 @@ impl<'de> de::EnumAccess<'de> for Variant<'_> {
     type Variant = Self;
 
     fn variant_seed<V: DeserializeSeed<'de>>(self, seed: V) -> Result<(V::Value, Self)> {
-        Ok((seed.deserialize(StrDeserializer::<Fault>::new(self.0))?, self))
+        Ok((
+            seed.deserialize(StrDeserializer::<Fault>::new(self.0))?,
+            self,
+        ))
     }
 }
 
@@ -352,7 +489,11 @@ impl<'de> de::VariantAccess<'de> for Variant<'_> {
         de::Deserializer::deserialize_tuple(self.1, length, visitor)
     }
 
-    fn struct_variant<V: Visitor<'de>>(self, fields: &'static [&'static str], visitor: V) -> Result<V::Value> {
+    fn struct_variant<V: Visitor<'de>>(
+        self,
+        fields: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value> {
         visitor.visit_map(self.1.entries(Some(fields))?)
     }
 }

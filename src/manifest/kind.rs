@@ -26,11 +26,21 @@ pub(crate) struct Port {
 
 impl Port {
     pub const fn new(name: &'static str, takes: &'static str, meaning: &'static str) -> Port {
-        Port { name, takes, meaning, required: true, many: false, reads: Reads::Artifact }
+        Port {
+            name,
+            takes,
+            meaning,
+            required: true,
+            many: false,
+            reads: Reads::Artifact,
+        }
     }
 
     pub const fn optional(self) -> Port {
-        Port { required: false, ..self }
+        Port {
+            required: false,
+            ..self
+        }
     }
 
     pub const fn many(self) -> Port {
@@ -38,7 +48,10 @@ impl Port {
     }
 
     pub const fn table(self) -> Port {
-        Port { reads: Reads::Table, ..self }
+        Port {
+            reads: Reads::Table,
+            ..self
+        }
     }
 }
 
@@ -64,7 +77,10 @@ pub(crate) struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     pub fn input(&self, port: &str) -> Option<&'a engine::Stage> {
-        self.inputs.iter().find(|(name, _)| *name == port).map(|(_, stage)| *stage)
+        self.inputs
+            .iter()
+            .find(|(name, _)| *name == port)
+            .map(|(_, stage)| *stage)
     }
 
     pub fn has(&self, port: &str) -> bool {
@@ -142,9 +158,22 @@ impl Kind {
     }
 }
 
-fn prepare<S: Stage>(bindings: &Bindings, written: &Value, scope: Option<&Scope>) -> Result<Prepared, Vec<Fault>> {
+fn prepare<S: Stage>(
+    bindings: &Bindings,
+    written: &Value,
+    scope: Option<&Scope>,
+) -> Result<Prepared, Vec<Fault>> {
     let (parameters, scope) = (bindings.read(written)?, scope.ok_or_else(Vec::new)?);
     let stage = S::prepare(parameters, scope).map_err(|cause| vec![Fault::new(&[], cause)])?;
-    let (canonical, gathers, leading_columns) = (yaml::to_value(&stage), stage.gathers(), stage.leading_columns(scope));
-    Ok(Prepared { task: Box::new(stage), canonical, gathers, leading_columns })
+    let (canonical, gathers, leading_columns) = (
+        yaml::to_value(&stage),
+        stage.gathers(),
+        stage.leading_columns(scope),
+    );
+    Ok(Prepared {
+        task: Box::new(stage),
+        canonical,
+        gathers,
+        leading_columns,
+    })
 }

@@ -36,7 +36,10 @@ pub(crate) struct Fault {
 
 impl Fault {
     pub fn new(path: &[&str], message: impl ToString) -> Self {
-        Fault { path: path.iter().map(|key| key.to_string()).collect(), message: message.to_string() }
+        Fault {
+            path: path.iter().map(|key| key.to_string()).collect(),
+            message: message.to_string(),
+        }
     }
 
     pub fn under(mut self, key: impl ToString) -> Self {
@@ -50,8 +53,10 @@ impl Manifest {
     pub fn open(path: impl AsRef<Path>) -> Result<Manifest> {
         use std::io::Read;
         let (path, mut bytes) = (path.as_ref(), Vec::new());
-        let read =
-            std::fs::File::open(path).and_then(|file| file.take(yaml::MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
+        let read = std::fs::File::open(path).and_then(|file| {
+            file.take(yaml::MAX_BYTES as u64 + 1)
+                .read_to_end(&mut bytes)
+        });
         read.at(path.display())?;
         Manifest::parse(&encoding_rs::UTF_8.decode(&bytes).0, path)
     }
@@ -59,8 +64,14 @@ impl Manifest {
     /// Parses `text` as if it stood at `path`, which its file names are relative to.
     pub fn parse(text: &str, path: impl AsRef<Path>) -> Result<Manifest> {
         let path = path.as_ref().to_owned();
-        let document = yaml::parse(text).map_err(|(line, cause)| error!("{}:{line}: {cause}", path.display()))?;
-        Ok(Manifest { path, text: text.to_owned(), document, overridden: Vec::new() })
+        let document = yaml::parse(text)
+            .map_err(|(line, cause)| error!("{}:{line}: {cause}", path.display()))?;
+        Ok(Manifest {
+            path,
+            text: text.to_owned(),
+            document,
+            overridden: Vec::new(),
+        })
     }
 
     /// Where it was read from.
@@ -70,13 +81,18 @@ impl Manifest {
 
     /// The folder that its file names are relative to.
     pub fn folder(&self) -> &Path {
-        self.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+        self.path
+            .parent()
+            .filter(|folder| !folder.as_os_str().is_empty())
+            .unwrap_or(Path::new("."))
     }
 
     /// Applies an override such as `stages.model.ridge=1e-3`. The value is YAML.
     pub fn set(&mut self, assignment: &str) -> Result<()> {
         let place = format!("--set {assignment}");
-        let Some((keys, value)) = assignment.split_once('=') else { bail!("{place}: expected KEY.KEY=VALUE") };
+        let Some((keys, value)) = assignment.split_once('=') else {
+            bail!("{place}: expected KEY.KEY=VALUE")
+        };
         let value = yaml::parse(value).map_err(|(_, cause)| cause).at(&place)?;
         let keys: Vec<String> = keys.trim().split('.').map(String::from).collect();
         let mut slot = &mut self.document;
@@ -109,14 +125,26 @@ impl Manifest {
         const SHOWN: usize = 50;
         let locate = |fault: &Fault| {
             let place = fault.path.join(".") + if fault.path.is_empty() { "" } else { ": " };
-            let origin =
-                if self.overridden.iter().any(|keys| fault.path.starts_with(keys)) { " (from --set)" } else { "" };
-            (yaml::line_of(&self.text, &fault.path), format!("{place}{}{origin}", fault.message))
+            let origin = if self
+                .overridden
+                .iter()
+                .any(|keys| fault.path.starts_with(keys))
+            {
+                " (from --set)"
+            } else {
+                ""
+            };
+            (
+                yaml::line_of(&self.text, &fault.path),
+                format!("{place}{}{origin}", fault.message),
+            )
         };
         let mut lines: Vec<(usize, String)> = faults.iter().take(SHOWN).map(locate).collect();
         lines.sort_by_key(|line| line.0);
-        let mut lines: Vec<String> =
-            lines.iter().map(|(line, text)| format!("{}:{line}: {text}", self.path.display())).collect();
+        let mut lines: Vec<String> = lines
+            .iter()
+            .map(|(line, text)| format!("{}:{line}: {text}", self.path.display()))
+            .collect();
         lines.extend((faults.len() > SHOWN).then(|| format!("and {} more", faults.len() - SHOWN)));
         Error(lines.join("\n"))
     }

@@ -41,12 +41,19 @@ fn number_in(text: &str) -> Option<f64> {
         .split(|c: char| !c.is_ascii_digit() && c != '.' && c != 'e')
         .any(|n| n.len() > 1 && n.starts_with('0') && !n.starts_with("0."));
     let scientific = text.contains(['e', 'E']) && text.parse::<f64>().is_ok();
-    Expression::parse(text).ok()?.evaluate(&[]).ok().filter(|x| x.is_finite() && (!padded || scientific))
+    Expression::parse(text)
+        .ok()?
+        .evaluate(&[])
+        .ok()
+        .filter(|x| x.is_finite() && (!padded || scientific))
 }
 
 fn axis_values(written: &Value) -> Result<Vec<Value>> {
-    let whole =
-        |value: &Value| number_in(&label_of(value)).filter(|x| x.fract() == 0.0 && x.abs() < 1e15).map(|x| x as i64);
+    let whole = |value: &Value| {
+        number_in(&label_of(value))
+            .filter(|x| x.fract() == 0.0 && x.abs() < 1e15)
+            .map(|x| x as i64)
+    };
     let ends = match (written, written.get("range")) {
         (Value::Array(values), _) => return Ok(values.clone()),
         (Value::Object(map), Some(Value::Array(ends))) if map.len() == 1 && ends.len() == 2 => {
@@ -58,7 +65,11 @@ fn axis_values(written: &Value) -> Result<Vec<Value>> {
     let Some((from, to)) = ends else {
         bail!("an axis is a list, {{range: N}} or {{range: [from, to]}} with whole numbers")
     };
-    ensure!(to - from <= MAX_NODES as i64, "{} cases are over the limit of {MAX_NODES}", to - from);
+    ensure!(
+        to - from <= MAX_NODES as i64,
+        "{} cases are over the limit of {MAX_NODES}",
+        to - from
+    );
     Ok((from..to).map(Value::from).collect())
 }
 
@@ -67,36 +78,72 @@ fn axis(name: &str, values: &[Value]) -> Result<Axis> {
         !["node", "status", "error"].contains(&name),
         "`{name}` is a column of every table, so no axis may take that name"
     );
-    ensure!(!name.is_empty() && !values.is_empty(), "an axis needs a name and at least one value");
+    ensure!(
+        !name.is_empty() && !values.is_empty(),
+        "an axis needs a name and at least one value"
+    );
     let all = |cell: &dyn Fn(&Value) -> Option<Cell>| {
-        values.iter().map(|value| cell(value.get("name").unwrap_or(value))).collect()
+        values
+            .iter()
+            .map(|value| cell(value.get("name").unwrap_or(value)))
+            .collect()
     };
-    let real = |value: &Value| value.as_f64().or_else(|| number_in(value.as_str()?)).map(Cell::Real);
+    let real = |value: &Value| {
+        value
+            .as_f64()
+            .or_else(|| number_in(value.as_str()?))
+            .map(Cell::Real)
+    };
     let (kind, labels): (Type, Vec<Cell>) = None
         .or_else(|| Some(Type::Whole).zip(all(&|value| value.as_i64().map(Cell::Whole))))
         .or_else(|| Some(Type::Flag).zip(all(&|value| value.as_bool().map(Cell::Flag))))
         .or_else(|| Some(Type::Real).zip(all(&real)))
-        .unwrap_or_else(|| (Type::Text, values.iter().map(|value| Cell::Text(label_of(value))).collect()));
+        .unwrap_or_else(|| {
+            (
+                Type::Text,
+                values
+                    .iter()
+                    .map(|value| Cell::Text(label_of(value)))
+                    .collect(),
+            )
+        });
     let mut seen = HashSet::new();
     if let Some(twice) = labels.iter().find(|label| !seen.insert(label.to_string())) {
         bail!("the value {twice} stands twice");
     }
-    Ok(Axis { name: name.to_owned(), kind, labels })
+    Ok(Axis {
+        name: name.to_owned(),
+        kind,
+        labels,
+    })
 }
 
 impl Sweep {
     pub fn read(document: &Value, faults: &mut Vec<Fault>) -> Sweep {
         let mut sweep = Sweep::default();
         for (name, written) in document["sweep"].as_object().into_iter().flatten() {
-            let (axis, values) =
-                axis_values(written).and_then(|values| Ok((axis(name, &values)?, values))).unwrap_or_else(|cause| {
+            let (axis, values) = axis_values(written)
+                .and_then(|values| Ok((axis(name, &values)?, values)))
+                .unwrap_or_else(|cause| {
                     faults.push(Fault::new(&["sweep", name], cause));
-                    (Axis { name: name.clone(), kind: Type::Whole, labels: Vec::new() }, Vec::new())
+                    (
+                        Axis {
+                            name: name.clone(),
+                            kind: Type::Whole,
+                            labels: Vec::new(),
+                        },
+                        Vec::new(),
+                    )
                 });
             sweep.axes.push(axis);
             sweep.values.push(values);
         }
-        for (i, case) in document["exclude"].as_array().into_iter().flatten().enumerate() {
+        for (i, case) in document["exclude"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .enumerate()
+        {
             match sweep.exclusion(case) {
                 Ok(exclusion) => sweep.exclusions.push(exclusion),
                 Err(cause) => faults.push(Fault::new(&["exclude", &i.to_string()], cause)),
@@ -112,7 +159,9 @@ impl Sweep {
         let condition = |(name, wanted): (&String, &Value)| {
             let axis = Axis::position(&self.axes, name)?;
             let mut matches = vec![false; self.values[axis].len()];
-            let listed = wanted.as_array().filter(|_| !self.values[axis].contains(wanted));
+            let listed = wanted
+                .as_array()
+                .filter(|_| !self.values[axis].contains(wanted));
             for wanted in listed.map_or(std::slice::from_ref(wanted), Vec::as_slice) {
                 matches[self.axes[axis].find(&label_of(wanted))?] = true;
             }
@@ -127,19 +176,20 @@ impl Sweep {
 
     /// Whether a case of `axes` is left out. An exclusion applies only where all its axes are in use.
     pub fn excludes(&self, axes: &[usize], case: &[usize]) -> bool {
-        self.exclusions
-            .iter()
-            .any(|exclusion| exclusion.iter().all(|(axis, matches)| axes.contains(axis) && matches[case[*axis]]))
+        self.exclusions.iter().any(|exclusion| {
+            exclusion
+                .iter()
+                .all(|(axis, matches)| axes.contains(axis) && matches[case[*axis]])
+        })
     }
 
     /// The axis that `text`, which follows a `$`, starts with, and the text after its name.
     fn reference<'a>(&self, text: &'a str) -> Result<(usize, &'a str)> {
         let ends_word = |rest: &&str| !rest.starts_with(is_word);
-        let matching = self
-            .axes
-            .iter()
-            .enumerate()
-            .filter_map(|(i, axis)| Some((i, text.strip_prefix(&axis.name).filter(ends_word)?)));
+        let matching =
+            self.axes.iter().enumerate().filter_map(|(i, axis)| {
+                Some((i, text.strip_prefix(&axis.name).filter(ends_word)?))
+            });
         let word = text.split(|c| !is_word(c)).next().unwrap_or("");
         matching
             .min_by_key(|(_, rest)| rest.len())
@@ -160,11 +210,21 @@ impl Sweep {
             let (axis, mut rest) = self.reference(braced.unwrap_or(after))?;
             let mut value = &self.values[axis][case[axis]];
             while let (Value::Object(record), Some(field)) = (value, rest.strip_prefix('.')) {
-                let (field, after) = field.split_at(field.find(|c| !is_word(c)).unwrap_or(field.len()));
-                (value, rest) = (record.get(field).ok_or_else(|| unknown("field", field, record.keys()))?, after);
+                let (field, after) =
+                    field.split_at(field.find(|c| !is_word(c)).unwrap_or(field.len()));
+                (value, rest) = (
+                    record
+                        .get(field)
+                        .ok_or_else(|| unknown("field", field, record.keys()))?,
+                    after,
+                );
             }
             parts.push(Part::Value(value));
-            text = if braced.is_some() { rest.strip_prefix('}').unwrap_or(rest) } else { rest };
+            text = if braced.is_some() {
+                rest.strip_prefix('}').unwrap_or(rest)
+            } else {
+                rest
+            };
         }
         parts.extend((!text.is_empty()).then_some(Part::Text(text)));
         Ok(parts)
@@ -174,15 +234,17 @@ impl Sweep {
     pub fn collect_axes(&self, value: &Value, axes: &mut BTreeSet<usize>) {
         match value {
             Value::Array(items) => items.iter().for_each(|item| self.collect_axes(item, axes)),
-            Value::Object(fields) => fields.values().for_each(|field| self.collect_axes(field, axes)),
+            Value::Object(fields) => fields
+                .values()
+                .for_each(|field| self.collect_axes(field, axes)),
             Value::String(text) => {
                 let mut rest = text.as_str();
                 while let Some((_, after)) = rest.split_once('$') {
                     rest = after.strip_prefix('$').unwrap_or(after);
                     match self.reference(after.strip_prefix('{').unwrap_or(after)) {
-                        Ok((axis, _)) if axes.insert(axis) => {
-                            self.values[axis].iter().for_each(|value| self.collect_axes(value, axes))
-                        }
+                        Ok((axis, _)) if axes.insert(axis) => self.values[axis]
+                            .iter()
+                            .for_each(|value| self.collect_axes(value, axes)),
                         _ => {}
                     }
                 }

@@ -22,21 +22,32 @@ pub(crate) fn parse(text: &str) -> Result<Value, (usize, String)> {
     }
     // The scanner takes time quadratic in the depth of brackets, so that is checked before it runs.
     let mut depth = 0usize;
-    for (line, content) in text.lines().enumerate().filter(|(_, content)| !content.trim_start().starts_with('#')) {
+    for (line, content) in text
+        .lines()
+        .enumerate()
+        .filter(|(_, content)| !content.trim_start().starts_with('#'))
+    {
         for byte in content.bytes() {
-            depth = (depth + usize::from(b"[{".contains(&byte))).saturating_sub(usize::from(b"]}".contains(&byte)));
+            depth = (depth + usize::from(b"[{".contains(&byte)))
+                .saturating_sub(usize::from(b"]}".contains(&byte)));
             if depth > 4 * MAX_DEPTH {
                 return Err((line + 1, format!("nested more than {MAX_DEPTH} deep")));
             }
         }
     }
     let located = |error: serde_yaml::Error| {
-        let cause = error.to_string().replace("repetition limit exceeded", "its aliases expand too many times");
+        let cause = error.to_string().replace(
+            "repetition limit exceeded",
+            "its aliases expand too many times",
+        );
         (error.location().map_or(1, |at| at.line()), cause)
     };
-    Measure { left: &Cell::new(MAX_VALUES), depth: 0 }
-        .deserialize(serde_yaml::Deserializer::from_str(text))
-        .map_err(located)?;
+    Measure {
+        left: &Cell::new(MAX_VALUES),
+        depth: 0,
+    }
+    .deserialize(serde_yaml::Deserializer::from_str(text))
+    .map_err(located)?;
     let mut document: Yaml = serde_yaml::from_str(text).map_err(located)?;
     // One pass leaves behind the merge key of a mapping that was itself merged in.
     for _ in 0..if text.contains("<<") { MAX_DEPTH } else { 0 } {
@@ -58,7 +69,11 @@ fn json(yaml: Yaml) -> Value {
     match yaml {
         Yaml::Null => Value::Null,
         Yaml::Bool(flag) => flag.into(),
-        Yaml::Number(number) => match (number.as_i64(), number.as_u64(), number.as_f64().filter(|x| x.is_finite())) {
+        Yaml::Number(number) => match (
+            number.as_i64(),
+            number.as_u64(),
+            number.as_f64().filter(|x| x.is_finite()),
+        ) {
             (Some(whole), ..) => whole.into(),
             (_, Some(whole), _) => whole.into(),
             (.., Some(real)) => (real + 0.0).into(),
@@ -71,11 +86,22 @@ fn json(yaml: Yaml) -> Value {
                 Value::String(text) => text,
                 other => other.to_string(),
             };
-            entries.into_iter().map(|(name, value)| (key(name), json(value))).collect::<Map<_, _>>().into()
+            entries
+                .into_iter()
+                .map(|(name, value)| (key(name), json(value)))
+                .collect::<Map<_, _>>()
+                .into()
         }
-        Yaml::Tagged(tagged) => match (tagged.tag.to_string().trim_start_matches('!'), json(tagged.value)) {
+        Yaml::Tagged(tagged) => match (
+            tagged.tag.to_string().trim_start_matches('!'),
+            json(tagged.value),
+        ) {
             (kind, Value::Object(fields)) if !SHORTHANDS.contains(&kind) => {
-                [("kind".to_owned(), kind.into())].into_iter().chain(fields).collect::<Map<_, _>>().into()
+                [("kind".to_owned(), kind.into())]
+                    .into_iter()
+                    .chain(fields)
+                    .collect::<Map<_, _>>()
+                    .into()
             }
             (_, value) => value,
         },
@@ -92,9 +118,16 @@ struct Measure<'a> {
 impl Measure<'_> {
     fn spend<E: de::Error>(self, values: usize) -> Result<(), E> {
         let left = self.left.get().checked_sub(values);
-        self.left
-            .set(left.ok_or_else(|| E::custom(format!("with its aliases expanded it has over {MAX_VALUES} values")))?);
-        if self.depth > MAX_DEPTH { Err(E::custom(format!("nested more than {MAX_DEPTH} deep"))) } else { Ok(()) }
+        self.left.set(left.ok_or_else(|| {
+            E::custom(format!(
+                "with its aliases expanded it has over {MAX_VALUES} values"
+            ))
+        })?);
+        if self.depth > MAX_DEPTH {
+            Err(E::custom(format!("nested more than {MAX_DEPTH} deep")))
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -102,7 +135,10 @@ impl<'de> DeserializeSeed<'de> for Measure<'_> {
     type Value = ();
     fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<(), D::Error> {
         self.spend(1)?;
-        from.deserialize_any(Measure { depth: self.depth + 1, ..self })
+        from.deserialize_any(Measure {
+            depth: self.depth + 1,
+            ..self
+        })
     }
 }
 
@@ -121,7 +157,14 @@ impl<'de> Visitor<'de> for Measure<'_> {
         f.write_str("plain YAML, without tags")
     }
 
-    scalars!(visit_unit(), visit_none(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64));
+    scalars!(
+        visit_unit(),
+        visit_none(),
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64)
+    );
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<(), E> {
         self.spend(text.len() / 32)
@@ -140,8 +183,12 @@ impl<'de> Visitor<'de> for Measure<'_> {
 
 /// The line of the deepest part of `path` that the text holds.
 pub(super) fn line_of(text: &str, path: &[String]) -> usize {
-    let failure = Walk(path).deserialize(serde_yaml::Deserializer::from_str(text)).err();
-    failure.and_then(|error| error.location()).map_or(1, |at| at.line())
+    let failure = Walk(path)
+        .deserialize(serde_yaml::Deserializer::from_str(text))
+        .err();
+    failure
+        .and_then(|error| error.location())
+        .map_or(1, |at| at.line())
 }
 
 /// Walks to a path and fails there, since only an error carries a location.
@@ -170,7 +217,9 @@ impl<'de> Visitor<'de> for Walk<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
-        while let (Some((wanted, rest)), Some(key)) = (self.0.split_first(), entries.next_key::<String>()?) {
+        while let (Some((wanted, rest)), Some(key)) =
+            (self.0.split_first(), entries.next_key::<String>()?)
+        {
             if key == *wanted {
                 entries.next_value_seed(Walk(rest))?
             } else {
@@ -182,6 +231,8 @@ impl<'de> Visitor<'de> for Walk<'_> {
 }
 
 /// Reads a plain settings file, which has none of a manifest's conveniences.
-pub(crate) fn read_settings<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, serde_yaml::Error> {
+pub(crate) fn read_settings<T: serde::de::DeserializeOwned>(
+    text: &str,
+) -> Result<T, serde_yaml::Error> {
     serde_yaml::from_str(text)
 }

@@ -21,14 +21,25 @@ impl Block {
     pub fn new(rows: usize, capacity: usize) -> Self {
         let stride = capacity.next_multiple_of(PADDING) + PADDING;
         let storage = vec![0.0; rows * stride + PADDING];
-        let first = storage.as_ptr().align_offset(PADDING * size_of::<f64>()).min(PADDING);
-        Block { storage, first, stride, rows, lanes: capacity }
+        let first = storage
+            .as_ptr()
+            .align_offset(PADDING * size_of::<f64>())
+            .min(PADDING);
+        Block {
+            storage,
+            first,
+            stride,
+            rows,
+            lanes: capacity,
+        }
     }
 
     /// One lane per row of `points`.
     pub fn of_points(points: &Matrix) -> Self {
         let mut block = Block::new(points.cols(), points.rows());
-        block.view_mut(0, points.cols()).copy_from(points.view().transpose());
+        block
+            .view_mut(0, points.cols())
+            .copy_from(points.view().transpose());
         block
     }
 
@@ -78,7 +89,10 @@ impl Block {
     #[inline(always)]
     pub fn multiply_rows(&mut self, out: usize, a: usize, b: usize) {
         let (earlier, later) = self.storage[self.first..].split_at_mut(out * self.stride);
-        let (a, b) = (&earlier[a * self.stride..][..self.lanes], &earlier[b * self.stride..][..self.lanes]);
+        let (a, b) = (
+            &earlier[a * self.stride..][..self.lanes],
+            &earlier[b * self.stride..][..self.lanes],
+        );
         for ((out, a), b) in later[..self.lanes].iter_mut().zip(a).zip(b) {
             *out = a * b;
         }
@@ -87,7 +101,8 @@ impl Block {
     #[inline(always)]
     pub fn copy_row(&mut self, from: usize, to: usize) {
         let from = self.first + from * self.stride;
-        self.storage.copy_within(from..from + self.lanes, self.first + to * self.stride);
+        self.storage
+            .copy_within(from..from + self.lanes, self.first + to * self.stride);
     }
 
     /// One sample's values, row by row.
@@ -105,12 +120,14 @@ impl Block {
 
     pub fn view(&self, first_row: usize, rows: usize) -> MatRef<'_, f64> {
         let values = &self.storage[self.first + first_row * self.stride..];
-        MatRef::from_column_major_slice_with_stride(values, self.lanes, rows, self.stride).transpose()
+        MatRef::from_column_major_slice_with_stride(values, self.lanes, rows, self.stride)
+            .transpose()
     }
 
     pub fn view_mut(&mut self, first_row: usize, rows: usize) -> MatMut<'_, f64> {
         let values = &mut self.storage[self.first + first_row * self.stride..];
-        MatMut::from_column_major_slice_with_stride_mut(values, self.lanes, rows, self.stride).transpose_mut()
+        MatMut::from_column_major_slice_with_stride_mut(values, self.lanes, rows, self.stride)
+            .transpose_mut()
     }
 
     /// One row per lane.

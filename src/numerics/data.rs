@@ -25,7 +25,9 @@ pub struct Layout {
 }
 
 /// Which episode of which source rows came from.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
 pub struct Origin {
     /// The position of the file or simulation among those behind the data set.
     pub source: u32,
@@ -62,7 +64,15 @@ pub struct Data {
 
 impl Piece {
     pub(crate) fn new(start: usize, rows: usize, episode: usize) -> Self {
-        Piece { start, rows, origin: Origin { source: 0, episode: episode as u64 }, count: 1 }
+        Piece {
+            start,
+            rows,
+            origin: Origin {
+                source: 0,
+                episode: episode as u64,
+            },
+            count: 1,
+        }
     }
 
     /// Its rows in the columns.
@@ -75,7 +85,11 @@ impl Layout {
     /// States named `x1`, `x2`, ... and inputs `u1`, `u2`, ....
     pub fn numbered(states: usize, inputs: usize) -> Self {
         let names = |letter, count| (1..=count).map(|i| format!("{letter}{i}")).collect();
-        Layout { states: names('x', states), inputs: names('u', inputs), ..Default::default() }
+        Layout {
+            states: names('x', states),
+            inputs: names('u', inputs),
+            ..Default::default()
+        }
     }
 
     /// The names of all columns: states, then inputs.
@@ -95,23 +109,40 @@ impl Layout {
     pub(crate) fn ensure_distinct(&self) -> Result<()> {
         let mut seen = std::collections::HashSet::new();
         for name in self.names() {
-            ensure!(seen.insert(name), "`{name}` is named twice among the states and inputs");
+            ensure!(
+                seen.insert(name),
+                "`{name}` is named twice among the states and inputs"
+            );
         }
         Ok(())
     }
 
     /// Refuses data that a model or another data set of this layout would silently misread.
     pub(crate) fn ensure_matches(&self, other: &Layout) -> Result<()> {
-        for (what, ours, theirs) in [("states", &self.states, &other.states), ("inputs", &self.inputs, &other.inputs)] {
-            ensure!(ours.len() == theirs.len(), "the {what} differ: [{}] and [{}]", ours.join(", "), theirs.join(", "));
+        for (what, ours, theirs) in [
+            ("states", &self.states, &other.states),
+            ("inputs", &self.inputs, &other.inputs),
+        ] {
+            ensure!(
+                ours.len() == theirs.len(),
+                "the {what} differ: [{}] and [{}]",
+                ours.join(", "),
+                theirs.join(", ")
+            );
         }
         // Other names are fine (`yEst`, `yVal`); a known name in another place is a mix-up.
         for (ours, theirs) in self.names().zip(other.names()) {
             let moved = ours != theirs && self.names().any(|name| name == theirs);
-            ensure!(!moved, "the columns are in another order: `{theirs}` stands where `{ours}` is expected");
+            ensure!(
+                !moved,
+                "the columns are in another order: `{theirs}` stands where `{ours}` is expected"
+            );
         }
         if let (Some(ours), Some(theirs)) = (self.dt, other.dt) {
-            ensure!((ours / theirs - 1.0).abs() <= 0.05, "the time steps differ: {ours} and {theirs}; use `resample`");
+            ensure!(
+                (ours / theirs - 1.0).abs() <= 0.05,
+                "the time steps differ: {ours} and {theirs}; use `resample`"
+            );
         }
         Ok(())
     }
@@ -119,18 +150,32 @@ impl Layout {
 
 impl Data {
     pub(crate) fn new(layout: Layout, columns: Vec<Vec<f64>>, pieces: Vec<Piece>) -> Self {
-        Data { layout: Arc::new(layout), columns: Arc::new(columns), pieces, ..Default::default() }
+        Data {
+            layout: Arc::new(layout),
+            columns: Arc::new(columns),
+            pieces,
+            ..Default::default()
+        }
     }
 
     /// Data from one matrix per episode, with a row per sample and the columns that `layout` names.
     pub fn from_episodes(layout: Layout, episodes: &[Matrix]) -> Result<Self> {
         ensure!(!layout.states.is_empty(), "data needs at least one state");
-        ensure!(layout.disturbances <= layout.inputs.len(), "there are more disturbances than inputs");
+        ensure!(
+            layout.disturbances <= layout.inputs.len(),
+            "there are more disturbances than inputs"
+        );
         let (mut columns, mut pieces) = (vec![Vec::new(); layout.width()], Vec::new());
         for (i, episode) in episodes.iter().enumerate() {
             let (found, expected) = (episode.cols(), columns.len());
-            ensure!(found == expected, "episode {i} has {found} columns, and the layout names {expected}");
-            ensure!(episode.is_finite(), "episode {i} holds a value that is not finite");
+            ensure!(
+                found == expected,
+                "episode {i} has {found} columns, and the layout names {expected}"
+            );
+            ensure!(
+                episode.is_finite(),
+                "episode {i} holds a value that is not finite"
+            );
             pieces.push(Piece::new(columns[0].len(), episode.rows(), i));
             for (j, column) in columns.iter_mut().enumerate() {
                 column.extend(episode.iter_rows().map(|row| row[j]));
@@ -161,18 +206,30 @@ impl Data {
 
     /// The number of rows, counted ones included.
     pub fn rows(&self) -> u64 {
-        self.pieces.iter().map(|piece| piece.rows as u64 * piece.count).sum()
+        self.pieces
+            .iter()
+            .map(|piece| piece.rows as u64 * piece.count)
+            .sum()
     }
 
     /// The bytes of memory that it keeps alive.
     pub fn bytes(&self) -> usize {
-        self.columns.iter().map(|column| size_of_val(&column[..])).sum::<usize>() + size_of_val(&self.pieces[..])
+        self.columns
+            .iter()
+            .map(|column| size_of_val(&column[..]))
+            .sum::<usize>()
+            + size_of_val(&self.pieces[..])
     }
 
     /// The least and greatest value of each column.
     pub fn ranges(&self) -> Vec<[f64; 2]> {
         use rayon::prelude::*;
-        let widen = |[low, high]: [f64; 2], x: f64| [if x < low { x } else { low }, if x > high { x } else { high }];
+        let widen = |[low, high]: [f64; 2], x: f64| {
+            [
+                if x < low { x } else { low },
+                if x > high { x } else { high },
+            ]
+        };
         let range = |column: usize| {
             let (mut low, mut high) = ([f64::INFINITY; 8], [f64::NEG_INFINITY; 8]);
             for piece in &self.pieces {
@@ -180,18 +237,36 @@ impl Data {
                 for group in groups {
                     (0..8).for_each(|i| [low[i], high[i]] = widen([low[i], high[i]], group[i]));
                 }
-                rest.iter().for_each(|&x| [low[0], high[0]] = widen([low[0], high[0]], x));
+                rest.iter()
+                    .for_each(|&x| [low[0], high[0]] = widen([low[0], high[0]], x));
             }
-            [low.into_iter().fold(f64::INFINITY, f64::min), high.into_iter().fold(f64::NEG_INFINITY, f64::max)]
+            [
+                low.into_iter().fold(f64::INFINITY, f64::min),
+                high.into_iter().fold(f64::NEG_INFINITY, f64::max),
+            ]
         };
-        let per_task = if self.bytes() > 1 << 20 { 1 } else { usize::MAX };
-        (0..self.columns.len()).into_par_iter().with_min_len(per_task).map(range).collect()
+        let per_task = if self.bytes() > 1 << 20 {
+            1
+        } else {
+            usize::MAX
+        };
+        (0..self.columns.len())
+            .into_par_iter()
+            .with_min_len(per_task)
+            .map(range)
+            .collect()
     }
 
     /// Other pieces of the same columns.
     pub(crate) fn with_pieces(&self, pieces: Vec<Piece>) -> Data {
         let (layout, columns) = (self.layout.clone(), self.columns.clone());
-        Data { layout, columns, pieces, independent: self.independent, resolution: self.resolution.clone() }
+        Data {
+            layout,
+            columns,
+            pieces,
+            independent: self.independent,
+            resolution: self.resolution.clone(),
+        }
     }
 
     /// The same data in columns of its own that hold nothing else.
@@ -208,11 +283,21 @@ impl Data {
         let mut start = columns[0].len();
         for (j, column) in columns.iter_mut().enumerate() {
             column.reserve(other.pieces.iter().map(|piece| piece.rows).sum());
-            other.pieces.iter().for_each(|piece| column.extend_from_slice(other.values(j, piece)));
+            other
+                .pieces
+                .iter()
+                .for_each(|piece| column.extend_from_slice(other.values(j, piece)));
         }
         for piece in &other.pieces {
-            let origin = Origin { source: piece.origin.source + sources, ..piece.origin };
-            self.pieces.push(Piece { start, origin, ..*piece });
+            let origin = Origin {
+                source: piece.origin.source + sources,
+                ..piece.origin
+            };
+            self.pieces.push(Piece {
+                start,
+                origin,
+                ..*piece
+            });
             start += piece.rows;
         }
     }
@@ -224,10 +309,20 @@ impl Data {
             return Ok(std::borrow::Cow::Borrowed(self));
         }
         let episodes = self.episode_count();
-        ensure!(episodes <= MAX_EPISODES, "this stage takes at most {MAX_EPISODES} episodes, not {episodes}");
+        ensure!(
+            episodes <= MAX_EPISODES,
+            "this stage takes at most {MAX_EPISODES} episodes, not {episodes}"
+        );
         let copies = self.pieces.iter().flat_map(|piece| {
-            let copy = |i| Origin { episode: piece.origin.episode + i, ..piece.origin };
-            (0..piece.count).map(move |i| Piece { origin: copy(i), count: 1, ..*piece })
+            let copy = |i| Origin {
+                episode: piece.origin.episode + i,
+                ..piece.origin
+            };
+            (0..piece.count).map(move |i| Piece {
+                origin: copy(i),
+                count: 1,
+                ..*piece
+            })
         });
         Ok(std::borrow::Cow::Owned(self.with_pieces(copies.collect())))
     }

@@ -76,7 +76,11 @@ pub(crate) fn ln<const FUSED: bool>(x: f64) -> f64 {
     const MANTISSA: u64 = (1 << 52) - 1;
     let exponent = f64::from_bits(ROUNDER.to_bits() | x.to_bits() >> 52) - (ROUNDER + 1023.0);
     let mantissa = f64::from_bits(x.to_bits() & MANTISSA | 1f64.to_bits());
-    let (mantissa, exponent) = if mantissa > SQRT_2 { (mantissa / 2.0, exponent + 1.0) } else { (mantissa, exponent) };
+    let (mantissa, exponent) = if mantissa > SQRT_2 {
+        (mantissa / 2.0, exponent + 1.0)
+    } else {
+        (mantissa, exponent)
+    };
     let s = (mantissa - 1.0) / (mantissa + 1.0);
     mul_add::<FUSED>(exponent, LN_2, 2.0 * s * horner::<FUSED, 11>(s * s, &TERMS))
 }
@@ -84,11 +88,20 @@ pub(crate) fn ln<const FUSED: bool>(x: f64) -> f64 {
 /// The arc cosine of a number in [-1, 1].
 #[inline(always)]
 pub(crate) fn acos<const FUSED: bool>(x: f64) -> f64 {
-    const TERMS: [f64; 23] = series!(23, |k| (2.0 * k - 1.0) * (2.0 * k - 1.0) / (2.0 * k * (2.0 * k + 1.0)));
+    const TERMS: [f64; 23] = series!(23, |k| (2.0 * k - 1.0) * (2.0 * k - 1.0)
+        / (2.0 * k * (2.0 * k + 1.0)));
     let near_zero = x.abs() <= 0.5;
-    let square = if near_zero { x * x } else { (1.0 - x.abs()) / 2.0 };
+    let square = if near_zero {
+        x * x
+    } else {
+        (1.0 - x.abs()) / 2.0
+    };
     let arcsine = square.sqrt() * horner::<FUSED, 23>(square, &TERMS);
-    let angle = if near_zero { FRAC_PI_2 - arcsine } else { 2.0 * arcsine };
+    let angle = if near_zero {
+        FRAC_PI_2 - arcsine
+    } else {
+        2.0 * arcsine
+    };
     if x < 0.0 { PI - angle } else { angle }
 }
 

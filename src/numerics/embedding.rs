@@ -63,8 +63,8 @@ impl Embedding {
         let Embedding { states, inputs, .. } = *self;
         let first = (self.input_lag() + 1) as usize;
         let of_states = (0..=self.delays).flat_map(move |lag| (0..states).map(move |j| (j, lag)));
-        let of_inputs =
-            (first..first + self.past_inputs()).flat_map(move |lag| (0..inputs).map(move |j| (states + j, lag)));
+        let of_inputs = (first..first + self.past_inputs())
+            .flat_map(move |lag| (0..inputs).map(move |j| (states + j, lag)));
         of_states.chain(of_inputs)
     }
 
@@ -76,18 +76,34 @@ impl Embedding {
 
     pub(crate) fn names(&self, layout: &Layout) -> Vec<String> {
         let columns: Vec<&String> = layout.names().collect();
-        self.taps().map(|(column, lag)| lagged(columns[column], lag as isize)).collect()
+        self.taps()
+            .map(|(column, lag)| lagged(columns[column], lag as isize))
+            .collect()
     }
 
     pub(crate) fn input_names(&self, layout: &Layout) -> Vec<String> {
-        layout.inputs.iter().map(|name| lagged(name, self.input_lag())).collect()
+        layout
+            .inputs
+            .iter()
+            .map(|name| lagged(name, self.input_lag()))
+            .collect()
     }
 
     /// The transitions of every piece long enough to hold one.
     pub(crate) fn runs(&self, data: &Data) -> Vec<Run> {
         let warmup = self.warmup();
-        let long_enough = data.pieces.iter().enumerate().filter(|(_, piece)| piece.rows > warmup + 1);
-        long_enough.map(|(i, p)| Run { start: p.start + warmup, transitions: p.rows - warmup - 1, piece: i }).collect()
+        let long_enough = data
+            .pieces
+            .iter()
+            .enumerate()
+            .filter(|(_, piece)| piece.rows > warmup + 1);
+        long_enough
+            .map(|(i, p)| Run {
+                start: p.start + warmup,
+                transitions: p.rows - warmup - 1,
+                piece: i,
+            })
+            .collect()
     }
 
     /// `z` at each of `rows`, one per lane.
@@ -95,21 +111,35 @@ impl Embedding {
         z.set_lanes(rows.len());
         for (i, (column, lag)) in self.taps().enumerate() {
             let column = &data.columns[column];
-            z.row_mut(i).iter_mut().zip(rows).for_each(|(z, row)| *z = column[row - lag]);
+            z.row_mut(i)
+                .iter_mut()
+                .zip(rows)
+                .for_each(|(z, row)| *z = column[row - lag]);
         }
     }
 
     /// The acting inputs of the transitions from `rows`, one per lane.
-    pub(crate) fn gather_inputs(&self, data: &Data, rows: &[usize], out: &mut Block, first_row: usize) {
+    pub(crate) fn gather_inputs(
+        &self,
+        data: &Data,
+        rows: &[usize],
+        out: &mut Block,
+        first_row: usize,
+    ) {
         for (j, column) in data.columns[self.states..].iter().enumerate() {
-            out.row_mut(first_row + j).iter_mut().zip(rows).for_each(|(u, &row)| *u = column[self.input_row(row)]);
+            out.row_mut(first_row + j)
+                .iter_mut()
+                .zip(rows)
+                .for_each(|(u, &row)| *u = column[self.input_row(row)]);
         }
     }
 
     /// `z` at each of `rows`, one per matrix row.
     pub(crate) fn points(&self, data: &Data, rows: &[usize]) -> Matrix {
         let taps: Vec<_> = self.taps().collect();
-        Matrix::from_fn(rows.len(), taps.len(), |i, j| data.columns[taps[j].0][rows[i] - taps[j].1])
+        Matrix::from_fn(rows.len(), taps.len(), |i, j| {
+            data.columns[taps[j].0][rows[i] - taps[j].1]
+        })
     }
 
     /// Moves the delay line one step, given the new state and the input that led to it.
@@ -123,13 +153,20 @@ impl Embedding {
         }
         (0..self.states).for_each(|j| z.row_mut(j).copy_from_slice(state.row(j)));
         if self.past_inputs() > 0 {
-            (0..self.inputs).for_each(|j| z.row_mut(split + j).copy_from_slice(inputs.row(first_input + j)));
+            (0..self.inputs).for_each(|j| {
+                z.row_mut(split + j)
+                    .copy_from_slice(inputs.row(first_input + j))
+            });
         }
     }
 }
 
 fn lagged(name: &str, lag: isize) -> String {
-    if lag == 0 { name.to_owned() } else { format!("{name}[{:+}]", -lag) }
+    if lag == 0 {
+        name.to_owned()
+    } else {
+        format!("{name}[{:+}]", -lag)
+    }
 }
 
 pub(crate) fn count(runs: &[Run]) -> usize {
@@ -156,7 +193,12 @@ pub(crate) fn spread_rows(runs: &[Run], most: usize) -> Vec<usize> {
     if total <= most {
         return rows_at(runs, 0..total);
     }
-    rows_at(runs, (0..most).map(|i| ((i as f64 + (i as f64 * GOLDEN).fract()) * total as f64 / most as f64) as usize))
+    rows_at(
+        runs,
+        (0..most).map(|i| {
+            ((i as f64 + (i as f64 * GOLDEN).fract()) * total as f64 / most as f64) as usize
+        }),
+    )
 }
 
 /// Cuts runs into batches of at most `capacity` lanes, where a run takes `extra` lanes beyond its transitions.
@@ -169,8 +211,17 @@ pub(crate) fn batches(runs: &[Run], capacity: usize, extra: usize) -> Vec<Vec<Ru
                 room = capacity;
             }
             let taken = run.transitions.min(room - extra);
-            batches.last_mut().into_iter().for_each(|batch| batch.push(Run { transitions: taken, ..run }));
-            run = Run { start: run.start + taken, transitions: run.transitions - taken, ..run };
+            batches.last_mut().into_iter().for_each(|batch| {
+                batch.push(Run {
+                    transitions: taken,
+                    ..run
+                })
+            });
+            run = Run {
+                start: run.start + taken,
+                transitions: run.transitions - taken,
+                ..run
+            };
             room -= taken + extra;
         }
     }

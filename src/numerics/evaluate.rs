@@ -68,7 +68,12 @@ fn one_step() -> Vec<usize> {
 
 impl Default for Evaluation {
     fn default() -> Self {
-        Evaluation { horizons: one_step(), free_run: true, rollouts: Vec::new(), projection: Projection::None }
+        Evaluation {
+            horizons: one_step(),
+            free_run: true,
+            rollouts: Vec::new(),
+            projection: Projection::None,
+        }
     }
 }
 
@@ -109,13 +114,27 @@ struct Roller<'a> {
 impl Roller<'_> {
     /// Calls `visit` with the step count, the rows reached, and the predicted states or simplex coordinates.
     fn roll(&self, starts: &[Run], mut visit: impl FnMut(usize, &[usize], &Block)) {
-        let Roller { model, data, rollout, project } = *self;
+        let Roller {
+            model,
+            data,
+            rollout,
+            project,
+        } = *self;
         let (lift, embedding) = (&model.lift, &model.lift.embedding);
         let (features, mut notes, mut scratch) = (lift.features(), Notes::default(), Vec::new());
         let mut rows: Vec<usize> = starts.iter().map(|start| start.start).collect();
-        let (mut z, mut regressors) =
-            (Block::new(embedding.dimension(), rows.len()), Block::new(lift.regressors(), rows.len()));
-        let mut next = Block::new(if rollout == Rollout::Relift { embedding.states } else { features }, rows.len());
+        let (mut z, mut regressors) = (
+            Block::new(embedding.dimension(), rows.len()),
+            Block::new(lift.regressors(), rows.len()),
+        );
+        let mut next = Block::new(
+            if rollout == Rollout::Relift {
+                embedding.states
+            } else {
+                features
+            },
+            rows.len(),
+        );
         embedding.gather(data, &rows, &mut z);
         lift.apply(&z, &mut regressors, &mut notes);
         for step in 1..=starts[0].transitions {
@@ -159,40 +178,80 @@ struct Targets<'a> {
 }
 
 impl<'a> Targets<'a> {
-    fn new(model: &'a Model, data: &'a Data, target: Option<&'a Lift>, runs: &[Run]) -> Result<Self> {
+    fn new(
+        model: &'a Model,
+        data: &'a Data,
+        target: Option<&'a Lift>,
+        runs: &[Run],
+    ) -> Result<Self> {
         let own = &*model.lift;
         let through = target.filter(|_| !own.is_simplex());
         if let Some(target) = target {
             target.layout.ensure_matches(&data.layout)?;
             let same = || postcard::to_stdvec(target).ok() == postcard::to_stdvec(own).ok();
-            ensure!(through.is_some() || same(), "the model has no state read-out, so it cannot predict another lift");
-            let delayed = through.is_some() && target.embedding.dimension() > target.embedding.states;
-            ensure!(!delayed, "a `target` lift may not have delays or feedthrough");
+            ensure!(
+                through.is_some() || same(),
+                "the model has no state read-out, so it cannot predict another lift"
+            );
+            let delayed =
+                through.is_some() && target.embedding.dimension() > target.embedding.states;
+            ensure!(
+                !delayed,
+                "a `target` lift may not have delays or feedthrough"
+            );
         }
         let lift = through.or(own.is_simplex().then_some(own));
-        let columns = lift
-            .map_or(Cow::Borrowed(&data.columns[..own.embedding.states]), |lift| coordinates(lift, data, runs).into());
-        let shift = columns.iter().map(|column| column[runs[0].start + 1]).collect();
-        let all_finite =
-            |run: &Run| columns.iter().all(|c| c[run.start..][..=run.transitions].iter().all(|x| x.is_finite()));
-        ensure!(lift.is_none() || runs.iter().all(all_finite), "the dictionary is undefined on some of this data");
-        Ok(Targets { columns, through, simplex: lift.is_some_and(Lift::is_simplex), shift })
+        let columns = lift.map_or(
+            Cow::Borrowed(&data.columns[..own.embedding.states]),
+            |lift| coordinates(lift, data, runs).into(),
+        );
+        let shift = columns
+            .iter()
+            .map(|column| column[runs[0].start + 1])
+            .collect();
+        let all_finite = |run: &Run| {
+            columns.iter().all(|c| {
+                c[run.start..][..=run.transitions]
+                    .iter()
+                    .all(|x| x.is_finite())
+            })
+        };
+        ensure!(
+            lift.is_none() || runs.iter().all(all_finite),
+            "the dictionary is undefined on some of this data"
+        );
+        Ok(Targets {
+            columns,
+            through,
+            simplex: lift.is_some_and(Lift::is_simplex),
+            shift,
+        })
     }
 }
 
 fn coordinates(lift: &Lift, data: &Data, runs: &[Run]) -> Vec<Vec<f64>> {
     let mut columns = vec![vec![0.0; data.columns[0].len()]; lift.features()];
-    let capacity = if lift.is_simplex() { SIMPLEX_BATCH } else { BATCH };
+    let capacity = if lift.is_simplex() {
+        SIMPLEX_BATCH
+    } else {
+        BATCH
+    };
     for batches in embedding::batches(runs, capacity, 1).chunks(64 * BATCH / capacity) {
         let lift_batch = |batch: &Vec<Run>| {
             let mut lifter = Lifter::new(lift, data, capacity);
             lifter.lift(batch, 1);
             lifter.lifted
         };
-        for (batch, lifted) in batches.iter().zip(batches.par_iter().map(lift_batch).collect::<Vec<_>>()) {
+        for (batch, lifted) in batches
+            .iter()
+            .zip(batches.par_iter().map(lift_batch).collect::<Vec<_>>())
+        {
             for (i, column) in columns.iter_mut().enumerate() {
-                let rows = batch.iter().flat_map(|run| run.start..=run.start + run.transitions);
-                rows.zip(lifted.row(i)).for_each(|(row, &value)| column[row] = value);
+                let rows = batch
+                    .iter()
+                    .flat_map(|run| run.start..=run.start + run.transitions);
+                rows.zip(lifted.row(i))
+                    .for_each(|(row, &value)| column[row] = value);
             }
         }
     }
@@ -212,8 +271,10 @@ struct Errors {
 impl Errors {
     fn add(&mut self, targets: &Targets, rows: &[usize], predicted: &Block) {
         let mapped = targets.through.map(|lift| {
-            let (mut z, mut out) =
-                (Block::new(lift.embedding.states, rows.len()), Block::new(lift.features(), rows.len()));
+            let (mut z, mut out) = (
+                Block::new(lift.embedding.states, rows.len()),
+                Block::new(lift.features(), rows.len()),
+            );
             (0..z.rows()).for_each(|j| z.row_mut(j).copy_from_slice(predicted.row(j)));
             lift.apply(&z, &mut out, &mut Notes::default());
             // Bounded coordinates would hide a state that ran away.
@@ -227,12 +288,23 @@ impl Errors {
         for (j, (total, column)) in self.sums.iter_mut().zip(&*targets.columns).enumerate() {
             let (mut sums, mut largest) = (*total, self.largest);
             for (&row, prediction) in rows.iter().zip(predicted.row(j)) {
-                let (error, target) = ((prediction - column[row]).powi(2), column[row] - targets.shift[j]);
+                let (error, target) = (
+                    (prediction - column[row]).powi(2),
+                    column[row] - targets.shift[j],
+                );
                 sums = [sums[0] + error, sums[1] + target, sums[2] + target * target];
                 let square = column[row] * column[row];
                 largest = [
-                    if error > largest[0] { error } else { largest[0] },
-                    if square > largest[1] { square } else { largest[1] },
+                    if error > largest[0] {
+                        error
+                    } else {
+                        largest[0]
+                    },
+                    if square > largest[1] {
+                        square
+                    } else {
+                        largest[1]
+                    },
                 ];
             }
             (*total, self.largest) = (sums, largest);
@@ -256,18 +328,40 @@ impl Errors {
     fn score(&self, targets: &Targets, rollout: Rollout, horizon: Option<usize>) -> Score {
         let n = self.samples as f64;
         let error: f64 = self.sums.iter().map(|sums| sums[0]).sum();
-        let diverged =
-            !error.is_finite() || (self.largest[1] > 0.0 && self.largest[0] > DIVERGED.powi(2) * self.largest[1]);
+        let diverged = !error.is_finite()
+            || (self.largest[1] > 0.0 && self.largest[0] > DIVERGED.powi(2) * self.largest[1]);
         let or_infinite = |value: f64| if diverged { f64::INFINITY } else { value };
-        let spread: f64 = self.sums.iter().map(|[_, sum, square]| (square - sum * sum / n).max(0.0)).sum();
-        let norm = self.sums.iter().zip(&targets.shift).map(|([_, sum, square], s)| square + 2.0 * s * sum + n * s * s);
+        let spread: f64 = self
+            .sums
+            .iter()
+            .map(|[_, sum, square]| (square - sum * sum / n).max(0.0))
+            .sum();
+        let norm = self
+            .sums
+            .iter()
+            .zip(&targets.shift)
+            .map(|([_, sum, square], s)| square + 2.0 * s * sum + n * s * s);
         let share = |whole: f64| or_infinite(if error == 0.0 { 0.0 } else { error / whole });
         Score {
-            rollout: if rollout == Rollout::Relift { "relift" } else { "lifted" }.into(),
-            mode: if horizon.is_some() { "ahead" } else { "free-run" }.into(),
+            rollout: if rollout == Rollout::Relift {
+                "relift"
+            } else {
+                "lifted"
+            }
+            .into(),
+            mode: if horizon.is_some() {
+                "ahead"
+            } else {
+                "free-run"
+            }
+            .into(),
             horizon,
             rmse: or_infinite((error / (n * self.sums.len() as f64)).sqrt()),
-            rmse_by_state: self.sums.iter().map(|sums| or_infinite((sums[0] / n).sqrt())).collect(),
+            rmse_by_state: self
+                .sums
+                .iter()
+                .map(|sums| or_infinite((sums[0] / n).sqrt()))
+                .collect(),
             r2: 1.0 - share(spread),
             relative_error: share(norm.sum::<f64>().max(0.0)),
             diverged,
@@ -294,13 +388,22 @@ impl Evaluation {
         let data = &*data.expanded()?;
         let mut runs = model.lift.runs(data)?;
         let targets = Targets::new(model, data, target, &runs)?;
-        let (longest, furthest) = (runs.iter().map(|run| run.transitions).max(), self.horizons.iter().copied().max());
+        let (longest, furthest) = (
+            runs.iter().map(|run| run.transitions).max(),
+            self.horizons.iter().copied().max(),
+        );
         if let (Some(longest), Some(furthest), true) = (longest, furthest, furthest > longest) {
-            bail!("too few rows for horizon {furthest}: the longest stretch of the data has {longest} transitions");
+            bail!(
+                "too few rows for horizon {furthest}: the longest stretch of the data has {longest} transitions"
+            );
         }
         let model = &*self.projected(model)?;
-        let zero =
-            Errors { samples: 0, sums: vec![[0.0; 3]; targets.columns.len()], largest: [0.0; 2], violation: 0.0 };
+        let zero = Errors {
+            samples: 0,
+            sums: vec![[0.0; 3]; targets.columns.len()],
+            largest: [0.0; 2],
+            violation: 0.0,
+        };
         let merge = |mut a: Vec<Errors>, b: Vec<Errors>| {
             a.iter_mut().zip(&b).for_each(|(a, b)| a.merge(b));
             a
@@ -309,38 +412,75 @@ impl Evaluation {
         runs.sort_by_key(|run| std::cmp::Reverse(run.transitions));
         let mut scores = Vec::new();
         for rollout in self.rollouts(model)? {
-            let roller = Roller { model, data, rollout, project: self.projection == Projection::Vector };
+            let roller = Roller {
+                model,
+                data,
+                rollout,
+                project: self.projection == Projection::Vector,
+            };
             let ahead = |batches: &[Vec<Run>]| {
                 let mut errors = vec![zero.clone(); self.horizons.len()];
                 for batch in batches.iter().filter(|_| furthest.is_some()) {
-                    roller.roll(&every_start(batch, data, furthest.unwrap_or(0)), |step, rows, predicted| {
-                        let due = errors.iter_mut().zip(&self.horizons).filter(|(_, horizon)| **horizon == step);
-                        due.for_each(|(errors, _)| errors.add(&targets, rows, predicted));
-                    });
+                    roller.roll(
+                        &every_start(batch, data, furthest.unwrap_or(0)),
+                        |step, rows, predicted| {
+                            let due = errors
+                                .iter_mut()
+                                .zip(&self.horizons)
+                                .filter(|(_, horizon)| **horizon == step);
+                            due.for_each(|(errors, _)| errors.add(&targets, rows, predicted));
+                        },
+                    );
                 }
                 errors
             };
             let free = |starts: &[Run]| {
                 let mut errors = zero.clone();
-                roller.roll(starts, |_, rows, predicted| errors.add(&targets, rows, predicted));
+                roller.roll(starts, |_, rows, predicted| {
+                    errors.add(&targets, rows, predicted)
+                });
                 vec![errors]
             };
             let (ahead, free) = rayon::join(
                 || tree_reduce(&batches, 4, &ahead, &merge),
-                || if self.free_run { tree_reduce(&runs, 64, &free, &merge) } else { Vec::new() },
+                || {
+                    if self.free_run {
+                        tree_reduce(&runs, 64, &free, &merge)
+                    } else {
+                        Vec::new()
+                    }
+                },
             );
-            scores
-                .extend(ahead.iter().zip(&self.horizons).map(|(errors, &h)| errors.score(&targets, rollout, Some(h))));
-            scores.extend(free.iter().map(|errors| errors.score(&targets, rollout, None)));
+            scores.extend(
+                ahead
+                    .iter()
+                    .zip(&self.horizons)
+                    .map(|(errors, &h)| errors.score(&targets, rollout, Some(h))),
+            );
+            scores.extend(
+                free.iter()
+                    .map(|errors| errors.score(&targets, rollout, None)),
+            );
         }
         Ok(scores)
     }
 
     fn rollouts(&self, model: &Model) -> Result<Vec<Rollout>> {
         let simplex = model.lift.is_simplex();
-        ensure!(!simplex || !self.rollouts.contains(&Rollout::Relift), "simplex coordinates have no state to `relift`");
-        let default = if simplex { Rollout::Lifted } else { Rollout::Relift };
-        Ok(if self.rollouts.is_empty() { vec![default] } else { self.rollouts.clone() })
+        ensure!(
+            !simplex || !self.rollouts.contains(&Rollout::Relift),
+            "simplex coordinates have no state to `relift`"
+        );
+        let default = if simplex {
+            Rollout::Lifted
+        } else {
+            Rollout::Relift
+        };
+        Ok(if self.rollouts.is_empty() {
+            vec![default]
+        } else {
+            self.rollouts.clone()
+        })
     }
 
     fn projected<'a>(&self, model: &'a Model) -> Result<Cow<'a, Model>> {
@@ -375,13 +515,35 @@ fn every_start(batch: &[Run], data: &Data, steps: usize) -> Vec<Run> {
 
 /// The measured and the predicted states of a free run over the longest piece, for at most `steps` steps.
 pub fn free_run(model: &Model, data: &Data, rollout: Rollout, steps: usize) -> Result<[Matrix; 2]> {
-    ensure!(!model.lift.is_simplex(), "simplex coordinates have no state read-out");
+    ensure!(
+        !model.lift.is_simplex(),
+        "simplex coordinates have no state read-out"
+    );
     let (runs, states) = (model.lift.runs(data)?, model.lift.embedding.states);
-    let longest = runs.iter().rev().max_by_key(|run| run.transitions).unwrap_or(&runs[0]);
-    let run = Run { transitions: longest.transitions.min(steps), ..*longest };
+    let longest = runs
+        .iter()
+        .rev()
+        .max_by_key(|run| run.transitions)
+        .unwrap_or(&runs[0]);
+    let run = Run {
+        transitions: longest.transitions.min(steps),
+        ..*longest
+    };
     let mut predicted = Vec::new();
-    Roller { model, data, rollout, project: false }
-        .roll(&[run], |_, _, next| predicted.extend(next.lane(0).take(states)));
-    let measured = Matrix::from_fn(run.transitions, states, |k, j| data.columns[j][run.start + 1 + k]);
-    Ok([measured, Matrix::from_values(run.transitions, states, predicted)])
+    Roller {
+        model,
+        data,
+        rollout,
+        project: false,
+    }
+    .roll(&[run], |_, _, next| {
+        predicted.extend(next.lane(0).take(states))
+    });
+    let measured = Matrix::from_fn(run.transitions, states, |k, j| {
+        data.columns[j][run.start + 1 + k]
+    });
+    Ok([
+        measured,
+        Matrix::from_values(run.transitions, states, predicted),
+    ])
 }

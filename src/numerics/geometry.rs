@@ -29,7 +29,11 @@ pub(crate) fn measure(
 ) -> Result<Geometry> {
     let varying = design.active_among(0..data.layout.states.len());
     let svd = design.factor.columns(varying.clone()).svd()?;
-    let rank = svd.values.iter().filter(|&&value| value > 1e-6 * svd.values[0]).count();
+    let rank = svd
+        .values
+        .iter()
+        .filter(|&&value| value > 1e-6 * svd.values[0])
+        .count();
     if rank == 0 {
         return Ok(Geometry::default());
     }
@@ -37,36 +41,63 @@ pub(crate) fn measure(
     let whiten = |value: &dyn Fn(&[f64], usize, f64) -> f64| {
         let standardized = Matrix::from_fn(rows.len(), varying.len(), |i, j| {
             let (column, [offset, factor]) = (design.active[j], read_out(design.active[j]));
-            value(&data.columns[column], rows[i], offset + factor * design.mean[column])
-                / (factor * design.scale[column])
+            value(
+                &data.columns[column],
+                rows[i],
+                offset + factor * design.mean[column],
+            ) / (factor * design.scale[column])
         });
         standardized.times(&whitening)
     };
     let points = whiten(&|column, row, mean| column[row] - mean);
     let steps = whiten(&|column, row, _| column[row + 1] - column[row]);
-    Ok(Geometry { directions: directions(&steps), non_clustering: non_clustering(&points), radial: radial(&points) })
+    Ok(Geometry {
+        directions: directions(&steps),
+        non_clustering: non_clustering(&points),
+        radial: radial(&points),
+    })
 }
 
 fn directions(steps: &Matrix) -> f64 {
-    let lengths: Vec<f64> = steps.iter_rows().map(|step| dot(step, step).sqrt()).collect();
+    let lengths: Vec<f64> = steps
+        .iter_rows()
+        .map(|step| dot(step, step).sqrt())
+        .collect();
     let units = steps.map(|i, _, x| x / lengths[i]);
     let coverage = |degrees: f64| {
         let (sine, cosine) = libm::sincos(degrees.to_radians());
-        let cap =
-            if steps.cols() == 1 { 0.5 } else { 0.5 * beta_reg((steps.cols() - 1) as f64 / 2.0, 0.5, sine * sine) };
-        let target = (1.0 / cap - 1e-9).ceil().min(256.0).min(steps.rows() as f64);
+        let cap = if steps.cols() == 1 {
+            0.5
+        } else {
+            0.5 * beta_reg((steps.cols() - 1) as f64 / 2.0, 0.5, sine * sine)
+        };
+        let target = (1.0 / cap - 1e-9)
+            .ceil()
+            .min(256.0)
+            .min(steps.rows() as f64);
         let mut kept: Vec<&[f64]> = Vec::new();
-        for (unit, _) in units.iter_rows().zip(&lengths).filter(|(_, length)| **length > 1e-12) {
+        for (unit, _) in units
+            .iter_rows()
+            .zip(&lengths)
+            .filter(|(_, length)| **length > 1e-12)
+        {
             if kept.len() as f64 >= 2.0 * target {
                 break;
             }
-            if kept.iter().rev().all(|earlier| dot(earlier, unit) <= cosine) {
+            if kept
+                .iter()
+                .rev()
+                .all(|earlier| dot(earlier, unit) <= cosine)
+            {
                 kept.push(unit);
             }
         }
         kept.len() as f64 / target
     };
-    [15.0, 30.0, 45.0].map(coverage).into_iter().fold(f64::INFINITY, f64::min)
+    [15.0, 30.0, 45.0]
+        .map(coverage)
+        .into_iter()
+        .fold(f64::INFINITY, f64::min)
 }
 
 fn non_clustering(points: &Matrix) -> f64 {
@@ -77,8 +108,8 @@ fn non_clustering(points: &Matrix) -> f64 {
     let axes = Matrix::from_fn(s, n, |j, i| points[(order[i], j)]);
     let crowd = |squares: &mut Vec<f64>, i: usize| {
         let along = axes.row(0);
-        let window =
-            along.partition_point(|&x| x < along[i] - 1.001)..along.partition_point(|&x| x <= along[i] + 1.001);
+        let window = along.partition_point(|&x| x < along[i] - 1.001)
+            ..along.partition_point(|&x| x <= along[i] + 1.001);
         squares.clear();
         squares.resize(window.len(), 0.0);
         vectorized(
@@ -101,7 +132,11 @@ fn non_clustering(points: &Matrix) -> f64 {
         )
     };
     let larger = |a: [usize; 3], b: [usize; 3]| std::array::from_fn(|k| a[k].max(b[k]));
-    let most = (0..n).into_par_iter().with_min_len(1024).map_init(Vec::new, crowd).reduce(|| [0; 3], larger);
+    let most = (0..n)
+        .into_par_iter()
+        .with_min_len(1024)
+        .map_init(Vec::new, crowd)
+        .reduce(|| [0; 3], larger);
     let half = s as f64 / 2.0;
     let peak = libm::exp(-half * std::f64::consts::LN_2 - gamma::ln_gamma(half + 1.0));
     let ratio = |k: usize| (4.0 * peak * RADII[k].powi(s as i32) * n as f64 + 8.0) / most[k] as f64;
@@ -111,10 +146,19 @@ fn non_clustering(points: &Matrix) -> f64 {
 fn radial(points: &Matrix) -> f64 {
     let mut squares: Vec<f64> = points.iter_rows().map(|point| dot(point, point)).collect();
     squares.sort_unstable_by(f64::total_cmp);
-    let mass = |square: f64| if square > 0.0 { gamma::gamma_lr(points.cols() as f64 / 2.0, square / 2.0) } else { 0.0 };
+    let mass = |square: f64| {
+        if square > 0.0 {
+            gamma::gamma_lr(points.cols() as f64 / 2.0, square / 2.0)
+        } else {
+            0.0
+        }
+    };
     let inside = |shell: usize| match shell {
         8 => squares.len(),
         _ => squares.partition_point(|&square| mass(square) * 8.0 < shell as f64),
     };
-    (0..8).filter(|&shell| 32 * (inside(shell + 1) - inside(shell)) >= squares.len()).count() as f64 / 4.0
+    (0..8)
+        .filter(|&shell| 32 * (inside(shell + 1) - inside(shell)) >= squares.len())
+        .count() as f64
+        / 4.0
 }

@@ -25,14 +25,19 @@ pub(crate) fn squared_distances(points: &Block, center: &[f64], out: &mut [f64])
 /// The index of each lane's nearest center, the lowest on a tie.
 pub(crate) fn nearest(centers: &Matrix, points: &Block) -> Vec<usize> {
     let lanes = points.lanes();
-    let (mut labels, mut least, mut squares) = (vec![0; lanes], vec![f64::INFINITY; lanes], vec![0.0; lanes]);
+    let (mut labels, mut least, mut squares) =
+        (vec![0; lanes], vec![f64::INFINITY; lanes], vec![0.0; lanes]);
     vectorized(
         #[inline(always)]
         || {
             for (i, center) in centers.iter_rows().enumerate() {
                 squared_distances(points, center, &mut squares);
                 for ((label, least), &square) in labels.iter_mut().zip(&mut least).zip(&squares) {
-                    (*label, *least) = if square < *least { (i, square) } else { (*label, *least) };
+                    (*label, *least) = if square < *least {
+                        (i, square)
+                    } else {
+                        (*label, *least)
+                    };
                 }
             }
         },
@@ -45,24 +50,46 @@ pub(crate) struct Cloud(Vec<Block>);
 
 impl Cloud {
     pub fn of(points: &Matrix) -> Cloud {
-        let block =
-            |first: usize| Block::of_points(&points.part(first..points.rows().min(first + 512), 0..points.cols()));
+        let block = |first: usize| {
+            Block::of_points(&points.part(first..points.rows().min(first + 512), 0..points.cols()))
+        };
         Cloud((0..points.rows()).step_by(512).map(block).collect())
     }
 
     pub fn labels(&self, centers: &Matrix) -> Vec<usize> {
-        self.0.par_iter().with_min_len(16).map(|block| nearest(centers, block)).collect::<Vec<_>>().concat()
+        self.0
+            .par_iter()
+            .with_min_len(16)
+            .map(|block| nearest(centers, block))
+            .collect::<Vec<_>>()
+            .concat()
     }
 }
 
 /// Each class's mean and size. An empty class keeps its row of `centers`.
-pub(crate) fn class_means(centers: &Matrix, points: &Matrix, labels: &[usize]) -> (Matrix, Vec<usize>) {
-    let (mut sums, mut sizes) = (Matrix::zeros(centers.rows(), centers.cols()), vec![0; centers.rows()]);
+pub(crate) fn class_means(
+    centers: &Matrix,
+    points: &Matrix,
+    labels: &[usize],
+) -> (Matrix, Vec<usize>) {
+    let (mut sums, mut sizes) = (
+        Matrix::zeros(centers.rows(), centers.cols()),
+        vec![0; centers.rows()],
+    );
     for (point, &label) in points.iter_rows().zip(labels) {
         add_scaled(sums.row_mut(label), 1.0, point);
         sizes[label] += 1;
     }
-    (sums.map(|i, j, sum| if sizes[i] > 0 { sum / sizes[i] as f64 } else { centers[(i, j)] }), sizes)
+    (
+        sums.map(|i, j, sum| {
+            if sizes[i] > 0 {
+                sum / sizes[i] as f64
+            } else {
+                centers[(i, j)]
+            }
+        }),
+        sizes,
+    )
 }
 
 pub(crate) fn cluster(points: &Matrix, classes: usize, seed: &Seed) -> Result<Matrix> {
@@ -79,7 +106,9 @@ pub(crate) fn cluster(points: &Matrix, classes: usize, seed: &Seed) -> Result<Ma
         // A class that lost all its points restarts at the point that is served worst.
         if let Some(empty) = sizes.iter().position(|&size| size == 0) {
             let misfit = |&i: &usize| squared_distance(points.row(i), centers.row(assigned[i]));
-            let worst = (0..points.rows()).max_by(|a, b| misfit(a).total_cmp(&misfit(b))).unwrap_or(0);
+            let worst = (0..points.rows())
+                .max_by(|a, b| misfit(a).total_cmp(&misfit(b)))
+                .unwrap_or(0);
             centers.row_mut(empty).copy_from_slice(points.row(worst));
         }
     }
@@ -95,9 +124,17 @@ fn spread_start(points: &Matrix, classes: usize, seed: &Seed) -> Result<Matrix> 
             *distance = distance.min(squared_distance(point, chosen[chosen.len() - 1]));
         }
         let total: f64 = distances.iter().sum();
-        ensure!(total > 0.0, "{classes} classes need as many distinct states, and the data has {}", chosen.len());
+        ensure!(
+            total > 0.0,
+            "{classes} classes need as many distinct states, and the data has {}",
+            chosen.len()
+        );
         let (mut left, mut pick) = (random::uniform(stream, 0.0, total), 0);
-        for (i, &distance) in distances.iter().enumerate().filter(|(_, distance)| **distance > 0.0) {
+        for (i, &distance) in distances
+            .iter()
+            .enumerate()
+            .filter(|(_, distance)| **distance > 0.0)
+        {
             (left, pick) = (left - distance, i);
             if left < 0.0 {
                 break;

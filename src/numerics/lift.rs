@@ -61,28 +61,72 @@ impl LiftOptions {
 
     /// Fits the lift to `data`.
     pub fn learn(&self, data: &Data) -> Result<Lift> {
-        self.build(&data.layout, Some(data), &|_, _| Err(crate::Error("give the centers as a list".into())))
+        self.build(&data.layout, Some(data), &|_, _| {
+            Err(crate::Error("give the centers as a list".into()))
+        })
     }
 
-    pub(crate) fn build(&self, layout: &Arc<Layout>, data: Option<&Data>, read: ReadCenters) -> Result<Lift> {
+    pub(crate) fn build(
+        &self,
+        layout: &Arc<Layout>,
+        data: Option<&Data>,
+        read: ReadCenters,
+    ) -> Result<Lift> {
         let (states, inputs) = (layout.states.len(), layout.inputs.len());
-        let LiftOptions { delays, dead_time, feedthrough, .. } = *self;
-        let embedding = Embedding { states, inputs, delays, dead_time, feedthrough };
+        let LiftOptions {
+            delays,
+            dead_time,
+            feedthrough,
+            ..
+        } = *self;
+        let embedding = Embedding {
+            states,
+            inputs,
+            delays,
+            dead_time,
+            feedthrough,
+        };
         ensure_size(embedding.dimension() as f64)?;
-        let data = data.filter(|_| self.learns()).map(Data::expanded).transpose()?;
-        ensure!(data.is_some() || !self.learns(), "this lift is learned from data, and none is given");
-        let mut lift = Lift { layout: layout.clone(), embedding, scaling: vec![], maps: vec![], bilinear: vec![] };
-        let runs = data.as_ref().map(|data| lift.runs(data)).transpose()?.unwrap_or_default();
+        let data = data
+            .filter(|_| self.learns())
+            .map(Data::expanded)
+            .transpose()?;
+        ensure!(
+            data.is_some() || !self.learns(),
+            "this lift is learned from data, and none is given"
+        );
+        let mut lift = Lift {
+            layout: layout.clone(),
+            embedding,
+            scaling: vec![],
+            maps: vec![],
+            bilinear: vec![],
+        };
+        let runs = data
+            .as_ref()
+            .map(|data| lift.runs(data))
+            .transpose()?
+            .unwrap_or_default();
         if let Some(data) = data.as_ref().filter(|_| self.scale) {
-            lift.scaling = embedding.taps().map(|(column, lag)| moments(&data.columns[column], lag, &runs)).collect();
+            lift.scaling = embedding
+                .taps()
+                .map(|(column, lag)| moments(&data.columns[column], lag, &runs))
+                .collect();
         }
         let points = |most: usize| match &data {
-            Some(data) => lift.scaled(&embedding.points(data, &embedding::spread_rows(&runs, most))),
+            Some(data) => {
+                lift.scaled(&embedding.points(data, &embedding::spread_rows(&runs, most)))
+            }
             None => Matrix::default(),
         };
         let names = embedding.names(layout);
         let read = |files: &Files| read(files, &names);
-        let training = Training { names: &names, points: &points, read: &read, scale: &|given| lift.scaled(given) };
+        let training = Training {
+            names: &names,
+            points: &points,
+            read: &read,
+            scale: &|given| lift.scaled(given),
+        };
         (lift.maps, lift.bilinear) = self.dictionary.learn(&training)?;
         ensure_size(lift.regressors() as f64)?;
         Ok(lift)
@@ -91,17 +135,30 @@ impl LiftOptions {
 
 pub(crate) fn ensure_size(features: f64) -> Result<()> {
     let advice = "lower the degree, the delays or the count";
-    ensure!(features <= MAX_FEATURES as f64, "{features:.0} features are over the limit of {MAX_FEATURES}: {advice}");
+    ensure!(
+        features <= MAX_FEATURES as f64,
+        "{features:.0} features are over the limit of {MAX_FEATURES}: {advice}"
+    );
     Ok(())
 }
 
 /// The mean and standard deviation of one tap; 1 stands in for the deviation of a constant.
 fn moments(column: &[f64], lag: usize, runs: &[Run]) -> [f64; 2] {
-    let values = || runs.iter().flat_map(|run| &column[run.start - lag..][..run.transitions]);
+    let values = || {
+        runs.iter()
+            .flat_map(|run| &column[run.start - lag..][..run.transitions])
+    };
     let (count, first) = (embedding::count(runs) as f64, column[runs[0].start - lag]);
     let mean = first + values().map(|x| x - first).sum::<f64>() / count;
     let deviation = (values().map(|x| (x - mean).powi(2)).sum::<f64>() / count).sqrt();
-    [mean, if deviation > 1e-12 * mean.abs() { deviation } else { 1.0 }]
+    [
+        mean,
+        if deviation > 1e-12 * mean.abs() {
+            deviation
+        } else {
+            1.0
+        },
+    ]
 }
 
 impl Lift {
@@ -112,12 +169,18 @@ impl Lift {
 
     /// Whether any feature is a product of entries of `z`.
     pub(crate) fn has_monomials(&self) -> bool {
-        self.maps.iter().any(|map| map.get().monomials().is_some_and(|terms| !terms.is_empty()))
+        self.maps
+            .iter()
+            .any(|map| map.get().monomials().is_some_and(|terms| !terms.is_empty()))
     }
 
     /// The number of features.
     pub fn features(&self) -> usize {
-        let leading = if self.is_simplex() { 0 } else { self.embedding.dimension() };
+        let leading = if self.is_simplex() {
+            0
+        } else {
+            self.embedding.dimension()
+        };
         leading + self.maps.iter().map(|map| map.get().count()).sum::<usize>()
     }
 
@@ -129,10 +192,18 @@ impl Lift {
     /// The names of the features, then the inputs, then their products.
     pub fn names(&self) -> Vec<String> {
         let z = self.embedding.names(&self.layout);
-        let mut names = if self.is_simplex() { Vec::new() } else { z.clone() };
-        self.maps.iter().for_each(|map| names.extend(map.get().names(&z)));
+        let mut names = if self.is_simplex() {
+            Vec::new()
+        } else {
+            z.clone()
+        };
+        self.maps
+            .iter()
+            .for_each(|map| names.extend(map.get().names(&z)));
         let inputs = self.embedding.input_names(&self.layout);
-        let products = inputs.iter().flat_map(|u| self.bilinear.iter().map(move |&i| (i, u)));
+        let products = inputs
+            .iter()
+            .flat_map(|u| self.bilinear.iter().map(move |&i| (i, u)));
         let products: Vec<String> = products.map(|(i, u)| format!("{}*{u}", names[i])).collect();
         names.into_iter().chain(inputs).chain(products).collect()
     }
@@ -145,7 +216,11 @@ impl Lift {
     /// The same, with each state's label if the features are simplex coordinates.
     pub fn classify(&self, z: &Matrix) -> Result<(Matrix, Vec<usize>)> {
         let expected = self.embedding.dimension();
-        ensure!(z.cols() == expected, "the lift takes {expected} values per row, not {}", z.cols());
+        ensure!(
+            z.cols() == expected,
+            "the lift takes {expected} values per row, not {}",
+            z.cols()
+        );
         let (mut features, mut notes) = (Block::new(self.features(), z.rows()), Notes::default());
         self.apply(&Block::of_points(z), &mut features, &mut notes);
         Ok((features.points(), notes.labels))
@@ -155,7 +230,10 @@ impl Lift {
     pub(crate) fn runs(&self, data: &Data) -> Result<Vec<Run>> {
         self.layout.ensure_matches(&data.layout)?;
         let runs = self.embedding.runs(data);
-        let (needed, longest) = (self.embedding.warmup() + 2, data.pieces.iter().map(|p| p.rows).max().unwrap_or(0));
+        let (needed, longest) = (
+            self.embedding.warmup() + 2,
+            data.pieces.iter().map(|p| p.rows).max().unwrap_or(0),
+        );
         ensure!(
             !runs.is_empty(),
             "too few rows: a transition needs {needed} in a row, and the longest stretch has {longest}"
@@ -164,7 +242,11 @@ impl Lift {
     }
 
     fn scaled(&self, points: &Matrix) -> Matrix {
-        points.map(|_, j, x| self.scaling.get(j).map_or(x, |[mean, deviation]| (x - mean) / deviation))
+        points.map(|_, j, x| {
+            self.scaling
+                .get(j)
+                .map_or(x, |[mean, deviation]| (x - mean) / deviation)
+        })
     }
 
     /// `[mean, deviation]` such that entry `j` of `z` is `mean + deviation * feature j`.
@@ -180,7 +262,10 @@ impl Lift {
                 match self.scaling.get(j) {
                     None => into.row_mut(j).copy_from_slice(z.row(j)),
                     Some([mean, deviation]) => {
-                        into.row_mut(j).iter_mut().zip(z.row(j)).for_each(|(out, x)| *out = (x - mean) / deviation);
+                        into.row_mut(j)
+                            .iter_mut()
+                            .zip(z.row(j))
+                            .for_each(|(out, x)| *out = (x - mean) / deviation);
                     }
                 }
             }
@@ -209,7 +294,11 @@ impl Lift {
             || {
                 for j in 0..inputs {
                     for (k, &i) in self.bilinear.iter().enumerate() {
-                        regressors.multiply_rows(features + inputs + j * self.bilinear.len() + k, i, features + j);
+                        regressors.multiply_rows(
+                            features + inputs + j * self.bilinear.len() + k,
+                            i,
+                            features + j,
+                        );
                     }
                 }
             },
@@ -222,7 +311,8 @@ impl Lift {
         let mut out = Block::new(self.regressors(), rows.len());
         self.embedding.gather(data, rows, &mut z);
         self.apply(&z, &mut out, &mut Notes::default());
-        self.embedding.gather_inputs(data, rows, &mut out, self.features());
+        self.embedding
+            .gather_inputs(data, rows, &mut out, self.features());
         self.multiply_inputs(&mut out);
         out
     }

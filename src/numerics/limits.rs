@@ -42,7 +42,11 @@ pub(crate) struct Ranges {
 
 pub(crate) const UNBOUNDED: [f64; 2] = [f64::NEG_INFINITY, f64::INFINITY];
 
-fn resolve(bounds: &Option<Bounds>, names: &[String], default: impl Fn(usize) -> [f64; 2]) -> Result<Vec<[f64; 2]>> {
+fn resolve(
+    bounds: &Option<Bounds>,
+    names: &[String],
+    default: impl Fn(usize) -> [f64; 2],
+) -> Result<Vec<[f64; 2]>> {
     let given = match bounds {
         None => vec![None; names.len()],
         Some(Bounds::All(limit)) => vec![Some(limit); names.len()],
@@ -52,7 +56,10 @@ fn resolve(bounds: &Option<Bounds>, names: &[String], default: impl Fn(usize) ->
         None => Ok(default(i)),
         Some(&[size]) if size >= 0.0 => Ok([-size, size]),
         Some(&[low, high]) if low <= high => Ok([low, high]),
-        Some(other) => bail!("the limit {other:?} on `{}` is empty: give [low, high] or one positive number", names[i]),
+        Some(other) => bail!(
+            "the limit {other:?} on `{}` is empty: give [low, high] or one positive number",
+            names[i]
+        ),
     };
     given.into_iter().enumerate().map(range).collect()
 }
@@ -64,7 +71,8 @@ impl Limits {
             bail!("limits.rates: {rate:?} does not let an input stay constant");
         }
         Ok(Ranges {
-            inputs: resolve(&self.inputs, layout.commands(), |j| default_inputs[j]).at("limits.inputs")?,
+            inputs: resolve(&self.inputs, layout.commands(), |j| default_inputs[j])
+                .at("limits.inputs")?,
             states: resolve(&self.states, &layout.states, |_| UNBOUNDED).at("limits.states")?,
             rates,
         })
@@ -76,6 +84,8 @@ impl Ranges {
     #[inline]
     pub fn reachable(&self, j: usize, previous: Option<f64>) -> [f64; 2] {
         let [low, high] = self.inputs[j];
-        previous.map_or([low, high], |previous| self.rates[j].map(|rate| (previous + rate).max(low).min(high)))
+        previous.map_or([low, high], |previous| {
+            self.rates[j].map(|rate| (previous + rate).max(low).min(high))
+        })
     }
 }

@@ -34,7 +34,11 @@ pub(crate) type Eigenpair = (c64, Vec<c64>);
 impl Matrix {
     /// A matrix of zeros.
     pub fn zeros(rows: usize, cols: usize) -> Self {
-        Matrix { rows, cols, values: vec![0.0; rows * cols] }
+        Matrix {
+            rows,
+            cols,
+            values: vec![0.0; rows * cols],
+        }
     }
 
     /// The identity matrix.
@@ -55,7 +59,12 @@ impl Matrix {
     pub fn from_rows<R: AsRef<[f64]>>(rows: &[R]) -> Result<Self> {
         let cols = rows.first().map_or(0, |row| row.as_ref().len());
         for (i, row) in rows.iter().enumerate() {
-            ensure!(row.as_ref().len() == cols, "row {} has {} values, the first {cols}", i + 1, row.as_ref().len());
+            ensure!(
+                row.as_ref().len() == cols,
+                "row {} has {} values, the first {cols}",
+                i + 1,
+                row.as_ref().len()
+            );
         }
         Ok(Self::from_fn(rows.len(), cols, |i, j| rows[i].as_ref()[j]))
     }
@@ -113,7 +122,9 @@ impl Matrix {
     }
 
     pub(crate) fn part(&self, rows: Range<usize>, cols: Range<usize>) -> Matrix {
-        Self::from_fn(rows.len(), cols.len(), |i, j| self[(rows.start + i, cols.start + j)])
+        Self::from_fn(rows.len(), cols.len(), |i, j| {
+            self[(rows.start + i, cols.start + j)]
+        })
     }
 
     pub(crate) fn columns(&self, cols: Range<usize>) -> Matrix {
@@ -165,16 +176,32 @@ impl Matrix {
     }
 
     /// Runs a decomposition, unless the matrix is empty or holds what would make it loop or lie.
-    fn decompose<T, E>(&self, empty: T, run: impl FnOnce(MatRef<'_, f64>) -> Result<T, E>) -> Result<T> {
-        ensure!(self.is_finite(), "a matrix overflowed: scale the data, or use a smaller dictionary");
+    fn decompose<T, E>(
+        &self,
+        empty: T,
+        run: impl FnOnce(MatRef<'_, f64>) -> Result<T, E>,
+    ) -> Result<T> {
+        ensure!(
+            self.is_finite(),
+            "a matrix overflowed: scale the data, or use a smaller dictionary"
+        );
         if self.values.is_empty() {
             return Ok(empty);
         }
-        run(self.view()).map_err(|_| error!("a {} x {} decomposition did not converge", self.rows, self.cols))
+        run(self.view()).map_err(|_| {
+            error!(
+                "a {} x {} decomposition did not converge",
+                self.rows, self.cols
+            )
+        })
     }
 
     pub(crate) fn svd(&self) -> Result<Svd> {
-        let empty = Svd { left: Self::zeros(self.rows, 0), values: Vec::new(), right: Self::zeros(self.cols, 0) };
+        let empty = Svd {
+            left: Self::zeros(self.rows, 0),
+            values: Vec::new(),
+            right: Self::zeros(self.cols, 0),
+        };
         self.decompose(empty, |matrix| {
             matrix.thin_svd().map(|svd| Svd {
                 left: Self::copy_of(svd.U()),
@@ -191,21 +218,36 @@ impl Matrix {
 
     /// The largest singular value.
     pub fn spectral_norm(&self) -> Result<f64> {
-        let largest = self.values.iter().fold(f64::MIN_POSITIVE, |most, x| x.abs().max(most));
+        let largest = self
+            .values
+            .iter()
+            .fold(f64::MIN_POSITIVE, |most, x| x.abs().max(most));
         let unit = self.scaled(1.0 / largest);
-        Ok(largest * unit.t_times(&unit).symmetric_eigenvalues()?.last().map_or(0.0, |x| x.max(0.0).sqrt()))
+        Ok(largest
+            * unit
+                .t_times(&unit)
+                .symmetric_eigenvalues()?
+                .last()
+                .map_or(0.0, |x| x.max(0.0).sqrt()))
     }
 
     /// Eigenvalues of a symmetric matrix, least first.
     pub(crate) fn symmetric_eigenvalues(&self) -> Result<Vec<f64>> {
-        self.decompose(Vec::new(), |matrix| matrix.self_adjoint_eigenvalues(Side::Lower))
+        self.decompose(Vec::new(), |matrix| {
+            matrix.self_adjoint_eigenvalues(Side::Lower)
+        })
     }
 
     /// Eigenvalues of a symmetric matrix, least first, and the eigenvectors as columns.
     pub(crate) fn symmetric_eigen(&self) -> Result<(Vec<f64>, Matrix)> {
         self.decompose(Default::default(), |matrix| {
             let eigen = matrix.self_adjoint_eigen(Side::Lower);
-            eigen.map(|eigen| (eigen.S().column_vector().iter().copied().collect(), Self::copy_of(eigen.U())))
+            eigen.map(|eigen| {
+                (
+                    eigen.S().column_vector().iter().copied().collect(),
+                    Self::copy_of(eigen.U()),
+                )
+            })
         })
     }
 
@@ -220,7 +262,9 @@ impl Matrix {
     pub(crate) fn eigenpairs(&self) -> Result<Vec<Eigenpair>> {
         let mut pairs: Vec<Eigenpair> = self.decompose(Vec::new(), |matrix| {
             matrix.eigen().map(|eigen| {
-                (0..self.rows).map(|j| (eigen.S()[j], eigen.U().col(j).iter().copied().collect())).collect()
+                (0..self.rows)
+                    .map(|j| (eigen.S()[j], eigen.U().col(j).iter().copied().collect()))
+                    .collect()
             })
         })?;
         pairs.sort_by(|a, b| by_modulus(&a.0, &b.0));
@@ -229,18 +273,27 @@ impl Matrix {
 
     /// The largest modulus of an eigenvalue.
     pub fn spectral_radius(&self) -> Result<f64> {
-        Ok(self.eigenvalues()?.first().map_or(0.0, |value| value.norm()))
+        Ok(self
+            .eigenvalues()?
+            .first()
+            .map_or(0.0, |value| value.norm()))
     }
 
     /// The upper factor `R` with `R'R = self`, if `self` is positive definite.
     pub(crate) fn cholesky(&self) -> Option<Matrix> {
-        self.decompose(Matrix::default(), |m| m.llt(Side::Lower).map(|llt| Self::copy_of(llt.L().transpose()))).ok()
+        self.decompose(Matrix::default(), |m| {
+            m.llt(Side::Lower)
+                .map(|llt| Self::copy_of(llt.L().transpose()))
+        })
+        .ok()
     }
 
     /// Solves `self' X = right` for upper triangular `self`.
     pub(crate) fn solve_upper_t(&self, right: &Matrix) -> Matrix {
         let mut solution = right.clone();
-        self.view().transpose().solve_lower_triangular_in_place(solution.view_mut());
+        self.view()
+            .transpose()
+            .solve_lower_triangular_in_place(solution.view_mut());
         solution
     }
 
@@ -248,7 +301,9 @@ impl Matrix {
     pub(crate) fn solve_definite(&self, right: &Matrix) -> Option<Matrix> {
         let factor = self.cholesky()?;
         let mut solution = factor.solve_upper_t(right);
-        factor.view().solve_upper_triangular_in_place(solution.view_mut());
+        factor
+            .view()
+            .solve_upper_triangular_in_place(solution.view_mut());
         Some(solution)
     }
 
@@ -261,16 +316,28 @@ impl Matrix {
 
 impl Svd {
     pub fn rank(&self) -> usize {
-        self.values.iter().filter(|&&value| value > RANK_TOLERANCE * self.values[0]).count()
+        self.values
+            .iter()
+            .filter(|&&value| value > RANK_TOLERANCE * self.values[0])
+            .count()
     }
 
     /// What ridge regression on the leading `rank` directions multiplies direction `i` by.
     pub fn gain(&self, i: usize, rank: usize, ridge: f64) -> f64 {
-        if i < rank { self.values[i] / (self.values[i].powi(2) + ridge) } else { 0.0 }
+        if i < rank {
+            self.values[i] / (self.values[i].powi(2) + ridge)
+        } else {
+            0.0
+        }
     }
 
     pub fn solve(&self, right: &Matrix, rank: usize, ridge: f64) -> Matrix {
-        self.right.times(&self.left.t_times(right).map(|i, _, x| x * self.gain(i, rank, ridge)))
+        self.right.times(
+            &self
+                .left
+                .t_times(right)
+                .map(|i, _, x| x * self.gain(i, rank, ridge)),
+        )
     }
 }
 
@@ -279,7 +346,12 @@ fn by_modulus(a: &c64, b: &c64) -> std::cmp::Ordering {
 }
 
 /// `out = left * right`, or `out += left * right`. faer's own threads would change the bits.
-pub(crate) fn multiply(out: MatMut<'_, f64>, how: Accum, left: MatRef<'_, f64>, right: MatRef<'_, f64>) {
+pub(crate) fn multiply(
+    out: MatMut<'_, f64>,
+    how: Accum,
+    left: MatRef<'_, f64>,
+    right: MatRef<'_, f64>,
+) {
     matmul(out, how, left, right, 1.0, Par::Seq);
 }
 
@@ -293,7 +365,9 @@ fn product(left: MatRef<'_, f64>, right: MatRef<'_, f64>) -> Matrix {
 pub(crate) fn stacked_factor(top: &Matrix, bottom: MatRef<'_, f64>) -> Matrix {
     let mut stack = Mat::zeros(top.rows + bottom.nrows(), top.cols);
     stack.subrows_mut(0, top.rows).copy_from(top.view());
-    stack.subrows_mut(top.rows, bottom.nrows()).copy_from(bottom);
+    stack
+        .subrows_mut(top.rows, bottom.nrows())
+        .copy_from(bottom);
     Matrix::copy_of(stack.qr().thin_R())
 }
 
@@ -308,7 +382,12 @@ pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
             sums[lane] += a[lane] * b[lane];
         }
     }
-    a_rest.iter().zip(b_rest).fold((sums[0] + sums[1]) + (sums[2] + sums[3]), |sum, (a, b)| sum + a * b)
+    a_rest
+        .iter()
+        .zip(b_rest)
+        .fold((sums[0] + sums[1]) + (sums[2] + sums[3]), |sum, (a, b)| {
+            sum + a * b
+        })
 }
 
 #[inline(always)]

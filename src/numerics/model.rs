@@ -42,7 +42,8 @@ impl Model {
 
     /// The coefficients of the inputs, then of their products with features.
     pub fn b(&self) -> Matrix {
-        self.coefficients.columns(self.lift.features()..self.coefficients.cols())
+        self.coefficients
+            .columns(self.lift.features()..self.coefficients.cols())
     }
 
     /// Predicts as many leading features as `out` has rows, for each lane of `regressors`.
@@ -54,7 +55,12 @@ impl Model {
             scratch.extend(regressors.lane(0));
             return crate::simd::vectorized(
                 #[inline(always)]
-                || out.set_lane(0, (0..rows).map(|i| self.offset[i] + dot(self.coefficients.row(i), scratch))),
+                || {
+                    out.set_lane(
+                        0,
+                        (0..rows).map(|i| self.offset[i] + dot(self.coefficients.row(i), scratch)),
+                    )
+                },
             );
         }
         (0..rows).for_each(|i| out.row_mut(i).fill(self.offset[i]));
@@ -69,7 +75,10 @@ impl Model {
     /// Turns the leading features in each row of `features` into entries of `z`.
     pub(crate) fn read_out(&self, features: &mut Block, rows: usize) {
         for (j, [mean, deviation]) in self.lift.scaling.iter().enumerate().take(rows) {
-            features.row_mut(j).iter_mut().for_each(|x| *x = mean + deviation * *x);
+            features
+                .row_mut(j)
+                .iter_mut()
+                .for_each(|x| *x = mean + deviation * *x);
         }
     }
 }

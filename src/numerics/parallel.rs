@@ -12,6 +12,9 @@ pub(crate) fn tree_reduce<I: Sync, T: Send>(
         return map(items);
     }
     let (left, right) = items.split_at(items.len() / 2);
-    let (left, right) = rayon::join(|| tree_reduce(left, grain, map, merge), || tree_reduce(right, grain, map, merge));
+    let (left, right) = rayon::join(
+        || tree_reduce(left, grain, map, merge),
+        || tree_reduce(right, grain, map, merge),
+    );
     merge(left, right)
 }

@@ -59,6 +59,11 @@ pub(crate) fn shuffled(stream: &mut Stream, count: usize) -> Vec<usize> {
 pub(crate) fn sobol(dimensions: usize, count: usize) -> crate::Result<Vec<Vec<f64>>> {
     static TABLE: std::sync::LazyLock<sobol::params::JoeKuoD6> =
         std::sync::LazyLock::new(sobol::params::JoeKuoD6::minimal);
-    crate::error::ensure!(dimensions <= 100, "a Sobol sequence serves at most 100 inputs, not {dimensions}");
-    Ok(sobol::Sobol::<f64>::new(dimensions, &*TABLE).take(count).collect())
+    crate::error::ensure!(
+        dimensions <= 100,
+        "a Sobol sequence serves at most 100 inputs, not {dimensions}"
+    );
+    Ok(sobol::Sobol::<f64>::new(dimensions, &*TABLE)
+        .take(count)
+        .collect())
 }

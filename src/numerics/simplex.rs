@@ -22,13 +22,18 @@ pub fn project(values: &mut [f64]) {
     // Michelot's method: the level rises until no further coordinate drops below it.
     let (mut level, mut kept) = (f64::NEG_INFINITY, usize::MAX);
     loop {
-        let (sum, count) = values.iter().filter(|&&x| x > level).fold((0.0, 0), |(sum, n), x| (sum + x, n + 1));
+        let (sum, count) = values
+            .iter()
+            .filter(|&&x| x > level)
+            .fold((0.0, 0), |(sum, n), x| (sum + x, n + 1));
         if count >= kept || count == 0 {
             break;
         }
         (level, kept) = ((sum - 1.0) / count as f64, count);
     }
-    values.iter_mut().for_each(|x| *x = if *x < level { 0.0 } else { *x - level });
+    values
+        .iter_mut()
+        .for_each(|x| *x = if *x < level { 0.0 } else { *x - level });
 }
 
 /// Means over transitions, of current coordinates `U`, next coordinates `Z` and labels `J`.
@@ -60,23 +65,35 @@ impl Moments {
     /// The moments with every transition weighted alike.
     pub fn of(lift: &Lift, data: &Data) -> Result<Moments> {
         let runs = lift.runs(data)?;
-        let total: f64 = runs.iter().map(|run| run.transitions as f64 * data.pieces[run.piece].count as f64).sum();
+        let total: f64 = runs
+            .iter()
+            .map(|run| run.transitions as f64 * data.pieces[run.piece].count as f64)
+            .sum();
         Self::weighted(lift, data, |piece| data.pieces[piece].count as f64 / total)
     }
 
     /// The moments with each transition weighted by its piece's `weight`.
-    pub(crate) fn weighted(lift: &Lift, data: &Data, weight: impl Fn(usize) -> f64 + Sync) -> Result<Moments> {
+    pub(crate) fn weighted(
+        lift: &Lift,
+        data: &Data,
+        weight: impl Fn(usize) -> f64 + Sync,
+    ) -> Result<Moments> {
         ensure!(
             lift.is_simplex(),
             "this needs simplex coordinates, such as `kahm`, `kmeans-rbf`, `table` or `columns`"
         );
         let add = |sum: &mut Result<Moments>, pairs: Pairs| {
-            if let Err(error) = sum.as_mut().map_or(Ok(()), |sum| sum.add(&pairs, data, &weight)) {
+            if let Err(error) = sum
+                .as_mut()
+                .map_or(Ok(()), |sum| sum.add(&pairs, data, &weight))
+            {
                 *sum = Err(error);
             }
         };
         let start = || Ok(Moments::zeros(lift.features()));
-        transitions::fold((lift, data, &lift.runs(data)?), start, add, |a, b| Ok(a?.merge(&b?)))
+        transitions::fold((lift, data, &lift.runs(data)?), start, add, |a, b| {
+            Ok(a?.merge(&b?))
+        })
     }
 
     fn zeros(classes: usize) -> Moments {
@@ -102,14 +119,30 @@ impl Moments {
         let mut weighted = Block::new(classes, pairs.places.len());
         let (mut now, mut next) = (Vec::new(), Vec::new());
         for (lane, &(piece, place)) in pairs.places.iter().enumerate() {
-            let (label, weight, episode) = (notes.labels[place], weight(piece), data.pieces[piece].origin.episode + 1);
+            let (label, weight, episode) = (
+                notes.labels[place],
+                weight(piece),
+                data.pieces[piece].origin.episode + 1,
+            );
             now.splice(.., pairs.now.lane(lane).take(classes));
             next.splice(.., pairs.next.lane(lane));
-            if let Some(off) = [&now, &next].into_iter().find(|coordinates| !is_on_simplex(coordinates)) {
-                ensure!(!off[0].is_nan(), "episode {episode} holds a state that the dictionary has no coordinates for");
-                bail!("episode {episode} has coordinates off the simplex: {off:?} must be nonnegative and sum to one");
+            if let Some(off) = [&now, &next]
+                .into_iter()
+                .find(|coordinates| !is_on_simplex(coordinates))
+            {
+                ensure!(
+                    !off[0].is_nan(),
+                    "episode {episode} holds a state that the dictionary has no coordinates for"
+                );
+                bail!(
+                    "episode {episode} has coordinates off the simplex: {off:?} must be nonnegative and sum to one"
+                );
             }
-            ensure!(label < classes, "episode {episode} has a label that is not a class from 0 to {}", classes - 1);
+            ensure!(
+                label < classes,
+                "episode {episode} has a label that is not a class from 0 to {}",
+                classes - 1
+            );
             self.shares[label] += weight;
             add_scaled(self.now.row_mut(label), weight, &now);
             add_scaled(self.next.row_mut(label), weight, &next);
@@ -123,7 +156,12 @@ impl Moments {
             }
         }
         for (sum, other) in [(&mut self.gram, pairs.now), (&mut self.cross, pairs.next)] {
-            multiply(sum.view_mut(), Accum::Add, weighted.view(0, classes), other.view(0, classes).transpose());
+            multiply(
+                sum.view_mut(),
+                Accum::Add,
+                weighted.view(0, classes),
+                other.view(0, classes).transpose(),
+            );
         }
         Ok(())
     }
@@ -138,7 +176,10 @@ impl Moments {
             cross: self.cross.plus(1.0, &other.cross),
             energy: self.energy + other.energy,
             label_error: self.label_error + other.label_error,
-            margin_share: self.margin_share.zip(other.margin_share).map(|(a, b)| a + b),
+            margin_share: self
+                .margin_share
+                .zip(other.margin_share)
+                .map(|(a, b)| a + b),
             underflows: self.underflows + other.underflows,
             uniform_fallbacks: self.uniform_fallbacks + other.uniform_fallbacks,
         }
@@ -155,12 +196,19 @@ impl Moments {
     }
 
     fn class_means(&self, sums: &Matrix) -> Matrix {
-        sums.map(|c, j, sum| if self.shares[c] > 0.0 { sum / self.shares[c] } else { f64::from(c == j) })
+        sums.map(|c, j, sum| {
+            if self.shares[c] > 0.0 {
+                sum / self.shares[c]
+            } else {
+                f64::from(c == j)
+            }
+        })
     }
 
     /// The mean of `|V - h[J]|^2`, for a vector `V` with these class `sums` and this mean square.
     pub(crate) fn scatter(&self, sums: &Matrix, mean_square: f64, h: &Matrix) -> f64 {
-        let of_class = |c: usize| self.shares[c] * dot(h.row(c), h.row(c)) - 2.0 * dot(h.row(c), sums.row(c));
+        let of_class =
+            |c: usize| self.shares[c] * dot(h.row(c), h.row(c)) - 2.0 * dot(h.row(c), sums.row(c));
         (mean_square + (0..h.rows()).map(of_class).sum::<f64>()).max(0.0)
     }
 
@@ -176,12 +224,20 @@ impl Moments {
 
     /// `variation`, the covariance's trace over the most it could be, and the covariance's effective rank.
     pub fn variation(&self) -> Result<(f64, f64)> {
-        let mean: Vec<f64> = self.now.transposed().iter_rows().map(|column| column.iter().sum()).collect();
+        let mean: Vec<f64> = self
+            .now
+            .transposed()
+            .iter_rows()
+            .map(|column| column.iter().sum())
+            .collect();
         let covariance = self.gram.map(|i, j, x| x - mean[i] * mean[j]);
         let most = 1.0 - dot(&mean, &mean);
         if covariance.trace() <= 1e-14 || most <= 1e-14 {
             return Ok((0.0, 0.0));
         }
-        Ok((covariance.trace() / most, statistics::effective_rank(&covariance.symmetric_eigenvalues()?)))
+        Ok((
+            covariance.trace() / most,
+            statistics::effective_rank(&covariance.symmetric_eigenvalues()?),
+        ))
     }
 }

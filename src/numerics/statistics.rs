@@ -31,7 +31,11 @@ fn quantile(values: &mut [f64], share: f64) -> f64 {
     let position = share * (values.len() - 1) as f64;
     let (_, &mut below, above) = values.select_nth_unstable_by(position as usize, f64::total_cmp);
     let next = above.iter().copied().fold(f64::INFINITY, f64::min);
-    if position.fract() == 0.0 || below == next { below } else { below + position.fract() * (next - below) }
+    if position.fract() == 0.0 || below == next {
+        below
+    } else {
+        below + position.fract() * (next - below)
+    }
 }
 
 /// A 95% percentile bootstrap interval of the mean, from 2,000 resamples.
@@ -40,7 +44,12 @@ pub fn bootstrap(values: &[f64], seed: &Seed) -> [f64; 2] {
         return [mean(values); 2];
     }
     let (stream, count) = (&mut Streams::new(seed, "bootstrap").stream(0), values.len());
-    let resample = |_| (0..count).map(|_| values[random::index(stream, count)]).sum::<f64>() / count as f64;
+    let resample = |_| {
+        (0..count)
+            .map(|_| values[random::index(stream, count)])
+            .sum::<f64>()
+            / count as f64
+    };
     let mut means: Vec<f64> = (0..RESAMPLES).map(resample).collect();
     [0.025, 0.975].map(|share| quantile(&mut means, share))
 }
@@ -50,15 +59,29 @@ pub fn clopper_pearson(successes: usize, trials: usize) -> [f64; 2] {
     let (k, n) = (successes as f64, trials as f64);
     let beta_quantile = |a, b, share| bisect(0.0, 1.0, |x| beta_reg(a, b, x) >= share);
     [
-        if successes == 0 { 0.0 } else { beta_quantile(k, n - k + 1.0, 0.025) },
-        if successes == trials { 1.0 } else { beta_quantile(k + 1.0, n - k, 0.975) },
+        if successes == 0 {
+            0.0
+        } else {
+            beta_quantile(k, n - k + 1.0, 0.025)
+        },
+        if successes == trials {
+            1.0
+        } else {
+            beta_quantile(k + 1.0, n - k, 0.975)
+        },
     ]
 }
 
 /// The paired effect size: the mean difference over its standard deviation. It is 0 if all differences are.
 pub fn paired_effect(differences: &[f64]) -> Option<f64> {
     let center = mean(differences);
-    deviation(differences).map(|deviation| if center == 0.0 { 0.0 } else { center / deviation })
+    deviation(differences).map(|deviation| {
+        if center == 0.0 {
+            0.0
+        } else {
+            center / deviation
+        }
+    })
 }
 
 /// The point between `from` and `to` where `reached` starts to hold, rounded towards `to`.
@@ -72,7 +95,10 @@ pub(crate) fn bisect(mut from: f64, mut to: f64, reached: impl Fn(f64) -> bool) 
 
 /// The sum of log(eigenvalue + 1e-8).
 pub(crate) fn log_determinant(spectrum: &[f64]) -> f64 {
-    spectrum.chunks(12).map(|values| libm::log(values.iter().map(|value| value + 1e-8).product())).sum()
+    spectrum
+        .chunks(12)
+        .map(|values| libm::log(values.iter().map(|value| value + 1e-8).product()))
+        .sum()
 }
 
 /// The exponential of the spectrum's entropy; 0 for a spectrum of zeros.
@@ -80,7 +106,11 @@ pub(crate) fn effective_rank(spectrum: &[f64]) -> f64 {
     let positive = spectrum.iter().filter(|&&value| value > 0.0);
     let total: f64 = positive.clone().sum();
     if total > 0.0 {
-        libm::exp(-positive.map(|value| value / total * libm::log(value / total)).sum::<f64>())
+        libm::exp(
+            -positive
+                .map(|value| value / total * libm::log(value / total))
+                .sum::<f64>(),
+        )
     } else {
         0.0
     }

@@ -34,18 +34,33 @@ pub(crate) struct Pairs<'a> {
 
 impl<'a> Lifter<'a> {
     pub fn new(lift: &'a Lift, data: &'a Data, capacity: usize) -> Self {
-        let (z, lifted) =
-            (Block::new(lift.embedding.dimension(), capacity), Block::new(lift.regressors() + 1, capacity));
-        Lifter { lift, data, z, lifted, notes: Notes::default() }
+        let (z, lifted) = (
+            Block::new(lift.embedding.dimension(), capacity),
+            Block::new(lift.regressors() + 1, capacity),
+        );
+        Lifter {
+            lift,
+            data,
+            z,
+            lifted,
+            notes: Notes::default(),
+        }
     }
 
     /// Lifts the runs side by side, each in `extra` more lanes than it has transitions.
     pub fn lift(&mut self, batch: &[Run], extra: usize) {
-        let Lifter { lift, data, z, lifted, notes } = self;
+        let Lifter {
+            lift,
+            data,
+            z,
+            lifted,
+            notes,
+        } = self;
         let fill = |row: &mut [f64], column: &[f64], lag: isize, beyond: usize| {
             let mut lane = 0;
             for run in batch {
-                let values = &column[run.start.wrapping_add_signed(-lag)..][..run.transitions + beyond];
+                let values =
+                    &column[run.start.wrapping_add_signed(-lag)..][..run.transitions + beyond];
                 row[lane..][..values.len()].copy_from_slice(values);
                 lane += run.transitions + extra;
             }
@@ -56,7 +71,12 @@ impl<'a> Lifter<'a> {
         }
         lift.apply(z, lifted, notes);
         for (j, column) in data.columns[lift.embedding.states..].iter().enumerate() {
-            fill(lifted.row_mut(lift.features() + j), column, lift.embedding.input_lag(), 0);
+            fill(
+                lifted.row_mut(lift.features() + j),
+                column,
+                lift.embedding.input_lag(),
+                0,
+            );
         }
         lift.multiply_inputs(lifted);
     }
@@ -68,7 +88,11 @@ pub(crate) fn lanes(batch: &[Run], extra: usize) -> usize {
 
 /// The lanes that the largest batch fills.
 pub(crate) fn capacity(batches: &[Vec<Run>], extra: usize) -> usize {
-    batches.iter().map(|batch| lanes(batch, extra)).max().unwrap_or(0)
+    batches
+        .iter()
+        .map(|batch| lanes(batch, extra))
+        .max()
+        .unwrap_or(0)
 }
 
 /// Folds every transition into a `T`, in parallel and in a fixed order.
@@ -81,7 +105,10 @@ pub(crate) fn fold<T: Send>(
     let fold_batches = |batches: &[Vec<Run>]| {
         let capacity = capacity(batches, 1);
         let mut lifter = Lifter::new(lift, data, capacity);
-        let (mut now, mut next) = (Block::new(lift.regressors(), capacity), Block::new(lift.features(), capacity));
+        let (mut now, mut next) = (
+            Block::new(lift.regressors(), capacity),
+            Block::new(lift.features(), capacity),
+        );
         let (mut sum, mut places) = (start(), Vec::new());
         for batch in batches {
             lifter.lift(batch, 1);
@@ -94,14 +121,35 @@ pub(crate) fn fold<T: Send>(
                 block.set_lanes(places.len());
                 for i in 0..block.rows() {
                     let lifted = lifter.lifted.row(i);
-                    block.row_mut(i).iter_mut().zip(&places).for_each(|(out, (_, lane))| *out = lifted[lane + ahead]);
+                    block
+                        .row_mut(i)
+                        .iter_mut()
+                        .zip(&places)
+                        .for_each(|(out, (_, lane))| *out = lifted[lane + ahead]);
                 }
             }
-            add(&mut sum, Pairs { now: &now, next: &next, places: &places, notes: &lifter.notes });
+            add(
+                &mut sum,
+                Pairs {
+                    now: &now,
+                    next: &next,
+                    places: &places,
+                    notes: &lifter.notes,
+                },
+            );
         }
         sum
     };
     // Simplex coordinates are costly enough to share out batch by batch.
-    let (grain, batch_size) = if lift.is_simplex() { (1, SIMPLEX_BATCH) } else { (8, 512.max(8 * lift.regressors())) };
-    tree_reduce(&embedding::batches(runs, batch_size, 1), grain, &fold_batches, &merge)
+    let (grain, batch_size) = if lift.is_simplex() {
+        (1, SIMPLEX_BATCH)
+    } else {
+        (8, 512.max(8 * lift.regressors()))
+    };
+    tree_reduce(
+        &embedding::batches(runs, batch_size, 1),
+        grain,
+        &fold_batches,
+        &merge,
+    )
 }

@@ -10,13 +10,28 @@ const CELL: (usize, usize) = (166, 66);
 
 /// `troubled` says which stages have nodes that failed or were skipped.
 pub(super) fn svg(stages: &[StageInfo], troubled: &[bool]) -> String {
-    let count = |stages: &[StageInfo], level: usize| stages.iter().filter(|stage| stage.level == level).count();
-    let levels = stages.iter().map(|stage| stage.level + 1).max().unwrap_or(1);
-    let (width, height) =
-        (CELL.0 * (0..levels).map(|level| count(stages, level)).max().unwrap_or(1) + 160, CELL.1 * levels);
+    let count = |stages: &[StageInfo], level: usize| {
+        stages.iter().filter(|stage| stage.level == level).count()
+    };
+    let levels = stages
+        .iter()
+        .map(|stage| stage.level + 1)
+        .max()
+        .unwrap_or(1);
+    let (width, height) = (
+        CELL.0
+            * (0..levels)
+                .map(|level| count(stages, level))
+                .max()
+                .unwrap_or(1)
+            + 160,
+        CELL.1 * levels,
+    );
     let place = |(i, stage): (usize, &StageInfo)| {
         (
-            (width - CELL.0 * count(stages, stage.level)) / 2 + CELL.0 * count(&stages[..i], stage.level) + CELL.0 / 2,
+            (width - CELL.0 * count(stages, stage.level)) / 2
+                + CELL.0 * count(&stages[..i], stage.level)
+                + CELL.0 / 2,
             CELL.1 * stage.level + 12,
         )
     };
@@ -25,7 +40,11 @@ pub(super) fn svg(stages: &[StageInfo], troubled: &[bool]) -> String {
         let from = stages.iter().position(|stage| stage.name == source)?;
         let ((x, y), (end_x, end_y)) = (places[from], places[to]);
         // An edge that skips levels bends round the boxes between.
-        let bend = if end_y > y + CELL.1 && x.abs_diff(end_x) < CELL.0 { 120 } else { 0 };
+        let bend = if end_y > y + CELL.1 && x.abs_diff(end_x) < CELL.0 {
+            120
+        } else {
+            0
+        };
         Some(format!(
             "M{x} {} C{} {} {} {} {end_x} {end_y}",
             y + BOX.1,

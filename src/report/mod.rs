@@ -46,14 +46,19 @@ fn quality_of(stages: &[StageInfo], stage: &StageInfo) -> Option<usize> {
             .and_then(|input| stages.iter().find(|other| other.name == input.1))
     };
     let design = input(stage, "design").or_else(|| input(input(stage, "model")?, "design"))?;
-    stages.iter().position(|other| other.kind == "certify" && input(other, "design") == Some(design))
+    stages
+        .iter()
+        .position(|other| other.kind == "certify" && input(other, "design") == Some(design))
 }
 
 impl Report {
     /// Draws what the stages of `results` hold.
     pub fn of(results: &Results) -> Result<Report> {
         let (stages, retained) = (&results.description.stages, results.retained()?);
-        let tables = stages.par_iter().map(|stage| results.table(&stage.name)).collect::<Result<Vec<_>>>()?;
+        let tables = stages
+            .par_iter()
+            .map(|stage| results.table(&stage.name))
+            .collect::<Result<Vec<_>>>()?;
         let section = |(stage, table): (_, &Table)| {
             let subject = figures::Subject {
                 stage,
@@ -61,14 +66,22 @@ impl Report {
                 retained: &retained,
                 quality: quality_of(stages, stage).map(|i| (&stages[i], &tables[i])),
             };
-            let figures =
-                subject.charts().into_iter().map(|chart| Ok([chart.title.clone(), chart.note.clone(), chart.svg()?]));
+            let figures = subject
+                .charts()
+                .into_iter()
+                .map(|chart| Ok([chart.title.clone(), chart.note.clone(), chart.svg()?]));
             let first = |failed_only: bool| {
-                let rows = table.rows.iter().filter(|row| !failed_only || row[stage.axes.len() + 1].text() != "ok");
+                let rows = table
+                    .rows
+                    .iter()
+                    .filter(|row| !failed_only || row[stage.axes.len() + 1].text() != "ok");
                 (
                     view::brief(
                         stage,
-                        &Table { columns: table.columns.clone(), rows: rows.clone().take(ROWS).cloned().collect() },
+                        &Table {
+                            columns: table.columns.clone(),
+                            rows: rows.clone().take(ROWS).cloned().collect(),
+                        },
                         4,
                     ),
                     rows.count(),
@@ -82,22 +95,50 @@ impl Report {
                 failures: first(true),
             })
         };
-        let mut sections = stages.par_iter().zip(&tables).map(section).collect::<Result<Vec<_>>>()?;
-        let dag = dag::svg(stages, &sections.iter().map(|section| section.failures.1 > 0).collect::<Vec<_>>());
+        let mut sections = stages
+            .par_iter()
+            .zip(&tables)
+            .map(section)
+            .collect::<Result<Vec<_>>>()?;
+        let dag = dag::svg(
+            stages,
+            &sections
+                .iter()
+                .map(|section| section.failures.1 > 0)
+                .collect::<Vec<_>>(),
+        );
         // Readers come for the final models and the summaries, not for the folds and cases behind them.
         sections.sort_by_key(|Section { stage, figures, .. }| {
-            (figures.is_empty(), stage.nodes > figures::FEW && stage.kind != "summarize")
+            (
+                figures.is_empty(),
+                stage.nodes > figures::FEW && stage.kind != "summarize",
+            )
         });
         let html = page(&results.description, &sections, &dag).into_string();
         let named = sections.iter().flat_map(|section| {
-            section.figures.iter().map(|[title, _, svg]| (format!("{} {title}", section.stage.name), svg.clone()))
+            section
+                .figures
+                .iter()
+                .map(|[title, _, svg]| (format!("{} {title}", section.stage.name), svg.clone()))
         });
         let file = |(i, (name, svg)): (usize, (String, String))| {
-            let words: Vec<&str> =
-                name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-            (format!("{:02}-{:.100}.svg", i + 1, words.join("-").to_lowercase()), svg)
+            let words: Vec<&str> = name
+                .split(|c: char| !c.is_ascii_alphanumeric())
+                .filter(|word| !word.is_empty())
+                .collect();
+            (
+                format!("{:02}-{:.100}.svg", i + 1, words.join("-").to_lowercase()),
+                svg,
+            )
         };
-        Ok(Report { html, figures: named.chain([("stages".into(), dag)]).enumerate().map(file).collect() })
+        Ok(Report {
+            html,
+            figures: named
+                .chain([("stages".into(), dag)])
+                .enumerate()
+                .map(file)
+                .collect(),
+        })
     }
 
     /// Writes the page.
@@ -108,7 +149,9 @@ impl Report {
     /// Writes each figure into `folder`.
     pub fn save_figures(&self, folder: &Path) -> Result<()> {
         std::fs::create_dir_all(folder).at(folder.display())?;
-        self.figures.iter().try_for_each(|(name, svg)| crate::io::write_bytes(&folder.join(name), svg.as_bytes()))
+        self.figures
+            .iter()
+            .try_for_each(|(name, svg)| crate::io::write_bytes(&folder.join(name), svg.as_bytes()))
     }
 }
 
@@ -123,7 +166,10 @@ fn table((table, all): &(Table, usize), stage: &StageInfo) -> Markup {
 }
 
 fn page(run: &Description, sections: &[Section], dag: &str) -> Markup {
-    let found: Vec<&Finding> = sections.iter().flat_map(|section| &section.findings).collect();
+    let found: Vec<&Finding> = sections
+        .iter()
+        .flat_map(|section| &section.findings)
+        .collect();
     let nodes: usize = run.stages.iter().map(|stage| stage.nodes).sum();
     html! {
         (DOCTYPE)

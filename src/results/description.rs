@@ -65,18 +65,29 @@ pub(crate) struct FileInfo {
 
 impl FileInfo {
     pub fn of(file: &crate::io::InputFile) -> FileInfo {
-        FileInfo { name: file.name.clone(), hash: file.hash.to_string() }
+        FileInfo {
+            name: file.name.clone(),
+            hash: file.hash.to_string(),
+        }
     }
 
     pub fn base_name(&self) -> String {
-        Path::new(&self.name).file_name().unwrap_or_default().to_string_lossy().into()
+        Path::new(&self.name)
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into()
     }
 
     /// Its place in an archive of results.
     pub fn packed_path(&self) -> String {
         format!(
             "inputs/{}/{}",
-            self.hash.chars().filter(char::is_ascii_hexdigit).take(16).collect::<String>(),
+            self.hash
+                .chars()
+                .filter(char::is_ascii_hexdigit)
+                .take(16)
+                .collect::<String>(),
             self.base_name()
         )
     }
@@ -87,21 +98,52 @@ impl StageInfo {
         let info = |stage: &crate::engine::Stage| StageInfo {
             name: stage.name.clone(),
             kind: stage.traits.name.into(),
-            axes: stage.cases.axes.iter().map(|&axis| graph.axes[axis].name.clone()).collect(),
-            keys: stage.columns.iter().filter(|column| column.is_key).map(|column| column.name.clone()).collect(),
+            axes: stage
+                .cases
+                .axes
+                .iter()
+                .map(|&axis| graph.axes[axis].name.clone())
+                .collect(),
+            keys: stage
+                .columns
+                .iter()
+                .filter(|column| column.is_key)
+                .map(|column| column.name.clone())
+                .collect(),
             nodes: stage.cases.len(),
             level: stage.level,
-            inputs: stage.edges.iter().map(|edge| (edge.name.into(), graph.stages[edge.stage].name.clone())).collect(),
+            inputs: stage
+                .edges
+                .iter()
+                .map(|edge| (edge.name.into(), graph.stages[edge.stage].name.clone()))
+                .collect(),
         };
-        graph.stages.iter().zip(needed).filter(|(_, needed)| **needed).map(|(stage, _)| info(stage)).collect()
+        graph
+            .stages
+            .iter()
+            .zip(needed)
+            .filter(|(_, needed)| **needed)
+            .map(|(stage, _)| info(stage))
+            .collect()
     }
 }
 
 impl Description {
-    pub fn new(manifest: &Manifest, graph: &Graph, needed: &[bool], targets: &[String], out: &Path) -> Description {
-        let variants = graph.stages.iter().flat_map(|stage| &stage.variants.members);
-        let inputs: std::collections::BTreeMap<_, _> =
-            variants.flat_map(|variant| &variant.files.0).map(|(pattern, files)| (&pattern.0, files)).collect();
+    pub fn new(
+        manifest: &Manifest,
+        graph: &Graph,
+        needed: &[bool],
+        targets: &[String],
+        out: &Path,
+    ) -> Description {
+        let variants = graph
+            .stages
+            .iter()
+            .flat_map(|stage| &stage.variants.members);
+        let inputs: std::collections::BTreeMap<_, _> = variants
+            .flat_map(|variant| &variant.files.0)
+            .map(|(pattern, files)| (&pattern.0, files))
+            .collect();
         let input = |(patterns, files): (&Vec<String>, &Vec<_>)| InputInfo {
             patterns: patterns.clone(),
             files: files.iter().map(FileInfo::of).collect(),
@@ -111,7 +153,12 @@ impl Description {
             format: super::FORMAT,
             version: env!("CARGO_PKG_VERSION").into(),
             code: CODE_DIGEST.into(),
-            manifest: manifest.path().file_name().unwrap_or_default().to_string_lossy().into(),
+            manifest: manifest
+                .path()
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into(),
             manifest_folder: relative(&manifest.folder().canonicalize().unwrap_or_default(), out),
             git: git_state(manifest),
             targets: targets.to_vec(),
@@ -127,13 +174,36 @@ impl Description {
 
     pub fn schedule(graph: &Graph, needed: &[bool]) -> String {
         let mut hasher = blake3::Hasher::new();
-        for (stage, _) in graph.stages.iter().zip(needed).filter(|(_, needed)| **needed) {
+        for (stage, _) in graph
+            .stages
+            .iter()
+            .zip(needed)
+            .filter(|(_, needed)| **needed)
+        {
             let axis = |&axis: &usize| {
-                (&graph.axes[axis].name, graph.axes[axis].labels.iter().map(ToString::to_string).collect::<Vec<_>>())
+                (
+                    &graph.axes[axis].name,
+                    graph.axes[axis]
+                        .labels
+                        .iter()
+                        .map(ToString::to_string)
+                        .collect::<Vec<_>>(),
+                )
             };
             let axes: Vec<_> = stage.cases.axes.iter().map(axis).collect();
-            hasher.update(serde_json::json!([stage.name, axes, stage.cases.len()]).to_string().as_bytes());
-            hasher.update(&stage.cases.codes.iter().flat_map(|code| code.to_le_bytes()).collect::<Vec<u8>>());
+            hasher.update(
+                serde_json::json!([stage.name, axes, stage.cases.len()])
+                    .to_string()
+                    .as_bytes(),
+            );
+            hasher.update(
+                &stage
+                    .cases
+                    .codes
+                    .iter()
+                    .flat_map(|code| code.to_le_bytes())
+                    .collect::<Vec<u8>>(),
+            );
         }
         hasher.finalize().to_string()
     }
@@ -141,14 +211,23 @@ impl Description {
 
 /// `path` as seen from `folder`; both are canonical.
 fn relative(path: &Path, folder: &Path) -> PathBuf {
-    let common = path.components().zip(folder.components()).take_while(|(a, b)| a == b).count();
-    let up = folder.components().skip(common).map(|_| Component::ParentDir);
+    let common = path
+        .components()
+        .zip(folder.components())
+        .take_while(|(a, b)| a == b)
+        .count();
+    let up = folder
+        .components()
+        .skip(common)
+        .map(|_| Component::ParentDir);
     up.chain(path.components().skip(common)).collect()
 }
 
 fn git_state(manifest: &Manifest) -> Option<Git> {
     let folder = manifest.folder().canonicalize().ok()?;
-    folder.ancestors().find(|ancestor| ancestor.join(".git").exists())?;
+    folder
+        .ancestors()
+        .find(|ancestor| ancestor.join(".git").exists())?;
     let arguments = [
         "--no-optional-locks",
         "--literal-pathspecs",
@@ -160,9 +239,19 @@ fn git_state(manifest: &Manifest) -> Option<Git> {
         "--ignored",
         "--",
     ];
-    let output =
-        Command::new("git").current_dir(folder).args(arguments).arg(manifest.path().file_name()?).output().ok()?;
+    let output = Command::new("git")
+        .current_dir(folder)
+        .args(arguments)
+        .arg(manifest.path().file_name()?)
+        .output()
+        .ok()?;
     let text = String::from_utf8_lossy(&output.stdout);
-    let commit = text.lines().find_map(|line| line.strip_prefix("# branch.oid "))?.to_owned();
-    Some(Git { commit, dirty: text.lines().any(|line| !line.starts_with('#')) })
+    let commit = text
+        .lines()
+        .find_map(|line| line.strip_prefix("# branch.oid "))?
+        .to_owned();
+    Some(Git {
+        commit,
+        dirty: text.lines().any(|line| !line.starts_with('#')),
+    })
 }

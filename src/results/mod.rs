@@ -40,11 +40,22 @@ impl Results {
     /// Opens a results folder, or an archive that `pack` wrote.
     pub fn open(path: impl AsRef<Path>) -> Result<Results> {
         let path = path.as_ref();
-        let unpacked = path.is_file().then(|| crate::io::unpack(path).at(path.display())).transpose()?;
-        let folder = unpacked.as_ref().map_or(path, |folder| folder.path()).to_owned();
+        let unpacked = path
+            .is_file()
+            .then(|| crate::io::unpack(path).at(path.display()))
+            .transpose()?;
+        let folder = unpacked
+            .as_ref()
+            .map_or(path, |folder| folder.path())
+            .to_owned();
         let place = folder.join(DESCRIPTION);
-        ensure!(place.exists(), "{}: these are not koopflow results: there is no {DESCRIPTION}", path.display());
-        let document: Value = serde_json::from_slice(&std::fs::read(&place).at(place.display())?).at(place.display())?;
+        ensure!(
+            place.exists(),
+            "{}: these are not koopflow results: there is no {DESCRIPTION}",
+            path.display()
+        );
+        let document: Value = serde_json::from_slice(&std::fs::read(&place).at(place.display())?)
+            .at(place.display())?;
         ensure!(
             document["format"] == FORMAT,
             "{}: format {} is not one that this release reads",
@@ -53,16 +64,26 @@ impl Results {
         );
         let description: Description = serde_json::from_value(document).at(place.display())?;
         ensure!(
-            description.stages.iter().all(|stage| !stage.name.contains(['/', '\\'])),
+            description
+                .stages
+                .iter()
+                .all(|stage| !stage.name.contains(['/', '\\'])),
             "{}: a stage's name is a path",
             place.display()
         );
-        Ok(Results { description, folder, _unpacked: unpacked })
+        Ok(Results {
+            description,
+            folder,
+            _unpacked: unpacked,
+        })
     }
 
     /// The names of the stages, parents first.
     pub fn stages(&self) -> impl Iterator<Item = &str> {
-        self.description.stages.iter().map(|stage| stage.name.as_str())
+        self.description
+            .stages
+            .iter()
+            .map(|stage| stage.name.as_str())
     }
 
     pub(crate) fn stage(&self, name: &str) -> Result<&StageInfo> {
@@ -93,15 +114,31 @@ impl Results {
             let text = |key: &str| value[key].as_str().unwrap_or("").to_owned();
             Ok(((text("stage"), text("node")), value))
         };
-        std::fs::read_to_string(&path).at(path.display())?.lines().map(entry).collect()
+        std::fs::read_to_string(&path)
+            .at(path.display())?
+            .lines()
+            .map(entry)
+            .collect()
     }
 
     /// The recorded files behind a pattern. Each is looked for among packed inputs, in `elsewhere`, and where
     /// it was; one that is absent, or no longer has its recorded content, comes back as missing.
-    pub(crate) fn recorded_files(&self, pattern: &Files, elsewhere: Option<&Path>) -> Result<Vec<InputFile>> {
-        let recorded = self.description.inputs.iter().find(|input| input.patterns == pattern.0);
-        let recorded =
-            recorded.ok_or_else(|| crate::Error(format!("no files are recorded for {}", pattern.0.join(", "))))?;
+    pub(crate) fn recorded_files(
+        &self,
+        pattern: &Files,
+        elsewhere: Option<&Path>,
+    ) -> Result<Vec<InputFile>> {
+        let recorded = self
+            .description
+            .inputs
+            .iter()
+            .find(|input| input.patterns == pattern.0);
+        let recorded = recorded.ok_or_else(|| {
+            crate::Error(format!(
+                "no files are recorded for {}",
+                pattern.0.join(", ")
+            ))
+        })?;
         let find = |file: &description::FileInfo| {
             let hash = blake3::Hash::from_hex(&file.hash).at(&file.name)?;
             let found = self
@@ -118,8 +155,13 @@ impl Results {
         file: &description::FileInfo,
         elsewhere: Option<&Path>,
     ) -> impl Iterator<Item = PathBuf> {
-        let given = elsewhere.into_iter().flat_map(|folder| [folder.join(&file.name), folder.join(file.base_name())]);
-        let original = self.folder.join(&self.description.manifest_folder).join(&file.name);
+        let given = elsewhere
+            .into_iter()
+            .flat_map(|folder| [folder.join(&file.name), folder.join(file.base_name())]);
+        let original = self
+            .folder
+            .join(&self.description.manifest_folder)
+            .join(&file.name);
         [self.folder.join(file.packed_path())]
             .into_iter()
             .chain(given)

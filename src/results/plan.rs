@@ -22,10 +22,17 @@ pub struct StagePlan {
 
 pub(crate) fn explain(run: &Run, needed: &[bool], earlier: Option<&Results>) -> Vec<StagePlan> {
     let stages = || (0..needed.len()).filter(|&stage| needed[stage]);
-    let any_stale = stages().flat_map(|stage| run.nodes(stage)).any(|node| !node.is_done());
-    let records = earlier.filter(|_| any_stale).and_then(|results| results.provenance().ok()).unwrap_or_default();
-    let known: HashMap<(&str, &str), &Provenance> =
-        records.iter().map(|node| ((&*node.stage, &*node.case), node)).collect();
+    let any_stale = stages()
+        .flat_map(|stage| run.nodes(stage))
+        .any(|node| !node.is_done());
+    let records = earlier
+        .filter(|_| any_stale)
+        .and_then(|results| results.provenance().ok())
+        .unwrap_or_default();
+    let known: HashMap<(&str, &str), &Provenance> = records
+        .iter()
+        .map(|node| ((&*node.stage, &*node.case), node))
+        .collect();
     let causes = |node: Node| {
         let now = Provenance::of(node, &run.maker);
         let Some(before) = known.get(&(&*now.stage, &*now.case)) else {
@@ -38,13 +45,24 @@ pub(crate) fn explain(run: &Run, needed: &[bool], earlier: Option<&Results>) -> 
                 .into(),
             ];
         };
-        let inputs = node.parents().enumerate().filter_map(|(i, (_, parent))| match parent.is_done() {
-            false => Some(format!("`{}` is stale", parent.stage.name)),
-            true => (before.inputs.get(i) != now.inputs.get(i)).then(|| format!("`{}` changed", parent.stage.name)),
-        });
+        let inputs =
+            node.parents()
+                .enumerate()
+                .filter_map(|(i, (_, parent))| match parent.is_done() {
+                    false => Some(format!("`{}` is stale", parent.stage.name)),
+                    true => (before.inputs.get(i) != now.inputs.get(i))
+                        .then(|| format!("`{}` changed", parent.stage.name)),
+                });
         let found: Vec<String> = before.changes(&now).into_iter().chain(inputs).collect();
         if found.is_empty() {
-            vec![if before.status == "ok" { "not in the cache" } else { "failed last time" }.into()]
+            vec![
+                if before.status == "ok" {
+                    "not in the cache"
+                } else {
+                    "failed last time"
+                }
+                .into(),
+            ]
         } else {
             found
         }

@@ -69,12 +69,21 @@ pub(crate) fn json_of(cell: &Cell) -> Value {
 }
 
 pub(crate) fn case_of(node: Node) -> String {
-    Value::from(node.labels().map(|(axis, label)| (axis.to_owned(), json_of(label))).collect::<Map<_, _>>()).to_string()
+    Value::from(
+        node.labels()
+            .map(|(axis, label)| (axis.to_owned(), json_of(label)))
+            .collect::<Map<_, _>>(),
+    )
+    .to_string()
 }
 
 pub(crate) fn files_of(node: Node) -> Option<String> {
     let files: Vec<FileInfo> = node.files().all().map(FileInfo::of).collect();
-    if files.is_empty() { None } else { serde_json::to_string(&files).ok() }
+    if files.is_empty() {
+        None
+    } else {
+        serde_json::to_string(&files).ok()
+    }
 }
 
 pub(crate) fn hex(hash: Option<blake3::Hash>) -> String {
@@ -85,14 +94,32 @@ impl Provenance {
     /// Reads a row of the table back.
     pub(crate) fn read(columns: &[Column], row: Vec<Cell>) -> Result<Provenance> {
         ensure!(
-            columns.iter().map(|column| &*column.name).eq(Self::NAMES.iter().copied()),
+            columns
+                .iter()
+                .map(|column| &*column.name)
+                .eq(Self::NAMES.iter().copied()),
             "provenance.parquet has other columns than koopflow writes"
         );
         let mut cells = row.into_iter();
         let mut next = || cells.next().unwrap_or_default();
-        let optional = |cell| if let Cell::Text(text) = cell { Some(text) } else { None };
-        let list = |cell| if let Cell::Texts(texts) = cell { Some(texts) } else { None };
-        let (text, texts) = (|cell| optional(cell).unwrap_or_default(), |cell| list(cell).unwrap_or_default());
+        let optional = |cell| {
+            if let Cell::Text(text) = cell {
+                Some(text)
+            } else {
+                None
+            }
+        };
+        let list = |cell| {
+            if let Cell::Texts(texts) = cell {
+                Some(texts)
+            } else {
+                None
+            }
+        };
+        let (text, texts) = (
+            |cell| optional(cell).unwrap_or_default(),
+            |cell| list(cell).unwrap_or_default(),
+        );
         Ok(Provenance {
             stage: text(next()),
             kind: text(next()),
@@ -120,8 +147,11 @@ impl Provenance {
 
     pub(crate) fn of(node: Node, here: &crate::engine::Maker) -> Provenance {
         let (record, traits) = (node.record(), node.stage.traits);
-        let [host, job, cpu] =
-            record.as_ref().map_or([&*here.host, &here.job, &here.cpu], |record| [record.host, record.job, record.cpu]);
+        let [host, job, cpu] = record
+            .as_ref()
+            .map_or([&*here.host, &here.job, &here.cpu], |record| {
+                [record.host, record.job, record.cpu]
+            });
         let hash = |reads| node.is_done().then(|| hex(node.hash(reads)));
         Provenance {
             stage: node.stage.name.clone(),
@@ -134,8 +164,14 @@ impl Provenance {
             seed: traits.seeded.then(|| node.seed().0.clone()),
             role: traits.role.into(),
             edges: node.parents().map(|(edge, _)| edge.name.into()).collect(),
-            parents: node.parents().map(|(_, parent)| hex(parent.key())).collect(),
-            inputs: node.parents().map(|(edge, parent)| hex(parent.hash(edge.reads))).collect(),
+            parents: node
+                .parents()
+                .map(|(_, parent)| hex(parent.key()))
+                .collect(),
+            inputs: node
+                .parents()
+                .map(|(edge, parent)| hex(parent.hash(edge.reads)))
+                .collect(),
             files: files_of(node),
             output: hash(Reads::Artifact),
             table: hash(Reads::Table),

@@ -27,8 +27,12 @@ pub(crate) struct Writer {
 }
 
 pub(crate) fn columns_of(graph: &Graph, stage: &Stage) -> Vec<Column> {
-    let mut columns: Vec<Column> =
-        stage.cases.axes.iter().map(|&axis| Column::new(&graph.axes[axis].name, graph.axes[axis].kind)).collect();
+    let mut columns: Vec<Column> = stage
+        .cases
+        .axes
+        .iter()
+        .map(|&axis| Column::new(&graph.axes[axis].name, graph.axes[axis].kind))
+        .collect();
     columns.extend(["node", "status", "error"].map(|name| Column::new(name, Type::Text)));
     for mut column in stage.columns.iter().cloned() {
         while columns.iter().any(|taken| taken.name == column.name) {
@@ -45,17 +49,29 @@ pub(crate) fn rows_of(node: Node) -> Vec<Vec<Cell>> {
     let state = [
         Cell::Text(hex(node.key())),
         Cell::Text(outcome.status().into()),
-        outcome.error().map_or(Cell::Null, |error| Cell::Text(error.into())),
+        outcome
+            .error()
+            .map_or(Cell::Null, |error| Cell::Text(error.into())),
     ];
     let mut rows = node.rows();
-    rows.resize_with(rows.len().max(1), || vec![Cell::Null; node.stage.columns.len()]);
+    rows.resize_with(rows.len().max(1), || {
+        vec![Cell::Null; node.stage.columns.len()]
+    });
     rows.into_iter()
-        .map(|results| node.labels().map(|(_, label)| label.clone()).chain(state.clone()).chain(results).collect())
+        .map(|results| {
+            node.labels()
+                .map(|(_, label)| label.clone())
+                .chain(state.clone())
+                .chain(results)
+                .collect()
+        })
         .collect()
 }
 
 pub(crate) fn retained_nodes<'a>(run: &'a Run, stage: usize) -> impl Iterator<Item = Node<'a>> {
-    run.nodes(stage).filter(|node| node.is_done()).take(RETAINED_NODES)
+    run.nodes(stage)
+        .filter(|node| node.is_done())
+        .take(RETAINED_NODES)
 }
 
 impl Writer {
@@ -68,7 +84,11 @@ impl Writer {
     ) -> Result<Writer> {
         let staging = Staging::begin(out)?;
         let description = Description::new(manifest, graph, needed, targets, &staging.out);
-        let writer = Writer { staging, description, manifest: yaml::to_text(&manifest.document) };
+        let writer = Writer {
+            staging,
+            description,
+            manifest: yaml::to_text(&manifest.document),
+        };
         writer.put(MANIFEST, writer.manifest.as_bytes())?;
         writer.describe()?;
         Ok(writer)
@@ -79,12 +99,18 @@ impl Writer {
     }
 
     fn describe(&self) -> Result<()> {
-        self.put(DESCRIPTION, &serde_json::to_vec_pretty(&self.description).at(DESCRIPTION)?)
+        self.put(
+            DESCRIPTION,
+            &serde_json::to_vec_pretty(&self.description).at(DESCRIPTION)?,
+        )
     }
 
     pub fn finish(mut self, run: &Run, needed: &[bool]) -> Result<()> {
         let stages: Vec<usize> = (0..needed.len()).filter(|&stage| needed[stage]).collect();
-        let nodes: Vec<usize> = stages.iter().flat_map(|&stage| run.graph.stages[stage].nodes()).collect();
+        let nodes: Vec<usize> = stages
+            .iter()
+            .flat_map(|&stage| run.graph.stages[stage].nodes())
+            .collect();
         let digest = |ids: &[usize]| {
             let mut bytes = Vec::new();
             for node in ids.iter().map(|&id| run.node(id)) {
@@ -100,7 +126,9 @@ impl Writer {
         self.description.outcomes =
             blake3::hash(&[digests.as_flattened(), self.manifest.as_bytes()].concat()).to_string();
         self.description.failures = nodes.iter().filter(|&&id| !run.node(id).is_done()).count();
-        let previous = Results::open(&self.staging.out).ok().map(|results| results.description);
+        let previous = Results::open(&self.staging.out)
+            .ok()
+            .map(|results| results.description);
         let files = self.description.stages.len() + 4;
         let is_intact = || {
             folder::listed(&self.staging.out).is_ok_and(|listed| listed.len() == files)
@@ -112,9 +140,12 @@ impl Writer {
 
         let stage_table = |&stage: &usize| {
             let stage = &run.graph.stages[stage];
-            self.table(&stage.name, &columns_of(run.graph, stage), &stage.nodes().collect::<Vec<_>>(), |id| {
-                rows_of(run.node(id))
-            })
+            self.table(
+                &stage.name,
+                &columns_of(run.graph, stage),
+                &stage.nodes().collect::<Vec<_>>(),
+                |id| rows_of(run.node(id)),
+            )
         };
         let provenance = || {
             self.table(PROVENANCE, &Provenance::columns(), &nodes, |id| {
@@ -125,8 +156,14 @@ impl Writer {
             || stages.par_iter().try_for_each(stage_table),
             || rayon::join(provenance, || self.retain(run, &stages)),
         );
-        tables.and(rest.0).and(rest.1).and_then(|()| self.describe())?;
-        self.staging.commit(self.description.failures > 0 && previous.is_some_and(|previous| previous.failures == 0))
+        tables
+            .and(rest.0)
+            .and(rest.1)
+            .and_then(|()| self.describe())?;
+        self.staging.commit(
+            self.description.failures > 0
+                && previous.is_some_and(|previous| previous.failures == 0),
+        )
     }
 
     fn table(
@@ -136,21 +173,26 @@ impl Writer {
         nodes: &[usize],
         rows: impl Fn(usize) -> Vec<Vec<Cell>> + Sync,
     ) -> Result<()> {
-        let batch = |ids: &[usize]| tables::batch(columns, &ids.iter().flat_map(|&id| rows(id)).collect::<Vec<_>>());
-        let batches = nodes.chunks(8 * BATCH).flat_map(|ids| ids.par_chunks(BATCH).map(batch).collect::<Vec<_>>());
+        let batch = |ids: &[usize]| {
+            tables::batch(
+                columns,
+                &ids.iter().flat_map(|&id| rows(id)).collect::<Vec<_>>(),
+            )
+        };
+        let batches = nodes
+            .chunks(8 * BATCH)
+            .flat_map(|ids| ids.par_chunks(BATCH).map(batch).collect::<Vec<_>>());
         let file = File::create(self.staging.path(&format!("{name}.parquet"))).at("creating");
-        file.and_then(|mut file| tables::write_parquet(&mut file, columns, batches)).at(self
-            .staging
-            .out
-            .join(name)
-            .display())
+        file.and_then(|mut file| tables::write_parquet(&mut file, columns, batches))
+            .at(self.staging.out.join(name).display())
     }
 
     fn retain(&self, run: &Run, stages: &[usize]) -> Result<()> {
         let mut lines = Vec::new();
         for node in stages.iter().flat_map(|&stage| retained_nodes(run, stage)) {
             if let Some(mut value) = portable::retained(node)? {
-                (value["stage"], value["node"]) = (node.stage.name.as_str().into(), hex(node.key()).into());
+                (value["stage"], value["node"]) =
+                    (node.stage.name.as_str().into(), hex(node.key()).into());
                 serde_json::to_writer(&mut lines, &value).at(RETAINED)?;
                 lines.push(b'\n');
             }

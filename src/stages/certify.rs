@@ -19,8 +19,12 @@ pub(crate) struct Certify {
 
 impl Stage for Certify {
     type Parameters = Self;
-    const TRAITS: Traits =
-        Traits::new("certify", TABLE, "diagnosed", "Data-quality certificates, a verdict and advice.");
+    const TRAITS: Traits = Traits::new(
+        "certify",
+        TABLE,
+        "diagnosed",
+        "Data-quality certificates, a verdict and advice.",
+    );
     const PORTS: &[Port] = &[Port::new("design", DESIGN, "The design to judge.")];
 
     fn prepare(parameters: Self, _: &Scope) -> Result<Self> {
@@ -34,6 +38,11 @@ impl Stage for Certify {
     fn run(&self, node: Node) -> Result<Output> {
         let design = node.required("design")?;
         let regression = regression_of(design)?;
-        Ok(Output::table([certify(&*design.get()?, &regression.lift, &*regression.data()?, self.thresholds)?]))
+        Ok(Output::table([certify(
+            &*design.get()?,
+            &regression.lift,
+            &*regression.data()?,
+            self.thresholds,
+        )?]))
     }
 }

@@ -18,7 +18,11 @@ pub(crate) struct CertifyRisk {
 
 impl CertifyRisk {
     pub(super) fn joint_axes(&self) -> &[String] {
-        if let Joint::Cases(cases) = &self.risk.joint { &cases.over } else { &[] }
+        if let Joint::Cases(cases) = &self.risk.joint {
+            &cases.over
+        } else {
+            &[]
+        }
     }
 }
 
@@ -26,25 +30,47 @@ impl Stage for CertifyRisk {
     type Parameters = Risk;
     const TRAITS: Traits = Traits {
         reads_lineage: true,
-        ..Traits::new("certify-risk", TABLE, "evaluated", "Bounds on the least error of any linear predictor.")
+        ..Traits::new(
+            "certify-risk",
+            TABLE,
+            "evaluated",
+            "Bounds on the least error of any linear predictor.",
+        )
     };
     const PORTS: &[Port] = &[
         Port::new("model", MODEL, "A model on simplex coordinates.").optional(),
-        Port::new("features", FEATURES, "Simplex coordinates, in place of a model.").optional(),
-        Port::new("data", DATA, "Independent episodes that played no part upstream.").many(),
+        Port::new(
+            "features",
+            FEATURES,
+            "Simplex coordinates, in place of a model.",
+        )
+        .optional(),
+        Port::new(
+            "data",
+            DATA,
+            "Independent episodes that played no part upstream.",
+        )
+        .many(),
     ];
 
     fn prepare(risk: Risk, scope: &Scope) -> Result<Self> {
-        ensure!(scope.has("model") != scope.has("features"), "give either `model` or `features`");
+        ensure!(
+            scope.has("model") != scope.has("features"),
+            "give either `model` or `features`"
+        );
         risk.validate(scope.has("model"))?;
-        let mut stage = CertifyRisk { risk, joint_cases: 1 };
+        let mut stage = CertifyRisk {
+            risk,
+            joint_cases: 1,
+        };
         let axes = stage
             .joint_axes()
             .iter()
             .map(|name| Axis::position(scope.axes, name))
             .collect::<Result<std::collections::BTreeSet<_>>>();
-        stage.joint_cases =
-            axes.at("joint.over")?.iter().fold(1, |cases, &axis| cases.saturating_mul(scope.axes[axis].labels.len()));
+        stage.joint_cases = axes.at("joint.over")?.iter().fold(1, |cases, &axis| {
+            cases.saturating_mul(scope.axes[axis].labels.len())
+        });
         Ok(stage)
     }
 
@@ -56,11 +82,21 @@ impl Stage for CertifyRisk {
         let data = data_of(node, "data")?;
         independence::check(node, &data)?;
         Ok(Output::table(match node.input("model") {
-            Some(model) => self.risk.run(Subject::Model(&*model.get()?), &data, self.joint_cases)?,
+            Some(model) => {
+                self.risk
+                    .run(Subject::Model(&*model.get()?), &data, self.joint_cases)?
+            }
             None => {
                 let features = node.required("features")?;
-                let (lift, stored) = (lift_for(features, &data.layout)?, features.get::<Features>()?);
-                self.risk.run(Subject::Coordinates(&lift, stored.class_means.as_ref()), &data, self.joint_cases)?
+                let (lift, stored) = (
+                    lift_for(features, &data.layout)?,
+                    features.get::<Features>()?,
+                );
+                self.risk.run(
+                    Subject::Coordinates(&lift, stored.class_means.as_ref()),
+                    &data,
+                    self.joint_cases,
+                )?
             }
         }))
     }

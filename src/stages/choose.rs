@@ -82,9 +82,15 @@ record! {
 }
 
 fn preference(name: &str, over: &[usize], by: &engine::Stage, scope: &Scope) -> Result<Preference> {
-    if let Some(axis) = Axis::position(scope.axes, name).ok().filter(|axis| over.contains(axis)) {
+    if let Some(axis) = Axis::position(scope.axes, name)
+        .ok()
+        .filter(|axis| over.contains(axis))
+    {
         ensure!(
-            scope.axes[axis].labels.iter().all(|label| label.number().is_some()),
+            scope.axes[axis]
+                .labels
+                .iter()
+                .all(|label| label.number().is_some()),
             "the axis `{name}` is not numeric"
         );
         return Ok(Preference::Axis(axis));
@@ -105,16 +111,31 @@ impl Stage for Choose {
     type Parameters = Parameters;
     const TRAITS: Traits = Traits {
         reads_lineage: true,
-        ..Traits::new("choose", "", "selected", "The case of `among` that wins on `by`.")
+        ..Traits::new(
+            "choose",
+            "",
+            "selected",
+            "The case of `among` that wins on `by`.",
+        )
     };
-    const PORTS: &[Port] =
-        &[Port::new("among", "", "The candidates."), Port::new("by", "", "The table that ranks them.").table()];
+    const PORTS: &[Port] = &[
+        Port::new("among", "", "The candidates."),
+        Port::new("by", "", "The table that ranks them.").table(),
+    ];
 
     fn prepare(parameters: Parameters, scope: &Scope) -> Result<Self> {
-        let (Some(among), Some(by)) = (scope.input("among"), scope.input("by")) else { bail!("give `among` and `by`") };
-        ensure!(among.gives != super::TABLE, "`among` must give data, features, a design or a model, not a table");
+        let (Some(among), Some(by)) = (scope.input("among"), scope.input("by")) else {
+            bail!("give `among` and `by`")
+        };
+        ensure!(
+            among.gives != super::TABLE,
+            "`among` must give data, features, a design or a model, not a table"
+        );
         let (Some(name), true) = (
-            parameters.minimize.as_ref().or(parameters.maximize.as_ref()),
+            parameters
+                .minimize
+                .as_ref()
+                .or(parameters.maximize.as_ref()),
             parameters.minimize.is_none() || parameters.maximize.is_none(),
         ) else {
             bail!("give either `minimize` or `maximize`")
@@ -138,23 +159,43 @@ impl Stage for Choose {
         );
         // A summary of bounds is as much a choice by them as the bounds themselves.
         let mut tables = std::iter::successors(Some(by), |stage| {
-            stage.edges.iter().find(|edge| edge.name == "of").map(|edge| &scope.stages[edge.stage])
+            stage
+                .edges
+                .iter()
+                .find(|edge| edge.name == "of")
+                .map(|edge| &scope.stages[edge.stage])
         });
-        let variants = tables.by_ref().last().into_iter().flat_map(|stage| &stage.variants.members);
-        for risk in variants.filter_map(|variant| (&*variant.task as &dyn std::any::Any).downcast_ref::<CertifyRisk>())
-        {
-            let covered = parameters.over.iter().all(|axis| risk.joint_axes().contains(axis));
+        let variants = tables
+            .by_ref()
+            .last()
+            .into_iter()
+            .flat_map(|stage| &stage.variants.members);
+        for risk in variants.filter_map(|variant| {
+            (&*variant.task as &dyn std::any::Any).downcast_ref::<CertifyRisk>()
+        }) {
+            let covered = parameters
+                .over
+                .iter()
+                .all(|axis| risk.joint_axes().contains(axis));
             ensure!(
                 covered,
                 "choosing by a risk bound needs `joint: {{over: [{}]}}` on that stage",
                 parameters.over.join(", ")
             );
         }
-        let preference =
-            parameters.prefer.as_ref().map(|name| preference(name.trim_start_matches('-'), &over, by, scope));
+        let preference = parameters
+            .prefer
+            .as_ref()
+            .map(|name| preference(name.trim_start_matches('-'), &over, by, scope));
         let (filter, column) = (Filter::new(&parameters.filter, by)?, column_in(by, name)?);
         Ok(Choose {
-            plan: Plan { preference: preference.transpose().at("prefer")?, over, average, filter, column },
+            plan: Plan {
+                preference: preference.transpose().at("prefer")?,
+                over,
+                average,
+                filter,
+                column,
+            },
             parameters,
         })
     }
@@ -164,40 +205,91 @@ impl Stage for Choose {
     }
 
     fn leading_columns(&self, scope: &Scope) -> Vec<Column> {
-        self.plan.over.iter().map(|&axis| Column::new(&scope.axes[axis].name, scope.axes[axis].kind)).collect()
+        self.plan
+            .over
+            .iter()
+            .map(|&axis| Column::new(&scope.axes[axis].name, scope.axes[axis].kind))
+            .collect()
     }
 
     fn gathers(&self) -> Vec<Gather> {
-        let gather = |port, over| Gather { port, name: port, over, pinned: Vec::new() };
-        vec![gather("among", self.plan.over.clone()), gather("by", [&self.plan.over[..], &self.plan.average].concat())]
+        let gather = |port, over| Gather {
+            port,
+            name: port,
+            over,
+            pinned: Vec::new(),
+        };
+        vec![
+            gather("among", self.plan.over.clone()),
+            gather("by", [&self.plan.over[..], &self.plan.average].concat()),
+        ]
     }
 
     fn run(&self, node: Node) -> Result<Output> {
-        let Plan { over, filter, column, preference, .. } = &self.plan;
-        let case = |node: Node| over.iter().map(|&axis| node.stage.cases.value(node.case, axis)).collect::<Vec<_>>();
+        let Plan {
+            over,
+            filter,
+            column,
+            preference,
+            ..
+        } = &self.plan;
+        let case = |node: Node| {
+            over.iter()
+                .map(|&axis| node.stage.cases.value(node.case, axis))
+                .collect::<Vec<_>>()
+        };
         let mut tables: HashMap<_, Vec<Node>> = HashMap::new();
-        node.inputs("by").for_each(|table| tables.entry(case(table)).or_default().push(table));
+        node.inputs("by")
+            .for_each(|table| tables.entry(case(table)).or_default().push(table));
         // A value for each `average` case; NaN where it failed.
         let values = |candidate: Node, column: usize| -> Vec<f64> {
             let of = |table: &Node| {
                 statistics::mean(
-                    &filter.rows(*table).iter().map(|row| row[column].number().unwrap_or(f64::NAN)).collect::<Vec<_>>(),
+                    &filter
+                        .rows(*table)
+                        .iter()
+                        .map(|row| row[column].number().unwrap_or(f64::NAN))
+                        .collect::<Vec<_>>(),
                 )
             };
-            tables.get(&case(candidate)).into_iter().flatten().map(of).collect()
+            tables
+                .get(&case(candidate))
+                .into_iter()
+                .flatten()
+                .map(of)
+                .collect()
         };
-        let sign = if self.parameters.minimize.is_some() { 1.0 } else { -1.0 };
-        let scored = node.inputs("among").enumerate().map(|(i, candidate)| (i, candidate, values(candidate, *column)));
+        let sign = if self.parameters.minimize.is_some() {
+            1.0
+        } else {
+            -1.0
+        };
+        let scored = node
+            .inputs("among")
+            .enumerate()
+            .map(|(i, candidate)| (i, candidate, values(candidate, *column)));
         let usable: Vec<_> = scored
-            .filter(|(_, candidate, values)| candidate.is_done() && statistics::mean(values).is_finite())
+            .filter(|(_, candidate, values)| {
+                candidate.is_done() && statistics::mean(values).is_finite()
+            })
             .collect();
         let loss = |values: &[f64]| sign * statistics::mean(values);
-        let error_of =
-            |values: &[f64]| statistics::deviation(values).map(|deviation| deviation / (values.len() as f64).sqrt());
-        let none = || error!("no case can be chosen: each failed, diverged, or has no row that meets `where`");
-        let mut winner = usable.iter().min_by(|a, b| loss(&a.2).total_cmp(&loss(&b.2))).ok_or_else(none)?;
+        let error_of = |values: &[f64]| {
+            statistics::deviation(values).map(|deviation| deviation / (values.len() as f64).sqrt())
+        };
+        let none = || {
+            error!("no case can be chosen: each failed, diverged, or has no row that meets `where`")
+        };
+        let mut winner = usable
+            .iter()
+            .min_by(|a, b| loss(&a.2).total_cmp(&loss(&b.2)))
+            .ok_or_else(none)?;
         if let Some(preference) = preference {
-            let reverse = self.parameters.prefer.as_ref().is_some_and(|name| name.starts_with('-'));
+            let reverse = self
+                .parameters
+                .prefer
+                .as_ref()
+                .is_some_and(|name| name.starts_with('-'));
             let liking = |candidate: Node| {
                 let value = match preference {
                     Preference::Axis(axis) => candidate.label(*axis).and_then(Cell::number),
@@ -210,12 +302,21 @@ impl Stage for Choose {
                             .and_then(|node| node.rows().first()?[*column].number())
                     }
                 };
-                value.filter(|x| !x.is_nan()).map_or(f64::NEG_INFINITY, |x| if reverse { -x } else { x })
+                value
+                    .filter(|x| !x.is_nan())
+                    .map_or(f64::NEG_INFINITY, |x| if reverse { -x } else { x })
             };
             let limit = loss(&winner.2) + error_of(&winner.2).unwrap_or(0.0);
-            let close = usable.iter().rev().filter(|(_, _, values)| loss(values) <= limit);
+            let close = usable
+                .iter()
+                .rev()
+                .filter(|(_, _, values)| loss(values) <= limit);
             winner = close
-                .max_by(|a, b| liking(a.1).total_cmp(&liking(b.1)).then(loss(&b.2).total_cmp(&loss(&a.2))))
+                .max_by(|a, b| {
+                    liking(a.1)
+                        .total_cmp(&liking(b.1))
+                        .then(loss(&b.2).total_cmp(&loss(&a.2)))
+                })
                 .unwrap_or(winner);
         }
         let (candidates, (position, chosen, values)) = (node.inputs("among").count(), winner);
@@ -225,7 +326,9 @@ impl Stage for Choose {
             candidates,
             failed: candidates - usable.len(),
         };
-        let labels = over.iter().map(|&axis| chosen.label(axis).cloned().unwrap_or_default());
+        let labels = over
+            .iter()
+            .map(|&axis| chosen.label(axis).cloned().unwrap_or_default());
         Ok(Output::cells(vec![labels.chain(row.cells()).collect()]).forwarding(*position))
     }
 }

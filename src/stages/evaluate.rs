@@ -17,12 +17,21 @@ pub(crate) struct Evaluate(Evaluation);
 
 impl Stage for Evaluate {
     type Parameters = Evaluation;
-    const TRAITS: Traits =
-        Traits::new("evaluate", TABLE, "evaluated", "Prediction errors by horizon, and in a free run.");
+    const TRAITS: Traits = Traits::new(
+        "evaluate",
+        TABLE,
+        "evaluated",
+        "Prediction errors by horizon, and in a free run.",
+    );
     const PORTS: &[Port] = &[
         Port::new("model", MODEL, "The model."),
         Port::new("data", DATA, "The data to predict.").many(),
-        Port::new("target", FEATURES, "A lift whose coordinates the errors are measured in.").optional(),
+        Port::new(
+            "target",
+            FEATURES,
+            "A lift whose coordinates the errors are measured in.",
+        )
+        .optional(),
     ];
 
     fn prepare(evaluation: Evaluation, _: &Scope) -> Result<Self> {
@@ -34,14 +43,28 @@ impl Stage for Evaluate {
     }
 
     fn run(&self, node: Node) -> Result<Output> {
-        let (model, data) = (node.required("model")?.get::<Model>()?, data_of(node, "data")?);
-        let target = node.input("target").map(|target| lift_for(target, &data.layout)).transpose()?;
+        let (model, data) = (
+            node.required("model")?.get::<Model>()?,
+            data_of(node, "data")?,
+        );
+        let target = node
+            .input("target")
+            .map(|target| lift_for(target, &data.layout))
+            .transpose()?;
         let scores = self.0.run(&model, &data, target.as_deref())?;
         let mut curves = Curves::default();
         if self.0.free_run && !model.lift.is_simplex() {
-            let [measured, predicted] =
-                free_run(&model, &data, self.0.rollouts.first().copied().unwrap_or(Rollout::Relift), DRAWN)?;
-            curves = Curves::of(data.layout.states.iter(), data.layout.dt.unwrap_or(1.0), [&measured, &predicted]);
+            let [measured, predicted] = free_run(
+                &model,
+                &data,
+                self.0.rollouts.first().copied().unwrap_or(Rollout::Relift),
+                DRAWN,
+            )?;
+            curves = Curves::of(
+                data.layout.states.iter(),
+                data.layout.dt.unwrap_or(1.0),
+                [&measured, &predicted],
+            );
         }
         Output::table(scores).with(curves)
     }

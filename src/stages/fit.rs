@@ -26,8 +26,14 @@ impl Stage for FitStage {
     fn run(&self, node: Node) -> Result<Output> {
         let design = node.required("design")?;
         let regression = regression_of(design)?;
-        let data = self.0.needs_data(&regression.lift).then(|| regression.data()).transpose()?;
-        let (model, summary) = self.0.run(&*design.get()?, &regression.lift, data.as_deref())?;
+        let data = self
+            .0
+            .needs_data(&regression.lift)
+            .then(|| regression.data())
+            .transpose()?;
+        let (model, summary) = self
+            .0
+            .run(&*design.get()?, &regression.lift, data.as_deref())?;
         Output::table([summary]).with(model)
     }
 }

@@ -35,48 +35,79 @@ pub(super) fn sources(node: Node) -> Vec<Source> {
             .files()
             .of(&load.path)
             .iter()
-            .map(|file| Source { id: file.hash, division: Some(division.clone()) })
+            .map(|file| Source {
+                id: file.hash,
+                division: Some(division.clone()),
+            })
             .collect();
     }
     let simulation = node.task::<Simulate>().map(|stage| &stage.0);
     if simulation.is_some() || node.input("data").is_none() {
-        let counted = simulation.is_some_and(|simulation| matches!(simulation.system, System::Chain { .. }));
-        return vec![Source { id: node.seed().digest(), division: (!counted).then(String::new) }];
+        let counted =
+            simulation.is_some_and(|simulation| matches!(simulation.system, System::Chain { .. }));
+        return vec![Source {
+            id: node.seed().digest(),
+            division: (!counted).then(String::new),
+        }];
     }
     node.inputs("data").flat_map(sources).collect()
 }
 
 /// The data nodes that had a part in `node`. What a split left out had none.
-fn upstream<'a>(node: Node<'a>, counts: bool, seen: &mut HashSet<(usize, bool)>, found: &mut Vec<Node<'a>>) {
+fn upstream<'a>(
+    node: Node<'a>,
+    counts: bool,
+    seen: &mut HashSet<(usize, bool)>,
+    found: &mut Vec<Node<'a>>,
+) {
     if seen.insert((node.id(), counts)) {
         found.extend((counts && node.stage.gives == DATA && node.is_done()).then_some(node));
-        node.parents().for_each(|(_, parent)| upstream(parent, node.stage.traits.name != "split", seen, found));
+        node.parents().for_each(|(_, parent)| {
+            upstream(parent, node.stage.traits.name != "split", seen, found)
+        });
     }
 }
 
 /// The first episode of `a` that is, or may be, also one of `b`.
 fn shared_episode((a, of_a): (&Data, &[Source]), (b, of_b): (&Data, &[Source])) -> Option<u64> {
-    let episodes: HashSet<(Hash, u64)> =
-        b.pieces().iter().map(|piece| (of_b[piece.origin.source as usize].id, piece.origin.episode)).collect();
+    let episodes: HashSet<(Hash, u64)> = b
+        .pieces()
+        .iter()
+        .map(|piece| (of_b[piece.origin.source as usize].id, piece.origin.episode))
+        .collect();
     let used: HashSet<u32> = b.pieces().iter().map(|piece| piece.origin.source).collect();
-    let differs =
-        |own: &Source, other: &Source| own.id == other.id && (own.division.is_none() || own.division != other.division);
-    let entangled: Vec<bool> = of_a.iter().map(|own| used.iter().any(|&i| differs(own, &of_b[i as usize]))).collect();
-    let mut origins = a.pieces().iter().map(|piece| (piece.origin.source as usize, piece.origin.episode));
+    let differs = |own: &Source, other: &Source| {
+        own.id == other.id && (own.division.is_none() || own.division != other.division)
+    };
+    let entangled: Vec<bool> = of_a
+        .iter()
+        .map(|own| used.iter().any(|&i| differs(own, &of_b[i as usize])))
+        .collect();
+    let mut origins = a
+        .pieces()
+        .iter()
+        .map(|piece| (piece.origin.source as usize, piece.origin.episode));
     origins
-        .find(|&(source, episode)| entangled[source] || episodes.contains(&(of_a[source].id, episode)))
+        .find(|&(source, episode)| {
+            entangled[source] || episodes.contains(&(of_a[source].id, episode))
+        })
         .map(|(_, episode)| episode + 1)
 }
 
 /// Fails, naming the cause, unless the episodes of `data`, which `node` reads, are separate units that played no part in its subject.
 pub(crate) fn check(node: Node, data: &Data) -> Result<()> {
     let advice = "if they are independent draws from one law, load them with `independent: true`";
-    ensure!(data.independent, "the episodes of the evaluation data are not known to be independent; {advice}");
+    ensure!(
+        data.independent,
+        "the episodes of the evaluation data are not known to be independent; {advice}"
+    );
     let mut earlier = Vec::new();
     let subjects = node.parents().filter(|(edge, _)| edge.name != "data");
     subjects.for_each(|(_, subject)| upstream(subject, true, &mut HashSet::new(), &mut earlier));
-    let is_one_draw =
-        node.inputs("data").count() == 1 && node.input("data").is_some_and(|data| data.task::<Simulate>().is_some());
+    let is_one_draw = node.inputs("data").count() == 1
+        && node
+            .input("data")
+            .is_some_and(|data| data.task::<Simulate>().is_some());
     if is_one_draw && earlier.is_empty() {
         return Ok(());
     }
@@ -103,16 +134,27 @@ pub(crate) fn check(node: Node, data: &Data) -> Result<()> {
                 b.episode + 1
             );
         }
-        ensure!(!are_chained(data), "most evaluation episodes start where another ends: {pieces}");
+        ensure!(
+            !are_chained(data),
+            "most evaluation episodes start where another ends: {pieces}"
+        );
     }
     for used in earlier {
         let (name, other) = (&used.stage.name, used.get::<Data>()?);
         let leak = "which built, selected or fitted what is certified";
         if let Some(episode) = shared_episode((data, &own), (&other, &sources(used))) {
-            bail!("evaluation episode {episode} is also in `{name}`, {leak}; use another seed, or split by episode");
+            bail!(
+                "evaluation episode {episode} is also in `{name}`, {leak}; use another seed, or split by episode"
+            );
         }
-        if let Some(origin) = (!prints.is_empty()).then(|| prints.shared_with(&other)).flatten() {
-            bail!("evaluation episode {} is a copy of data in `{name}`, {leak}", origin.episode + 1);
+        if let Some(origin) = (!prints.is_empty())
+            .then(|| prints.shared_with(&other))
+            .flatten()
+        {
+            bail!(
+                "evaluation episode {} is a copy of data in `{name}`, {leak}",
+                origin.episode + 1
+            );
         }
     }
     Ok(())

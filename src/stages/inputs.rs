@@ -44,12 +44,22 @@ pub(crate) struct Curves {
 }
 
 impl Curves {
-    pub(super) fn of<'a>(names: impl Iterator<Item = &'a String>, dt: f64, [given, found]: [&Matrix; 2]) -> Curves {
+    pub(super) fn of<'a>(
+        names: impl Iterator<Item = &'a String>,
+        dt: f64,
+        [given, found]: [&Matrix; 2],
+    ) -> Curves {
         let rows = || (0..given.rows()).step_by(given.rows().div_ceil(400).max(1));
         let column = |values: &Matrix, j: usize| rows().map(|k| values[(k, j)]).collect();
-        let series =
-            names.take(6).enumerate().map(|(j, name)| (name.clone(), column(given, j), column(found, j))).collect();
-        Curves { time: rows().map(|k| (k + 1) as f64 * dt).collect(), series }
+        let series = names
+            .take(6)
+            .enumerate()
+            .map(|(j, name)| (name.clone(), column(given, j), column(found, j)))
+            .collect();
+        Curves {
+            time: rows().map(|k| (k + 1) as f64 * dt).collect(),
+            series,
+        }
     }
 }
 
@@ -69,28 +79,39 @@ record! {
 
 pub(super) fn data_output(data: Data) -> Result<Output> {
     let (episodes, rows) = (data.episode_count() as usize, data.rows() as usize);
-    Output::table([Extent { episodes, rows, gaps: data.pieces().len() - data.episodes().count(), dt: data.layout.dt }])
-        .with(data)
+    Output::table([Extent {
+        episodes,
+        rows,
+        gaps: data.pieces().len() - data.episodes().count(),
+        dt: data.layout.dt,
+    }])
+    .with(data)
 }
 
 /// Pieces of `data`: in place if it is bulky, so that memory does not double; else copied, so that only they are hashed.
 pub(super) fn part_of(data: &Data, pieces: Vec<crate::numerics::Piece>) -> Data {
     let part = data.with_pieces(pieces);
-    if data.bulk().is_some() { part } else { part.compacted() }
+    if data.bulk().is_some() {
+        part
+    } else {
+        part.compacted()
+    }
 }
 
 /// The episodes of every stage that `port` names, or `None` if it names none.
 pub(crate) fn optional_data(node: Node, port: &str) -> Result<Option<Arc<Data>>> {
     let mut parents = node.inputs(port);
-    let Some(first) = parents.next() else { return Ok(None) };
+    let Some(first) = parents.next() else {
+        return Ok(None);
+    };
     let (mut joined, mut before) = (first.get::<Data>()?, first);
     let mut offset = 0;
     for parent in parents {
         let data = parent.get::<Data>()?;
-        joined
-            .layout
-            .ensure_matches(&data.layout)
-            .at(format_args!("joining `{}` and `{}`", first.stage.name, parent.stage.name))?;
+        joined.layout.ensure_matches(&data.layout).at(format_args!(
+            "joining `{}` and `{}`",
+            first.stage.name, parent.stage.name
+        ))?;
         offset += sources(std::mem::replace(&mut before, parent)).len() as u32;
         let whole = Arc::make_mut(&mut joined);
         whole.independent &= data.independent;
@@ -104,22 +125,46 @@ pub(crate) fn data_of(node: Node, port: &str) -> Result<Arc<Data>> {
 }
 
 /// Fits a lift whose files of centers belong to `node`.
-pub(super) fn build_lift(node: Node, options: &LiftOptions, layout: &Arc<Layout>, data: Option<&Data>) -> Result<Lift> {
+pub(super) fn build_lift(
+    node: Node,
+    options: &LiftOptions,
+    layout: &Arc<Layout>,
+    data: Option<&Data>,
+) -> Result<Lift> {
     options.build(layout, data, &|files: &Files, names: &[String]| {
-        let [file] = node.files().of(files) else { return Err(error!("`centers` must name one file")) };
-        let log =
-            io::read(file, &Request { numbers: names.iter().map(String::as_str).collect(), ..Default::default() })?;
+        let [file] = node.files().of(files) else {
+            return Err(error!("`centers` must name one file"));
+        };
+        let log = io::read(
+            file,
+            &Request {
+                numbers: names.iter().map(String::as_str).collect(),
+                ..Default::default()
+            },
+        )?;
         let centers = Matrix::from_rows(&log.columns)?.transposed();
-        ensure!(centers.rows() > 0 && centers.is_finite(), "{}: it has no centers, or an empty cell", file.name);
+        ensure!(
+            centers.rows() > 0 && centers.is_finite(),
+            "{}: it has no centers, or an empty cell",
+            file.name
+        );
         Ok(centers)
     })
 }
 
 /// The lift that `features` gives, for data with these columns.
 pub(crate) fn lift_for(features: Node, layout: &Arc<Layout>) -> Result<Arc<Lift>> {
-    match (&features.get::<Features>()?.lift, features.maker().task::<super::lift::LiftStage>()) {
+    match (
+        &features.get::<Features>()?.lift,
+        features.maker().task::<super::lift::LiftStage>(),
+    ) {
         (Some(lift), _) => Ok(lift.clone()),
-        (None, Some(stage)) => Ok(Arc::new(build_lift(features.maker(), &stage.0, layout, None)?)),
+        (None, Some(stage)) => Ok(Arc::new(build_lift(
+            features.maker(),
+            &stage.0,
+            layout,
+            None,
+        )?)),
         (None, None) => Err(error!("`{}` is not a lift", features.stage.name)),
     }
 }
@@ -139,8 +184,16 @@ impl Regression<'_> {
 
 pub(crate) fn regression_of(design: Node) -> Result<Regression> {
     let features = design.required("features")?;
-    let owner = if design.input("data").is_some() { design } else { features };
-    ensure!(owner.input("data").is_some(), "neither this stage nor `{}` names any `data`", features.stage.name);
+    let owner = if design.input("data").is_some() {
+        design
+    } else {
+        features
+    };
+    ensure!(
+        owner.input("data").is_some(),
+        "neither this stage nor `{}` names any `data`",
+        features.stage.name
+    );
     let lift = match &features.get::<Features>()?.lift {
         Some(lift) => lift.clone(),
         None => lift_for(features, &data_of(owner, "data")?.layout)?,

@@ -32,13 +32,26 @@ impl Stage for LiftStage {
     type Parameters = LiftOptions;
     const TRAITS: Traits = Traits {
         exposes_inputs: true,
-        ..Traits::new("lift", FEATURES, "built", "A delay embedding and a dictionary of observables.")
+        ..Traits::new(
+            "lift",
+            FEATURES,
+            "built",
+            "A delay embedding and a dictionary of observables.",
+        )
     };
-    const PORTS: &[Port] =
-        &[Port::new("data", DATA, "The training data; optional if nothing is learned from it.").many().optional()];
+    const PORTS: &[Port] = &[Port::new(
+        "data",
+        DATA,
+        "The training data; optional if nothing is learned from it.",
+    )
+    .many()
+    .optional()];
 
     fn prepare(options: LiftOptions, scope: &Scope) -> Result<Self> {
-        ensure!(scope.has("data") || !options.learns(), "this lift is learned from data, so it needs `data`");
+        ensure!(
+            scope.has("data") || !options.learns(),
+            "this lift is learned from data, so it needs `data`"
+        );
         Ok(LiftStage(options))
     }
 
@@ -47,15 +60,22 @@ impl Stage for LiftStage {
     }
 
     fn run(&self, node: Node) -> Result<Output> {
-        let (mut row, mut features) =
-            (Row::default(), Features { lift: None, class_means: None, unbound: Some(node.variant().digest) });
+        let (mut row, mut features) = (
+            Row::default(),
+            Features {
+                lift: None,
+                class_means: None,
+                unbound: Some(node.variant().digest),
+            },
+        );
         if let Some(data) = optional_data(node, "data")? {
             let lift = build_lift(node, &self.0, &data.layout, Some(&data))?;
             row.dimension = Some(lift.features());
             if lift.is_simplex() {
                 let moments = Moments::of(&lift, &data)?;
                 (row.variation, row.effective_rank) = Some(moments.variation()?).unzip();
-                (row.underflows, row.uniform_fallbacks) = (Some(moments.underflows), Some(moments.uniform_fallbacks));
+                (row.underflows, row.uniform_fallbacks) =
+                    (Some(moments.underflows), Some(moments.uniform_fallbacks));
                 features.class_means = Some(moments.current_means());
             }
             (features.lift, features.unbound) = (Some(lift.into()), None);

@@ -58,7 +58,12 @@ pub(crate) struct Load {
 impl Load {
     fn layout(&self) -> Layout {
         let inputs = [&self.inputs[..], &self.disturbances].concat();
-        Layout { states: self.states.clone(), inputs, disturbances: self.disturbances.len(), dt: self.dt }
+        Layout {
+            states: self.states.clone(),
+            inputs,
+            disturbances: self.disturbances.len(),
+            dt: self.dt,
+        }
     }
 
     fn request(&self, header_only: bool) -> Request<'_> {
@@ -89,22 +94,41 @@ impl Load {
 
 impl Stage for Load {
     type Parameters = Self;
-    const TRAITS: Traits =
-        Traits::new("load", DATA, "source", "Episodes from logs: CSV, TSV, Parquet, Arrow, xlsx, .mat, .npy or .npz.");
+    const TRAITS: Traits = Traits::new(
+        "load",
+        DATA,
+        "source",
+        "Episodes from logs: CSV, TSV, Parquet, Arrow, xlsx, .mat, .npy or .npz.",
+    );
     const PORTS: &[Port] = &[];
 
     fn prepare(load: Self, _: &Scope) -> Result<Self> {
         ensure!(!load.states.is_empty(), "`states` is empty");
         load.layout().ensure_distinct()?;
-        ensure!(load.dt.iter().chain(&load.resample).all(|&step| step > 0.0), "`dt` and `resample` must be above 0");
-        ensure!(load.resample.is_none() || load.dt.is_some() || load.time.is_some(), "`resample` needs `time` or `dt`");
-        ensure!(load.rows.is_none_or(|[from, to]| from < to), "`rows` is [from, to], with from below to");
-        ensure!(load.next.is_empty() || load.next.len() == load.states.len(), "`next` needs one column for each state");
+        ensure!(
+            load.dt.iter().chain(&load.resample).all(|&step| step > 0.0),
+            "`dt` and `resample` must be above 0"
+        );
+        ensure!(
+            load.resample.is_none() || load.dt.is_some() || load.time.is_some(),
+            "`resample` needs `time` or `dt`"
+        );
+        ensure!(
+            load.rows.is_none_or(|[from, to]| from < to),
+            "`rows` is [from, to], with from below to"
+        );
+        ensure!(
+            load.next.is_empty() || load.next.len() == load.states.len(),
+            "`next` needs one column for each state"
+        );
         ensure!(
             load.next.is_empty() || load.time.is_none() && load.resample.is_none(),
             "snapshot pairs take no `time` or `resample`"
         );
-        ensure!(load.resolution()?.iter().flatten().all(|&step| step >= 0.0), "`resolution` must be 0 or more");
+        ensure!(
+            load.resolution()?.iter().flatten().all(|&step| step >= 0.0),
+            "`resolution` must be 0 or more"
+        );
         Ok(load)
     }
 
@@ -113,20 +137,44 @@ impl Stage for Load {
     }
 
     fn inspect(&self, files: &InputFiles, thorough: bool) -> Result<()> {
-        let files = files.of(&self.path).iter().filter(|file| thorough || file.format().has_quick_header());
-        let faults: Vec<String> = files.filter_map(|file| Some(io::read(file, &self.request(true)).err()?.0)).collect();
-        if faults.is_empty() { Ok(()) } else { Err(Error(faults.join("\n"))) }
+        let files = files
+            .of(&self.path)
+            .iter()
+            .filter(|file| thorough || file.format().has_quick_header());
+        let faults: Vec<String> = files
+            .filter_map(|file| Some(io::read(file, &self.request(true)).err()?.0))
+            .collect();
+        if faults.is_empty() {
+            Ok(())
+        } else {
+            Err(Error(faults.join("\n")))
+        }
     }
 
     fn run(&self, node: Node) -> Result<Output> {
         let read = |file: &io::InputFile| {
-            segments::of_log(self, io::read(file, &self.request(false))?, self.layout()).at(&file.name)
+            segments::of_log(self, io::read(file, &self.request(false))?, self.layout())
+                .at(&file.name)
         };
         let files = node.files().of(&self.path);
-        let parts = files.par_iter().map(read).collect::<Vec<_>>().into_iter().collect::<Result<Vec<_>>>()?;
-        let (span, steps) = parts.iter().fold((0.0, 0), |(span, steps), part| (span + part.span, steps + part.steps));
-        let dt = self.resample.or(self.dt).or((steps > 0).then(|| span / steps as f64));
-        for (part, file) in parts.iter().zip(files).filter(|(part, _)| part.steps > 0 && self.resample.is_none()) {
+        let parts = files
+            .par_iter()
+            .map(read)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .collect::<Result<Vec<_>>>()?;
+        let (span, steps) = parts.iter().fold((0.0, 0), |(span, steps), part| {
+            (span + part.span, steps + part.steps)
+        });
+        let dt = self
+            .resample
+            .or(self.dt)
+            .or((steps > 0).then(|| span / steps as f64));
+        for (part, file) in parts
+            .iter()
+            .zip(files)
+            .filter(|(part, _)| part.steps > 0 && self.resample.is_none())
+        {
             let (own, all) = (part.span / part.steps as f64, span / steps as f64);
             ensure!(
                 (own / all - 1.0).abs() <= 0.1,
@@ -136,9 +184,22 @@ impl Stage for Load {
         }
         let mut parts = parts.into_iter().map(|part| part.data);
         let mut data: Data = parts.next().unwrap_or_default();
-        parts.zip(1..).for_each(|(part, source)| data.append(&part, source));
-        (data.layout, data.independent, data.resolution) =
-            (Layout { dt, ..self.layout() }.into(), self.independent, self.resolution()?);
-        data_output(if data.bulk().is_some() { data } else { data.compacted() })
+        parts
+            .zip(1..)
+            .for_each(|(part, source)| data.append(&part, source));
+        (data.layout, data.independent, data.resolution) = (
+            Layout {
+                dt,
+                ..self.layout()
+            }
+            .into(),
+            self.independent,
+            self.resolution()?,
+        );
+        data_output(if data.bulk().is_some() {
+            data
+        } else {
+            data.compacted()
+        })
     }
 }

@@ -17,8 +17,14 @@ pub(crate) fn model(node: Node) -> Result<Value> {
     let model = node.get::<Model>()?;
     let (lift, layout, embedding) = (&model.lift, &model.lift.layout, &model.lift.embedding);
     let (features, names, has_states) = (lift.features(), lift.names(), !lift.is_simplex());
-    let read_out = |part: usize, count: usize| (0..count).map(|j| lift.read_out(j)[part]).collect::<Vec<_>>();
-    let c = Matrix::from_fn(embedding.states, features, |i, j| f64::from(i == j) * lift.read_out(i)[1]);
+    let read_out = |part: usize, count: usize| {
+        (0..count)
+            .map(|j| lift.read_out(j)[part])
+            .collect::<Vec<_>>()
+    };
+    let c = Matrix::from_fn(embedding.states, features, |i, j| {
+        f64::from(i == j) * lift.read_out(i)[1]
+    });
     Ok(json!({
         "format": "koopflow-model",
         "version": MODEL_FORMAT,
@@ -61,14 +67,26 @@ pub(crate) fn data_table(data: &Data) -> (Vec<Column>, impl Iterator<Item = Vec<
         Column::new(&free("episode").unwrap_or_default(), Type::Whole),
         Column::new(&free("time").unwrap_or_default(), Type::Real),
     ];
-    columns.extend(data.layout.names().map(|name| Column::new(name, Type::Real)));
-    let copies = data.pieces().iter().flat_map(|piece| std::iter::repeat_n(piece, piece.count as usize));
+    columns.extend(
+        data.layout
+            .names()
+            .map(|name| Column::new(name, Type::Real)),
+    );
+    let copies = data
+        .pieces()
+        .iter()
+        .flat_map(|piece| std::iter::repeat_n(piece, piece.count as usize));
     let rows = copies.enumerate().flat_map(move |(episode, piece)| {
         (0..piece.rows).map(move |k| {
             // Rounded, so that 3 times 0.1 reads 0.3.
-            let time = format!("{:.12e}", k as f64 * data.layout.dt.unwrap_or(1.0)).parse().unwrap_or(0.0);
+            let time = format!("{:.12e}", k as f64 * data.layout.dt.unwrap_or(1.0))
+                .parse()
+                .unwrap_or(0.0);
             let values = (0..data.layout.width()).map(|j| Cell::Real(data.values(j, piece)[k]));
-            [Cell::Whole(episode as i64), Cell::Real(time)].into_iter().chain(values).collect()
+            [Cell::Whole(episode as i64), Cell::Real(time)]
+                .into_iter()
+                .chain(values)
+                .collect()
         })
     });
     (columns, rows)
@@ -83,15 +101,21 @@ pub(crate) fn retained(node: Node) -> Result<Option<Value>> {
             let (columns, rows) = data_table(&data);
             let rows = rows.map(|row| row.iter().map(Cell::number).collect::<Vec<_>>());
             let names: Vec<&String> = columns.iter().map(|column| &column.name).collect();
-            (data.rows() <= 20_000).then(|| json!({"data": {"columns": names, "rows": rows.collect::<Vec<_>>()}}))
+            (data.rows() <= 20_000)
+                .then(|| json!({"data": {"columns": names, "rows": rows.collect::<Vec<_>>()}}))
         }
         (_, "evaluate" | "track") => Some(json!({"curves": *node.get::<Curves>()?})),
         (_, "certify") => {
             // Bulky data is not read again just for a picture.
             let design = node.required("design")?;
-            let is_small =
-                design.rows().first().and_then(|row| row[0].number()).is_some_and(|samples| samples <= 100_000.0);
-            let data = is_small.then(|| regression_of(design)?.data()).transpose()?;
+            let is_small = design
+                .rows()
+                .first()
+                .and_then(|row| row[0].number())
+                .is_some_and(|samples| samples <= 100_000.0);
+            let data = is_small
+                .then(|| regression_of(design)?.data())
+                .transpose()?;
             data.map(|data| json!({"coverage": coverage(&data)}))
         }
         _ => None,
@@ -100,19 +124,39 @@ pub(crate) fn retained(node: Node) -> Result<Option<Value>> {
 
 /// The data that `retained` kept, if any.
 pub(crate) fn retained_table(retained: &Value) -> Option<Table> {
-    let (names, rows): (Vec<String>, Vec<Vec<f64>>) =
-        serde_json::from_value(json!([retained["data"]["columns"], retained["data"]["rows"]])).ok()?;
-    let column = |(j, name): (usize, &String)| Column::new(name, if j == 0 { Type::Whole } else { Type::Real });
-    let cell = |(j, &x): (usize, &f64)| if j == 0 { Cell::Whole(x as i64) } else { Cell::Real(x) };
+    let (names, rows): (Vec<String>, Vec<Vec<f64>>) = serde_json::from_value(json!([
+        retained["data"]["columns"],
+        retained["data"]["rows"]
+    ]))
+    .ok()?;
+    let column = |(j, name): (usize, &String)| {
+        Column::new(name, if j == 0 { Type::Whole } else { Type::Real })
+    };
+    let cell = |(j, &x): (usize, &f64)| {
+        if j == 0 {
+            Cell::Whole(x as i64)
+        } else {
+            Cell::Real(x)
+        }
+    };
     Some(Table {
         columns: names.iter().enumerate().map(column).collect(),
-        rows: rows.iter().map(|row| row.iter().enumerate().map(cell).collect()).collect(),
+        rows: rows
+            .iter()
+            .map(|row| row.iter().enumerate().map(cell).collect())
+            .collect(),
     })
 }
 
 /// Up to 400 points of the first two columns.
 fn coverage(data: &Data) -> Value {
-    let stride = data.pieces().iter().map(|piece| piece.rows).sum::<usize>().div_ceil(400).max(1);
+    let stride = data
+        .pieces()
+        .iter()
+        .map(|piece| piece.rows)
+        .sum::<usize>()
+        .div_ceil(400)
+        .max(1);
     let sample = |j: usize| {
         data.pieces()
             .iter()
@@ -121,5 +165,10 @@ fn coverage(data: &Data) -> Value {
             .map(|&x| x as f32)
             .collect::<Vec<_>>()
     };
-    data.layout.names().take(2).enumerate().map(|(j, name)| json!({"name": name, "values": sample(j)})).collect()
+    data.layout
+        .names()
+        .take(2)
+        .enumerate()
+        .map(|(j, name)| json!({"name": name, "values": sample(j)}))
+        .collect()
 }

@@ -13,10 +13,16 @@ pub(crate) struct Simulate(pub Simulation);
 
 impl Stage for Simulate {
     type Parameters = Simulation;
-    const TRAITS: Traits =
-        Traits { seeded: true, ..Traits::new("simulate", DATA, "played", "Episodes of a known system.") };
-    const PORTS: &[Port] =
-        &[Port::new("data", DATA, "A plan whose inputs are played, in place of `input`.").optional()];
+    const TRAITS: Traits = Traits {
+        seeded: true,
+        ..Traits::new("simulate", DATA, "played", "Episodes of a known system.")
+    };
+    const PORTS: &[Port] = &[Port::new(
+        "data",
+        DATA,
+        "A plan whose inputs are played, in place of `input`.",
+    )
+    .optional()];
 
     fn prepare(mut simulation: Simulation, scope: &Scope) -> Result<Self> {
         simulation.complete(scope.has("data"))?;

@@ -12,9 +12,16 @@ pub(crate) struct Spectrum {}
 
 impl Stage for Spectrum {
     type Parameters = Nothing;
-    const TRAITS: Traits =
-        Traits::new("spectrum", TABLE, "evaluated", "Eigenvalues, each with its residuals on held-out data.");
-    const PORTS: &[Port] = &[Port::new("model", MODEL, "The model."), Port::new("data", DATA, "Held-out data.").many()];
+    const TRAITS: Traits = Traits::new(
+        "spectrum",
+        TABLE,
+        "evaluated",
+        "Eigenvalues, each with its residuals on held-out data.",
+    );
+    const PORTS: &[Port] = &[
+        Port::new("model", MODEL, "The model."),
+        Port::new("data", DATA, "Held-out data.").many(),
+    ];
 
     fn prepare(_: Nothing, _: &Scope) -> Result<Self> {
         Ok(Spectrum {})
@@ -25,6 +32,9 @@ impl Stage for Spectrum {
     }
 
     fn run(&self, node: Node) -> Result<Output> {
-        Ok(Output::table(modes(&*node.required("model")?.get()?, &*data_of(node, "data")?)?))
+        Ok(Output::table(modes(
+            &*node.required("model")?.get()?,
+            &*data_of(node, "data")?,
+        )?))
     }
 }

@@ -58,21 +58,40 @@ impl Split {
     /// The stretches of `0..count` in the part.
     fn kept(&self, count: usize) -> [Range<usize>; 2] {
         let test = self.held_out(count);
-        if self.part == Part::Test { [test, 0..0] } else { [0..test.start, test.end..count] }
+        if self.part == Part::Test {
+            [test, 0..0]
+        } else {
+            [0..test.start, test.end..count]
+        }
     }
 }
 
 impl Stage for Split {
     type Parameters = Self;
-    const TRAITS: Traits = Traits::new("split", DATA, "divided", "The training or the test part of a data set.");
+    const TRAITS: Traits = Traits::new(
+        "split",
+        DATA,
+        "divided",
+        "The training or the test part of a data set.",
+    );
     const PORTS: &[Port] = &[Port::new("data", DATA, "The data to divide.").many()];
 
     fn prepare(split: Self, _: &Scope) -> Result<Self> {
         match (split.test, split.folds, split.fold) {
-            (Some(test), None, None) => ensure!(test > 0.0 && test < 1.0, "`test` must be between 0 and 1, not {test}"),
+            (Some(test), None, None) => ensure!(
+                test > 0.0 && test < 1.0,
+                "`test` must be between 0 and 1, not {test}"
+            ),
             (None, Some(folds), Some(fold)) => {
-                ensure!((2..=1_000_000).contains(&folds), "`folds` must be from 2 to 1,000,000, not {folds}");
-                ensure!(fold < folds, "`fold` must be from 0 to {}, not {fold}", folds - 1);
+                ensure!(
+                    (2..=1_000_000).contains(&folds),
+                    "`folds` must be from 2 to 1,000,000, not {folds}"
+                );
+                ensure!(
+                    fold < folds,
+                    "`fold` must be from 0 to {}, not {fold}",
+                    folds - 1
+                );
             }
             _ => bail!("give either `test`, or `folds` and `fold`"),
         }
@@ -88,7 +107,10 @@ impl Stage for Split {
         let data = data.expanded()?;
         let (episodes, mut pieces) = (data.episodes().collect::<Vec<_>>(), Vec::new());
         if self.unit == Unit::Episode {
-            pieces = self.kept(episodes.len()).map(|kept| episodes[kept].concat()).concat();
+            pieces = self
+                .kept(episodes.len())
+                .map(|kept| episodes[kept].concat())
+                .concat();
         }
         for episode in episodes.iter().filter(|_| self.unit == Unit::Time) {
             for kept in self.kept(episode.iter().map(|piece| piece.rows).sum()) {
@@ -104,7 +126,11 @@ impl Stage for Split {
                 }
             }
         }
-        ensure!(!pieces.is_empty(), "too few rows or episodes: this part of {} episode(s) is empty", episodes.len());
+        ensure!(
+            !pieces.is_empty(),
+            "too few rows or episodes: this part of {} episode(s) is empty",
+            episodes.len()
+        );
         data_output(part_of(&data, pieces))
     }
 }

@@ -28,16 +28,28 @@ impl Stage for Standardize {
     type Parameters = Nothing;
     const TRAITS: Traits = Traits {
         exposes_inputs: true,
-        ..Traits::new("standardize", DESIGN, "fitted", "The moments of the standardized regression.")
+        ..Traits::new(
+            "standardize",
+            DESIGN,
+            "fitted",
+            "The moments of the standardized regression.",
+        )
     };
     const PORTS: &[Port] = &[
         Port::new("features", FEATURES, "The lift."),
-        Port::new("data", DATA, "Default: the lift's.").many().optional(),
+        Port::new("data", DATA, "Default: the lift's.")
+            .many()
+            .optional(),
     ];
 
     fn prepare(_: Nothing, scope: &Scope) -> Result<Self> {
-        let lift_has_data = scope.input("features").is_some_and(|features| !features.edges.is_empty());
-        ensure!(scope.has("data") || lift_has_data, "its lift has no `data`, so this stage needs one");
+        let lift_has_data = scope
+            .input("features")
+            .is_some_and(|features| !features.edges.is_empty());
+        ensure!(
+            scope.has("data") || lift_has_data,
+            "its lift has no `data`, so this stage needs one"
+        );
         Ok(Standardize {})
     }
 

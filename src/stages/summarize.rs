@@ -96,10 +96,21 @@ pub(super) fn column_in(stage: &engine::Stage, name: &str) -> Result<usize> {
 }
 
 /// The named axes, along each of which `stage` must vary.
-pub(super) fn reduced_axes(names: &[String], stage: &engine::Stage, scope: &Scope) -> Result<Vec<usize>> {
-    let axes = names.iter().map(|name| Axis::position(scope.axes, name)).collect::<Result<BTreeSet<_>>>()?;
+pub(super) fn reduced_axes(
+    names: &[String],
+    stage: &engine::Stage,
+    scope: &Scope,
+) -> Result<Vec<usize>> {
+    let axes = names
+        .iter()
+        .map(|name| Axis::position(scope.axes, name))
+        .collect::<Result<BTreeSet<_>>>()?;
     if let Some(&axis) = axes.iter().find(|axis| !stage.cases.axes.contains(axis)) {
-        bail!("`{}` does not vary along `{}`", stage.name, scope.axes[axis].name);
+        bail!(
+            "`{}` does not vary along `{}`",
+            stage.name,
+            scope.axes[axis].name
+        );
     }
     Ok(axes.into_iter().collect())
 }
@@ -118,7 +129,11 @@ impl Filter {
 
     pub fn rows(&self, node: Node) -> Vec<Vec<Cell>> {
         let mut rows = node.rows();
-        rows.retain(|row| self.0.iter().all(|(column, values)| values.iter().any(|value| row[*column].matches(value))));
+        rows.retain(|row| {
+            self.0
+                .iter()
+                .all(|(column, values)| values.iter().any(|value| row[*column].matches(value)))
+        });
         rows
     }
 }
@@ -138,7 +153,9 @@ impl Plan {
             });
             for row in self.filter.rows(node) {
                 let key: Vec<Cell> = self.keys.iter().map(|&j| row[j].clone()).collect();
-                let position = *positions.entry(postcard::to_stdvec(&key).unwrap_or_default()).or_insert(groups.len());
+                let position = *positions
+                    .entry(postcard::to_stdvec(&key).unwrap_or_default())
+                    .or_insert(groups.len());
                 groups.extend((position == groups.len()).then(|| (key, Vec::new())));
                 groups[position].1.push((case, row));
             }
@@ -151,12 +168,19 @@ impl Stage for Summarize {
     type Parameters = Parameters;
     const TRAITS: Traits = Traits {
         seeded: true,
-        ..Traits::new("summarize", TABLE, "summarized", "Means, medians, intervals, effect sizes and failure counts.")
+        ..Traits::new(
+            "summarize",
+            TABLE,
+            "summarized",
+            "Means, medians, intervals, effect sizes and failure counts.",
+        )
     };
     const PORTS: &[Port] = &[Port::new("of", "", "The stage whose table is summarized.").table()];
 
     fn prepare(parameters: Parameters, scope: &Scope) -> Result<Self> {
-        let Some(of) = scope.input("of") else { bail!("give `of`") };
+        let Some(of) = scope.input("of") else {
+            bail!("give `of`")
+        };
         let over = reduced_axes(&parameters.over, of, scope).at("over")?;
         let pin = |(name, value): (&String, &String)| {
             let axis = reduced_axes(std::slice::from_ref(name), of, scope)?[0];
@@ -176,22 +200,45 @@ impl Stage for Summarize {
                     Some(value.clone()),
                 ),
             };
-            let is_list = |&j: &usize| matches!(of.columns[j].kind, Type::Reals | Type::Texts | Type::Rows);
-            ensure!(!columns.iter().any(is_list), "`{name}` reads a column of lists, which cannot be summarized");
+            let is_list =
+                |&j: &usize| matches!(of.columns[j].kind, Type::Reals | Type::Texts | Type::Rows);
+            ensure!(
+                !columns.iter().any(is_list),
+                "`{name}` reads a column of lists, which cannot be summarized"
+            );
             Ok((name.clone(), columns, formula))
         };
-        let mut metrics = parameters.columns.iter().map(metric).collect::<Result<Vec<_>>>().at("columns")?;
+        let mut metrics = parameters
+            .columns
+            .iter()
+            .map(metric)
+            .collect::<Result<Vec<_>>>()
+            .at("columns")?;
         let columns = of.columns.iter().enumerate();
         if metrics.is_empty() {
-            let numeric = columns
-                .clone()
-                .filter(|(_, column)| !column.is_key && matches!(column.kind, Type::Real | Type::Whole | Type::Flag));
+            let numeric = columns.clone().filter(|(_, column)| {
+                !column.is_key && matches!(column.kind, Type::Real | Type::Whole | Type::Flag)
+            });
             metrics.extend(numeric.map(|(j, column)| (column.name.clone(), vec![j], None)));
         }
-        let baseline = parameters.against.iter().map(pin).collect::<Result<_>>().at("against")?;
-        let keys = columns.filter(|(_, column)| column.is_key).map(|(j, _)| j).collect();
+        let baseline = parameters
+            .against
+            .iter()
+            .map(pin)
+            .collect::<Result<_>>()
+            .at("against")?;
+        let keys = columns
+            .filter(|(_, column)| column.is_key)
+            .map(|(j, _)| j)
+            .collect();
         Ok(Summarize {
-            plan: Plan { filter: Filter::new(&parameters.filter, of)?, over, baseline, keys, metrics },
+            plan: Plan {
+                filter: Filter::new(&parameters.filter, of)?,
+                over,
+                baseline,
+                keys,
+                metrics,
+            },
             parameters,
         })
     }
@@ -201,33 +248,68 @@ impl Stage for Summarize {
     }
 
     fn leading_columns(&self, scope: &Scope) -> Vec<Column> {
-        scope.input("of").into_iter().flat_map(|of| self.plan.keys.iter().map(|&j| of.columns[j].clone())).collect()
+        scope
+            .input("of")
+            .into_iter()
+            .flat_map(|of| self.plan.keys.iter().map(|&j| of.columns[j].clone()))
+            .collect()
     }
 
     fn gathers(&self) -> Vec<Gather> {
-        let gather = |name, pinned| Gather { port: "of", name, over: self.plan.over.clone(), pinned };
-        let baseline = (!self.plan.baseline.is_empty()).then(|| gather("against", self.plan.baseline.clone()));
-        [gather("of", Vec::new())].into_iter().chain(baseline).collect()
+        let gather = |name, pinned| Gather {
+            port: "of",
+            name,
+            over: self.plan.over.clone(),
+            pinned,
+        };
+        let baseline =
+            (!self.plan.baseline.is_empty()).then(|| gather("against", self.plan.baseline.clone()));
+        [gather("of", Vec::new())]
+            .into_iter()
+            .chain(baseline)
+            .collect()
     }
 
     fn run(&self, node: Node) -> Result<Output> {
-        let ((mut groups, failed), (baselines, _)) =
-            (self.plan.groups(node.inputs("of")), self.plan.groups(node.inputs("against")));
+        let ((mut groups, failed), (baselines, _)) = (
+            self.plan.groups(node.inputs("of")),
+            self.plan.groups(node.inputs("against")),
+        );
         ensure!(!groups.is_empty() || failed > 0, "no row meets `where`");
         if groups.is_empty() {
             groups.push((vec![Cell::Null; self.plan.keys.len()], Vec::new()));
         }
-        let columns = node.inputs("of").next().map_or(&[][..], |of| &of.stage.columns);
+        let columns = node
+            .inputs("of")
+            .next()
+            .map_or(&[][..], |of| &of.stage.columns);
         let mut rows = Vec::new();
         for (key, members) in &groups {
-            let baseline = baselines.iter().find(|(other, _)| other == key).map_or(&[][..], |(_, members)| members);
+            let baseline = baselines
+                .iter()
+                .find(|(other, _)| other == key)
+                .map_or(&[][..], |(_, members)| members);
             for (name, reads, formula) in &self.plan.metrics {
-                let kind = formula
-                    .as_ref()
-                    .map_or_else(|| columns[reads[0]].kind, |f| if f.is_condition() { Type::Flag } else { Type::Real });
-                let texts: BTreeSet<&str> =
-                    members.iter().filter(|_| kind == Type::Text).map(|(_, row)| row[reads[0]].text()).collect();
-                for text in if texts.is_empty() { vec![None] } else { texts.into_iter().map(Some).collect() } {
+                let kind = formula.as_ref().map_or_else(
+                    || columns[reads[0]].kind,
+                    |f| {
+                        if f.is_condition() {
+                            Type::Flag
+                        } else {
+                            Type::Real
+                        }
+                    },
+                );
+                let texts: BTreeSet<&str> = members
+                    .iter()
+                    .filter(|_| kind == Type::Text)
+                    .map(|(_, row)| row[reads[0]].text())
+                    .collect();
+                for text in if texts.is_empty() {
+                    vec![None]
+                } else {
+                    texts.into_iter().map(Some).collect()
+                } {
                     let value = |(case, row): &(u64, Vec<Cell>)| {
                         let variables = || {
                             reads
@@ -247,8 +329,14 @@ impl Stage for Summarize {
                         baseline.iter().filter_map(value).collect(),
                     );
                     let metric = text.map_or(name.clone(), |text| format!("{name}={text}"));
-                    let row =
-                        describe(metric, &values, &baseline, failed, kind != Type::Real && kind != Type::Whole, node);
+                    let row = describe(
+                        metric,
+                        &values,
+                        &baseline,
+                        failed,
+                        kind != Type::Real && kind != Type::Whole,
+                        node,
+                    );
                     rows.push(key.iter().cloned().chain(row.cells()).collect());
                 }
             }
@@ -265,17 +353,31 @@ fn describe(
     is_rate: bool,
     node: Node,
 ) -> Row {
-    let mut finite: Vec<f64> = values.iter().map(|pair| pair.1).filter(|x| x.is_finite()).collect();
-    let mut row = Row { metric, n: finite.len(), failed: failed + values.len() - finite.len(), ..Default::default() };
+    let mut finite: Vec<f64> = values
+        .iter()
+        .map(|pair| pair.1)
+        .filter(|x| x.is_finite())
+        .collect();
+    let mut row = Row {
+        metric,
+        n: finite.len(),
+        failed: failed + values.len() - finite.len(),
+        ..Default::default()
+    };
     if !finite.is_empty() {
         let [low, high] = match is_rate {
-            true => statistics::clopper_pearson(finite.iter().filter(|&&x| x != 0.0).count(), finite.len()),
+            true => statistics::clopper_pearson(
+                finite.iter().filter(|&&x| x != 0.0).count(),
+                finite.len(),
+            ),
             false => statistics::bootstrap(&finite, node.seed()),
         };
         (row.mean, row.low, row.high) = (Some(statistics::mean(&finite)), Some(low), Some(high));
         row.median = Some(statistics::median(&mut finite));
-        let differences =
-            values.iter().filter_map(|(case, value)| Some(value - baseline.get(case)?)).filter(|x| x.is_finite());
+        let differences = values
+            .iter()
+            .filter_map(|(case, value)| Some(value - baseline.get(case)?))
+            .filter(|x| x.is_finite());
         row.dz = statistics::paired_effect(&differences.collect::<Vec<_>>());
     }
     row

@@ -16,12 +16,20 @@ impl Stage for Track {
     type Parameters = Tracking;
     const TRAITS: Traits = Traits {
         seeded: true,
-        ..Traits::new("track", TABLE, "evaluated", "MPC or LQR on the model, driving the true system.")
+        ..Traits::new(
+            "track",
+            TABLE,
+            "evaluated",
+            "MPC or LQR on the model, driving the true system.",
+        )
     };
     const PORTS: &[Port] = &[Port::new("model", MODEL, "The controller's model.")];
 
     fn prepare(tracking: Tracking, _: &Scope) -> Result<Self> {
-        crate::error::ensure!(tracking.steps <= 10_000_000, "`steps` may be at most 10,000,000");
+        crate::error::ensure!(
+            tracking.steps <= 10_000_000,
+            "`steps` may be at most 10,000,000"
+        );
         tracking.system.plant(1.0).map(|_| Track(tracking))
     }
 

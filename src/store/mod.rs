@@ -47,14 +47,24 @@ fn packs_folder(cache: &Path) -> PathBuf {
 }
 
 fn list(folder: &Path) -> Vec<PathBuf> {
-    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+    folder
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .collect()
 }
 
 impl Index {
     fn add(&mut self, opened: impl IntoIterator<Item = (Pack, Vec<[u64; 2]>)>) {
         for (pack, index) in opened {
             if self.seen.insert(pack.path.clone()) {
-                self.entries.extend(index.iter().map(|&[prefix, offset]| (prefix, self.packs.len() as u32, offset)));
+                self.entries.extend(
+                    index
+                        .iter()
+                        .map(|&[prefix, offset]| (prefix, self.packs.len() as u32, offset)),
+                );
                 self.packs.push(pack);
             }
         }
@@ -68,10 +78,19 @@ impl Index {
         let mut end = share(prefix.into()) as usize;
         for _ in 0..3 {
             let found = self.entries.get(end).map_or(u64::MAX, |entry| entry.0);
-            end = end.saturating_add_signed(share(i128::from(prefix) - i128::from(found))).min(count);
+            end = end
+                .saturating_add_signed(share(i128::from(prefix) - i128::from(found)))
+                .min(count);
         }
-        end -= self.entries[..end].iter().rev().take_while(|entry| entry.0 > prefix).count();
-        end + self.entries[end..].iter().take_while(|entry| entry.0 <= prefix).count()
+        end -= self.entries[..end]
+            .iter()
+            .rev()
+            .take_while(|entry| entry.0 > prefix)
+            .count();
+        end + self.entries[end..]
+            .iter()
+            .take_while(|entry| entry.0 <= prefix)
+            .count()
     }
 }
 
@@ -92,11 +111,18 @@ impl Store {
 
     /// Makes the cache folder, tagged so that backups and git leave it alone.
     pub fn create(cache: &Path) -> Result<()> {
-        let is_new = cache.read_dir().map_or(true, |mut entries| entries.next().is_none());
-        std::fs::create_dir_all(packs_folder(cache)).at(format_args!("the cache {}", cache.display()))?;
+        let is_new = cache
+            .read_dir()
+            .map_or(true, |mut entries| entries.next().is_none());
+        std::fs::create_dir_all(packs_folder(cache))
+            .at(format_args!("the cache {}", cache.display()))?;
         let tag = "Signature: 8a477f597d28d172789f06886806bc55\n# This folder is a koopflow cache. Backup tools may skip it.\n";
-        for (name, text) in [("CACHEDIR.TAG", tag), (".gitignore", "*\n")].into_iter().filter(|_| is_new) {
-            std::fs::write(cache.join(name), text).at(format_args!("the cache {}", cache.display()))?;
+        for (name, text) in [("CACHEDIR.TAG", tag), (".gitignore", "*\n")]
+            .into_iter()
+            .filter(|_| is_new)
+        {
+            std::fs::write(cache.join(name), text)
+                .at(format_args!("the cache {}", cache.display()))?;
         }
         Ok(())
     }
@@ -113,7 +139,11 @@ impl Store {
                 .filter(|path| Pack::is_named(path) && !index.seen.contains(path));
             let mut vanished = false;
             let mut opened: Vec<_> = unseen
-                .filter_map(|path| Pack::open(&path).map_err(|error| vanished |= self.note(&path, &error)).ok())
+                .filter_map(|path| {
+                    Pack::open(&path)
+                        .map_err(|error| vanished |= self.note(&path, &error))
+                        .ok()
+                })
                 .collect();
             opened.sort_by_key(|(pack, _)| pack.used);
             index.add(opened);
@@ -125,7 +155,10 @@ impl Store {
 
     /// Records damage. Returns whether the pack is just gone, which is no damage.
     fn note(&self, path: &Path, error: &io::Error) -> bool {
-        let gone = matches!(error.kind(), ErrorKind::NotFound | ErrorKind::StaleNetworkFileHandle);
+        let gone = matches!(
+            error.kind(),
+            ErrorKind::NotFound | ErrorKind::StaleNetworkFileHandle
+        );
         if !gone && error.kind() != ErrorKind::Unsupported {
             lock(&self.damage).insert(path.to_owned(), error.to_string());
         }
@@ -136,13 +169,20 @@ impl Store {
     fn find<T>(&self, key: &Hash, read: impl Fn(&Pack, Entry) -> io::Result<T>) -> Option<T> {
         let mut known = 0;
         loop {
-            let (index, prefix, mut vanished) =
-                (self.index.read().unwrap_or_else(PoisonError::into_inner), pack::prefix(key), false);
-            for &(_, pack, offset) in
-                index.entries[..index.end_of(prefix)].iter().rev().take_while(|entry| entry.0 == prefix)
+            let (index, prefix, mut vanished) = (
+                self.index.read().unwrap_or_else(PoisonError::into_inner),
+                pack::prefix(key),
+                false,
+            );
+            for &(_, pack, offset) in index.entries[..index.end_of(prefix)]
+                .iter()
+                .rev()
+                .take_while(|entry| entry.0 == prefix)
             {
                 let pack = &index.packs[pack as usize];
-                match pack.entry(offset).and_then(|entry| (entry.key() == *key).then(|| read(pack, entry)).transpose())
+                match pack
+                    .entry(offset)
+                    .and_then(|entry| (entry.key() == *key).then(|| read(pack, entry)).transpose())
                 {
                     Ok(Some(found)) => return Some(found),
                     Ok(None) => {}
@@ -163,7 +203,11 @@ impl Store {
     }
 
     pub fn payload(&self, key: &Hash) -> Option<Vec<u8>> {
-        let read = || self.find(key, |pack, entry| pack.payload(&entry)).flatten().map(|(bytes, _)| bytes);
+        let read = || {
+            self.find(key, |pack, entry| pack.payload(&entry))
+                .flatten()
+                .map(|(bytes, _)| bytes)
+        };
         read().or_else(|| self.flush().ok().and_then(|()| read()))
     }
 
@@ -180,9 +224,16 @@ impl Store {
         let mut state = lock(&self.publishing);
         let draft = std::mem::take(&mut *lock(&self.draft));
         if draft.bytes() > 0 && state.is_ok() {
-            let published =
-                draft.publish(&self.folders[0]).at(format_args!("writing to the cache {}", self.folders[0].display()));
-            *state = published.map(|pack| self.index.write().unwrap_or_else(PoisonError::into_inner).add([pack]));
+            let published = draft.publish(&self.folders[0]).at(format_args!(
+                "writing to the cache {}",
+                self.folders[0].display()
+            ));
+            *state = published.map(|pack| {
+                self.index
+                    .write()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .add([pack])
+            });
         }
         state.clone()
     }
@@ -193,7 +244,9 @@ impl Store {
         let (alive, ended) = channel::<()>();
         let result = std::thread::scope(|scope| {
             scope.spawn(move || {
-                while ended.recv_timeout(std::time::Duration::from_secs(1)) == Err(RecvTimeoutError::Timeout) {
+                while ended.recv_timeout(std::time::Duration::from_secs(1))
+                    == Err(RecvTimeoutError::Timeout)
+                {
                     // A failure is kept, and returned by the last flush.
                     _ = self.flush();
                 }
@@ -206,6 +259,9 @@ impl Store {
 
     /// Each damaged pack met so far, with what is wrong.
     pub fn damage(&self) -> Vec<String> {
-        lock(&self.damage).iter().map(|(path, cause)| format!("{}: {cause}", path.display())).collect()
+        lock(&self.damage)
+            .iter()
+            .map(|(path, cause)| format!("{}: {cause}", path.display()))
+            .collect()
     }
 }

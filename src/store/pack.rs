@@ -44,7 +44,9 @@ pub(super) struct Entry(Bytes);
 impl Entry {
     /// Only among heads that are not `intact` as a whole does it need its own checksum.
     fn at((heads, intact): &(Bytes, bool), offset: u64) -> Option<Entry> {
-        let rest = heads.get(usize::try_from(offset).ok()?..).filter(|rest| rest.len() >= FIXED)?;
+        let rest = heads
+            .get(usize::try_from(offset).ok()?..)
+            .filter(|rest| rest.len() >= FIXED)?;
         let bytes = rest.get(..FIXED.checked_add(usize::try_from(word(rest, CHECKSUM)).ok()?)?)?;
         (*intact || blake3::hash(&bytes[CHECKSUM..]).as_bytes()[..CHECKSUM] == bytes[..CHECKSUM])
             .then(|| Entry(heads.slice_ref(bytes)))
@@ -62,7 +64,11 @@ impl Entry {
 
     /// The offset, length and hash of its payload.
     fn payload(&self) -> (u64, u64, Hash) {
-        (word(&self.0, CHECKSUM + 40), word(&self.0, CHECKSUM + 48), hash_at(&self.0, CHECKSUM + 56))
+        (
+            word(&self.0, CHECKSUM + 40),
+            word(&self.0, CHECKSUM + 48),
+            hash_at(&self.0, CHECKSUM + 56),
+        )
     }
 }
 
@@ -76,10 +82,21 @@ pub(super) struct Draft {
 
 impl Draft {
     pub fn add(&mut self, key: &Hash, head: &[u8], payload: Option<(&[u8], Hash)>) {
-        let (start, (payload, hash)) = (self.heads.len(), payload.unwrap_or((&[], Hash::from_bytes([0; 32]))));
-        let [length, offset, size] =
-            [head.len(), HEADER + self.payloads.len(), payload.len()].map(|n| (n as u64).to_le_bytes());
-        for part in [&[0; CHECKSUM][..], &length, key.as_bytes(), &offset, &size, hash.as_bytes(), head] {
+        let (start, (payload, hash)) = (
+            self.heads.len(),
+            payload.unwrap_or((&[], Hash::from_bytes([0; 32]))),
+        );
+        let [length, offset, size] = [head.len(), HEADER + self.payloads.len(), payload.len()]
+            .map(|n| (n as u64).to_le_bytes());
+        for part in [
+            &[0; CHECKSUM][..],
+            &length,
+            key.as_bytes(),
+            &offset,
+            &size,
+            hash.as_bytes(),
+            head,
+        ] {
             self.heads.extend_from_slice(part);
         }
         self.payloads.extend_from_slice(payload);
@@ -98,18 +115,34 @@ impl Draft {
             entry[..CHECKSUM].copy_from_slice(&checksum.as_bytes()[..CHECKSUM]);
         }
         self.index.sort_unstable();
-        let heads = [HEADER + self.payloads.len(), HEADER + self.bytes()].map(|offset| offset as u64);
-        let mut tail: Vec<u8> =
-            self.index.iter().chain([&heads]).flatten().flat_map(|word| word.to_le_bytes()).collect();
+        let heads =
+            [HEADER + self.payloads.len(), HEADER + self.bytes()].map(|offset| offset as u64);
+        let mut tail: Vec<u8> = self
+            .index
+            .iter()
+            .chain([&heads])
+            .flatten()
+            .flat_map(|word| word.to_le_bytes())
+            .collect();
         let of_heads = blake3::hash(&self.heads);
         tail.extend(of_heads.as_bytes());
         let checksum = blake3::hash(&tail);
         let mut file = crate::io::temporary_file(folder, TEMPORARY)?;
-        for part in [&MAGIC[..], &VERSION.to_le_bytes(), &self.payloads, &self.heads, &tail, checksum.as_bytes()] {
+        for part in [
+            &MAGIC[..],
+            &VERSION.to_le_bytes(),
+            &self.payloads,
+            &self.heads,
+            &tail,
+            checksum.as_bytes(),
+        ] {
             file.write_all(part)?;
         }
         // The temporary name makes the final one unique, so that no pack ever replaces another.
-        let name = blake3::keyed_hash(checksum.as_bytes(), file.path().as_os_str().as_encoded_bytes());
+        let name = blake3::keyed_hash(
+            checksum.as_bytes(),
+            file.path().as_os_str().as_encoded_bytes(),
+        );
         let path = folder.join(format!("{}.pack", &name.to_hex()[..32]));
         let metadata = file.persist(&path)?.metadata()?;
         Ok((Pack::new(path, &metadata, heads, of_heads), self.index))
@@ -146,8 +179,12 @@ impl Pack {
     }
 
     pub fn is_named(path: &Path) -> bool {
-        let stem = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".pack"));
-        stem.is_some_and(|stem| stem.len() == 32 && stem.bytes().all(|byte| byte.is_ascii_hexdigit()))
+        let stem = path
+            .file_name()
+            .and_then(|name| name.to_str()?.strip_suffix(".pack"));
+        stem.is_some_and(|stem| {
+            stem.len() == 32 && stem.bytes().all(|byte| byte.is_ascii_hexdigit())
+        })
     }
 
     /// The pack and its index of key prefixes and offsets. `Unsupported` means that a later release wrote it.
@@ -159,7 +196,10 @@ impl Pack {
             .checked_sub(FOOTER as u64)
             .filter(|&end| end >= HEADER as u64)
             .ok_or_else(|| damaged("it is cut short"))?;
-        let (header, footer) = (read_at(&file, 0, HEADER as u64)?, read_at(&file, end, FOOTER as u64)?);
+        let (header, footer) = (
+            read_at(&file, 0, HEADER as u64)?,
+            read_at(&file, end, FOOTER as u64)?,
+        );
         let span = [word(&footer, 0), word(&footer, 8)];
         let tail = if span[0] <= span[1] && span[1] <= end {
             read_at(&file, span[1], end + OF_HEADS as u64 - span[1])?
@@ -172,8 +212,14 @@ impl Pack {
             (true, 2..=255, false) => return Err(io::ErrorKind::Unsupported.into()),
             _ => return Err(damaged("its header or index fails its checksum")),
         }
-        let index = tail[..tail.len() - OF_HEADS].chunks_exact(16).map(|pair| [word(pair, 0), word(pair, 8)]).collect();
-        Ok((Pack::new(path.to_owned(), &metadata, span, hash_at(&footer, 16)), index))
+        let index = tail[..tail.len() - OF_HEADS]
+            .chunks_exact(16)
+            .map(|pair| [word(pair, 0), word(pair, 8)])
+            .collect();
+        Ok((
+            Pack::new(path.to_owned(), &metadata, span, hash_at(&footer, 16)),
+            index,
+        ))
     }
 
     pub fn was_read(&self) -> bool {
@@ -182,11 +228,17 @@ impl Pack {
 
     pub fn entry(&self, offset: u64) -> io::Result<Entry> {
         let heads = self.heads.get_or_init(|| {
-            let heads = read_at(&File::open(&self.path)?, self.span[0], self.span[1] - self.span[0])?;
+            let heads = read_at(
+                &File::open(&self.path)?,
+                self.span[0],
+                self.span[1] - self.span[0],
+            )?;
             let intact = blake3::hash(&heads) == self.of_heads;
             Ok((heads.into(), intact))
         });
-        let heads = heads.as_ref().map_err(|error| io::Error::new(error.kind(), error.to_string()))?;
+        let heads = heads
+            .as_ref()
+            .map_err(|error| io::Error::new(error.kind(), error.to_string()))?;
         Entry::at(heads, offset).ok_or_else(|| damaged("an entry fails its checksum"))
     }
 
@@ -196,8 +248,14 @@ impl Pack {
         if length == 0 {
             return Ok(None);
         }
-        let inside = offset.checked_add(length).is_some_and(|end| end <= self.span[0]);
-        let bytes = if inside { read_at(&File::open(&self.path)?, offset, length)? } else { Vec::new() };
+        let inside = offset
+            .checked_add(length)
+            .is_some_and(|end| end <= self.span[0]);
+        let bytes = if inside {
+            read_at(&File::open(&self.path)?, offset, length)?
+        } else {
+            Vec::new()
+        };
         if blake3::hash(&bytes) == hash {
             Ok(Some((bytes, hash)))
         } else {

@@ -57,25 +57,39 @@ fn touch(path: &Path, time: SystemTime) {
 }
 
 fn remove(path: &Path) -> io::Result<()> {
-    std::fs::remove_file(path)
-        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+    std::fs::remove_file(path).or_else(|error| {
+        if error.kind() == io::ErrorKind::NotFound {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
 }
 
 /// The first thing wrong with a pack, reading all of it.
 fn inspect(path: &Path) -> io::Result<()> {
     let (pack, index) = Pack::open(path)?;
-    index.iter().try_for_each(|&[_, offset]| pack.payload(&pack.entry(offset)?).map(drop))
+    index
+        .iter()
+        .try_for_each(|&[_, offset]| pack.payload(&pack.entry(offset)?).map(drop))
 }
 
 /// Moves the intact entries of `paths` to as few packs as hold them.
 fn merge(folder: &Path, paths: &[PathBuf]) -> io::Result<()> {
-    let (mut draft, mut emptied, mut used, mut keys) =
-        (Draft::default(), Vec::new(), SystemTime::UNIX_EPOCH, HashSet::new());
+    let (mut draft, mut emptied, mut used, mut keys) = (
+        Draft::default(),
+        Vec::new(),
+        SystemTime::UNIX_EPOCH,
+        HashSet::new(),
+    );
     for (i, path) in paths.iter().enumerate() {
         let copied = Pack::open(path).and_then(|(pack, index)| {
             used = used.max(pack.used);
             for &[_, offset] in &index {
-                match pack.entry(offset).and_then(|entry| Ok((pack.payload(&entry)?, entry))) {
+                match pack
+                    .entry(offset)
+                    .and_then(|entry| Ok((pack.payload(&entry)?, entry)))
+                {
                     Ok((payload, entry)) if keys.insert(entry.key()) => {
                         draft.add(
                             &entry.key(),
@@ -90,7 +104,12 @@ fn merge(folder: &Path, paths: &[PathBuf]) -> io::Result<()> {
             Ok(())
         });
         // A pack that could not be read for another reason than damage stays.
-        emptied.extend(copied.err().is_none_or(|error| error.kind() == io::ErrorKind::InvalidData).then_some(path));
+        emptied.extend(
+            copied
+                .err()
+                .is_none_or(|error| error.kind() == io::ErrorKind::InvalidData)
+                .then_some(path),
+        );
         if draft.bytes() >= PACK_BYTES || i + 1 == paths.len() {
             if draft.bytes() > 0 {
                 let (pack, _) = std::mem::take(&mut draft).publish(folder)?;
@@ -112,8 +131,12 @@ impl Store {
             .iter()
             .filter(|pack| pack.was_read() && age(pack.used) > HOUR)
             .for_each(|pack| touch(&pack.path, SystemTime::now()));
-        let mut paths: Vec<PathBuf> =
-            index.packs.iter().filter(|pack| pack.size < SMALL).map(|pack| pack.path.clone()).collect();
+        let mut paths: Vec<PathBuf> = index
+            .packs
+            .iter()
+            .filter(|pack| pack.size < SMALL)
+            .map(|pack| pack.path.clone())
+            .collect();
         if paths.len() <= TOLERATED {
             paths.clear();
         }
@@ -127,7 +150,11 @@ impl Cache {
     /// The cache in `folder`, which must exist.
     pub fn at(folder: impl Into<PathBuf>) -> Result<Cache> {
         let folder = folder.into();
-        ensure!(folder.is_dir(), "{}: there is no cache here", folder.display());
+        ensure!(
+            folder.is_dir(),
+            "{}: there is no cache here",
+            folder.display()
+        );
         Ok(Cache(folder))
     }
 
@@ -136,20 +163,34 @@ impl Cache {
         let store = self.survey(thorough);
         let index = store.index.read().unwrap_or_else(PoisonError::into_inner);
         let bytes = index.packs.iter().map(|pack| pack.size).sum();
-        Usage { packs: index.packs.len(), entries: index.entries.len(), bytes, damaged: store.damage() }
+        Usage {
+            packs: index.packs.len(),
+            entries: index.entries.len(),
+            bytes,
+            damaged: store.damage(),
+        }
     }
 
     fn survey(&self, thorough: bool) -> Store {
         let store = Store::open(&[&self.0]);
         let paths = list(&packs_folder(&self.0));
-        let check = |path: &PathBuf| inspect(path).unwrap_or_else(|error| _ = store.note(path, &error));
-        paths.par_iter().filter(|path| thorough && Pack::is_named(path)).for_each(check);
+        let check =
+            |path: &PathBuf| inspect(path).unwrap_or_else(|error| _ = store.note(path, &error));
+        paths
+            .par_iter()
+            .filter(|path| thorough && Pack::is_named(path))
+            .for_each(check);
         store
     }
 
     /// Removes packs unused for `older_than`, then the least recently used beyond `max_bytes`, and
     /// merges the small and the damaged. It touches only files that koopflow wrote.
-    pub fn collect(&self, older_than: Option<Duration>, max_bytes: Option<u64>, dry_run: bool) -> Result<Collection> {
+    pub fn collect(
+        &self,
+        older_than: Option<Duration>,
+        max_bytes: Option<u64>,
+        dry_run: bool,
+    ) -> Result<Collection> {
         let (folder, store) = (packs_folder(&self.0), self.survey(true));
         let index = store.index.read().unwrap_or_else(PoisonError::into_inner);
         let (mut doomed, mut small, mut kept_bytes) = (Vec::new(), Vec::new(), 0);
@@ -163,18 +204,29 @@ impl Cache {
                 small.push(pack.path.clone());
             }
         }
-        for path in list(&folder)
-            .into_iter()
-            .filter(|path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(TEMPORARY)))
-        {
-            let abandoned = path.metadata().ok().filter(|file| file.modified().is_ok_and(|time| age(time) > HOUR));
+        for path in list(&folder).into_iter().filter(|path| {
+            path.file_name()
+                .is_some_and(|name| name.to_string_lossy().starts_with(TEMPORARY))
+        }) {
+            let abandoned = path
+                .metadata()
+                .ok()
+                .filter(|file| file.modified().is_ok_and(|time| age(time) > HOUR));
             doomed.extend(abandoned.map(|file| (path, file.len())));
         }
         if small.len() == 1 {
             small.clear();
         }
-        let damaged = lock(&store.damage).keys().filter(|path| !small.contains(path)).cloned().collect::<Vec<_>>();
-        small.extend(damaged.into_iter().filter(|path| !doomed.iter().any(|(other, _)| other == path)));
+        let damaged = lock(&store.damage)
+            .keys()
+            .filter(|path| !small.contains(path))
+            .cloned()
+            .collect::<Vec<_>>();
+        small.extend(
+            damaged
+                .into_iter()
+                .filter(|path| !doomed.iter().any(|(other, _)| other == path)),
+        );
         if !dry_run {
             doomed
                 .iter()

@@ -9,9 +9,19 @@ use koopflow::param::Each;
 use crate::support::*;
 
 /// The states of x+ = x + u as it is driven from `start` to `reference`.
-fn course(controller: Controller, input_weight: f64, limits: Limits, [start, reference]: [f64; 2]) -> Vec<f64> {
+fn course(
+    controller: Controller,
+    input_weight: f64,
+    limits: Limits,
+    [start, reference]: [f64; 2],
+) -> Vec<f64> {
     let plant = map(&["x1 + u1"], 50);
-    let (model, _) = fit(&LiftOptions::default(), &plant.run(&0.into()).unwrap(), Method::Ridge, 0.0);
+    let (model, _) = fit(
+        &LiftOptions::default(),
+        &plant.run(&0.into()).unwrap(),
+        Method::Ridge,
+        0.0,
+    );
     let tracking = Tracking {
         system: plant.system,
         reference: Some(Formulas::Listed(formulas(&[&reference.to_string()]))),
@@ -26,7 +36,13 @@ fn course(controller: Controller, input_weight: f64, limits: Limits, [start, ref
         input_weight,
         limits,
     };
-    tracking.run(&model, &0.into()).unwrap().1.values.values().to_vec()
+    tracking
+        .run(&model, &0.into())
+        .unwrap()
+        .1
+        .values
+        .values()
+        .to_vec()
 }
 
 #[test]
@@ -44,9 +60,25 @@ fn mpc_runs_along_its_limits() {
     let limit = |size: f64| Some(Bounds::All(vec![size]));
     for (limits, wanted) in [
         (Limits::default(), [1.0, 2.0, 3.0, 4.0]),
-        (Limits { rates: limit(0.25), ..Default::default() }, [0.25, 0.75, 1.5, 2.5]),
-        (Limits { states: limit(2.5), ..Default::default() }, [1.0, 2.0, 2.5, 2.5]),
+        (
+            Limits {
+                rates: limit(0.25),
+                ..Default::default()
+            },
+            [0.25, 0.75, 1.5, 2.5],
+        ),
+        (
+            Limits {
+                states: limit(2.5),
+                ..Default::default()
+            },
+            [1.0, 2.0, 2.5, 2.5],
+        ),
     ] {
-        assert_near(&course(Controller::Mpc, 1e-6, limits, [0.0, 20.0]), &wanted, 1e-4);
+        assert_near(
+            &course(Controller::Mpc, 1e-6, limits, [0.0, 20.0]),
+            &wanted,
+            1e-4,
+        );
     }
 }

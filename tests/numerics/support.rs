@@ -18,12 +18,21 @@ pub fn random(seed: u64) -> rand_pcg::Pcg64 {
 }
 
 pub fn formulas(sources: &[&str]) -> Vec<koopflow::expr::Expression> {
-    sources.iter().map(|source| koopflow::expr::Expression::parse(source).unwrap()).collect()
+    sources
+        .iter()
+        .map(|source| koopflow::expr::Expression::parse(source).unwrap())
+        .collect()
 }
 
 pub fn equations(sources: &[&str]) -> Equations {
     let equations = Formulas::Listed(formulas(sources));
-    Equations { equations, states: vec![], inputs: vec![], parameters: Default::default(), limit: Each(vec![1.0]) }
+    Equations {
+        equations,
+        states: vec![],
+        inputs: vec![],
+        parameters: Default::default(),
+        limit: Each(vec![1.0]),
+    }
 }
 
 pub fn map(sources: &[&str], steps: usize) -> Simulation {
@@ -31,29 +40,62 @@ pub fn map(sources: &[&str], steps: usize) -> Simulation {
 }
 
 pub fn duffing(steps: usize, seed: u64) -> Data {
-    let input = Some(Input::Random { hold: 12, amplitude: None });
-    Simulation { input, ..Simulation::new(DUFFING, steps) }.run(&seed.into()).unwrap()
+    let input = Some(Input::Random {
+        hold: 12,
+        amplitude: None,
+    });
+    Simulation {
+        input,
+        ..Simulation::new(DUFFING, steps)
+    }
+    .run(&seed.into())
+    .unwrap()
 }
 
 pub fn polynomial(degree: usize) -> LiftOptions {
-    LiftOptions { dictionary: Dictionary::Polynomial(Polynomial { degree }), ..Default::default() }
+    LiftOptions {
+        dictionary: Dictionary::Polynomial(Polynomial { degree }),
+        ..Default::default()
+    }
 }
 
 pub fn certificates(lift: &Lift, data: &Data) -> Certificates {
-    certify(&Design::of(lift, data).unwrap(), lift, data, Thresholds::default()).unwrap()
+    certify(
+        &Design::of(lift, data).unwrap(),
+        lift,
+        data,
+        Thresholds::default(),
+    )
+    .unwrap()
 }
 
 pub fn fit(options: &LiftOptions, data: &Data, method: Method, ridge: f64) -> (Model, Summary) {
     let lift = Arc::new(options.learn(data).unwrap());
-    Fit { method, ridge, ..Default::default() }.run(&Design::of(&lift, data).unwrap(), &lift, Some(data)).unwrap()
+    Fit {
+        method,
+        ridge,
+        ..Default::default()
+    }
+    .run(&Design::of(&lift, data).unwrap(), &lift, Some(data))
+    .unwrap()
 }
 
 pub fn free_run(model: &Model, data: &Data) -> f64 {
-    Evaluation { horizons: vec![], ..Default::default() }.run(model, data, None).unwrap()[0].rmse
+    Evaluation {
+        horizons: vec![],
+        ..Default::default()
+    }
+    .run(model, data, None)
+    .unwrap()[0]
+        .rmse
 }
 
 #[track_caller]
 pub fn assert_near(found: &[f64], wanted: &[f64], tolerance: f64) {
-    let is_near = found.len() == wanted.len() && found.iter().zip(wanted).all(|(a, b)| (a - b).abs() <= tolerance);
+    let is_near = found.len() == wanted.len()
+        && found
+            .iter()
+            .zip(wanted)
+            .all(|(a, b)| (a - b).abs() <= tolerance);
     assert!(is_near, "{found:?} is not within {tolerance} of {wanted:?}");
 }

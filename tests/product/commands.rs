@@ -6,13 +6,30 @@ use crate::project::{Project, STUDY, assert_has, files_in, linear_log};
 fn init_writes_a_manifest_that_runs_and_never_overwrites() {
     let project = Project::empty();
     project.ok("init");
-    assert_has(&project.ok("run quickstart.yaml"), &["quality [degree=3]: ok", "tracking RMSE"]);
+    assert_has(
+        &project.ok("run quickstart.yaml"),
+        &["quality [degree=3]: ok", "tracking RMSE"],
+    );
     project.fails("init", 2, &["never overwrites"]);
 
     project.write("study.csv", linear_log(400).replace(',', ";"));
-    assert_has(&project.ok("init study.csv"), &["time: \"time\"", "states: [\"level\"]", "inputs: [\"pump\"]"]);
+    assert_has(
+        &project.ok("init study.csv"),
+        &[
+            "time: \"time\"",
+            "states: [\"level\"]",
+            "inputs: [\"pump\"]",
+        ],
+    );
     project.run("");
-    assert!(project.table("score").numbers("rmse").unwrap().iter().all(|&rmse| rmse < 1e-9));
+    assert!(
+        project
+            .table("score")
+            .numbers("rmse")
+            .unwrap()
+            .iter()
+            .all(|&rmse| rmse < 1e-9)
+    );
 }
 
 #[test]
@@ -20,14 +37,28 @@ fn trace_reaches_seeds_and_files() {
     let project = Project::new(STUDY);
     project.run("");
     let trace = project.ok("trace results/study score --case degree=2 --case seed=1");
-    assert_has(&trace, &["model: model [degree=2, seed=1]", "seed [train, 1]", "seed [test, 1]"]);
-    project.fails("trace results/study score", 2, &["--case degree=1 --case seed=0"]);
+    assert_has(
+        &trace,
+        &[
+            "model: model [degree=2, seed=1]",
+            "seed [train, 1]",
+            "seed [test, 1]",
+        ],
+    );
+    project.fails(
+        "trace results/study score",
+        2,
+        &["--case degree=1 --case seed=0"],
+    );
 
     let project = Project::with_log(&linear_log(40));
     project.run("");
     assert_has(
         &project.ok("trace results/study model"),
-        &[&format!("log.csv blake3 {}", blake3::hash(linear_log(40).as_bytes()))],
+        &[&format!(
+            "log.csv blake3 {}",
+            blake3::hash(linear_log(40).as_bytes())
+        )],
     );
 }
 
@@ -36,9 +67,18 @@ fn diff_names_parameters_cases_and_metrics() {
     let project = Project::new(STUDY);
     project.run("--out a");
     project.run("--out b --set stages.model.ridge=1 --set sweep.degree=[1,2,3]");
-    assert_eq!(project.ok("diff a a"), "no parameter, input or metric differs\n");
+    assert_eq!(
+        project.ok("diff a a"),
+        "no parameter, input or metric differs\n"
+    );
     let diff = project.ok("diff a b");
-    assert_has(&diff, &["model: 2 case(s) added, ridge 1e-3 -> 1", "score.rmse: differs in 12 of 12"]);
+    assert_has(
+        &diff,
+        &[
+            "model: 2 case(s) added, ridge 1e-3 -> 1",
+            "score.rmse: differs in 12 of 12",
+        ],
+    );
     assert!(!diff.contains("quality."));
 }
 
@@ -49,31 +89,58 @@ fn show_prints_intervals_as_papers_do() {
     ));
     project.run("");
     let latex = project.ok("show results/study table --pivot metric --format latex");
-    assert_has(&latex, &["degree & samples & active \\\\", "2 & 600 [600, 600] & 6 [6, 6] \\\\"]);
+    assert_has(
+        &latex,
+        &[
+            "degree & samples & active \\\\",
+            "2 & 600 [600, 600] & 6 [6, 6] \\\\",
+        ],
+    );
     project.fails("show results/study tabel", 2, &["did you mean `table`?"]);
 }
 
 #[test]
 fn a_user_s_text_stays_text() {
     let stage = "<img src=x>\"]; $_&%";
-    let project = Project::with_log(&linear_log(40).replace("level", "=1+<b>").replace("pump", "\\input{x}"));
-    project.replace("study.yaml", "[level], inputs: [pump]", "['=1+<b>'], inputs: ['\\input{x}']");
-    let more =
-        format!("  '{stage}': {{kind: certify, design: design}}\n  score: {{kind: evaluate, model: model, data: log}}");
+    let project = Project::with_log(
+        &linear_log(40)
+            .replace("level", "=1+<b>")
+            .replace("pump", "\\input{x}"),
+    );
+    project.replace(
+        "study.yaml",
+        "[level], inputs: [pump]",
+        "['=1+<b>'], inputs: ['\\input{x}']",
+    );
+    let more = format!(
+        "  '{stage}': {{kind: certify, design: design}}\n  score: {{kind: evaluate, model: model, data: log}}"
+    );
     project.write("study.yaml", project.read("study.yaml") + &more);
     project.run("");
     project.ok("report results/study --figures figures");
-    let figures = files_in(&project.path("figures")).into_iter().map(|path| std::fs::read_to_string(path).unwrap());
+    let figures = files_in(&project.path("figures"))
+        .into_iter()
+        .map(|path| std::fs::read_to_string(path).unwrap());
     for page in figures.chain([project.read("report.html")]) {
         assert!(!page.contains("<img") && !page.contains("+<b>"));
     }
-    assert_has(&project.read("report.html"), &["&lt;img src=x&gt;", "=1+&lt;b&gt;"]);
+    assert_has(
+        &project.read("report.html"),
+        &["&lt;img src=x&gt;", "=1+&lt;b&gt;"],
+    );
     assert_has(
         &project.ok("graph study.yaml"),
         &["[\"#60;img src#61;x#62;#34;#93;#59; #36;#95;#38;#37;<br>certify\"]"],
     );
-    assert_has(&project.ok("graph study.yaml --format dot"), &["label=\"&#60;img src&#61;x&#62;&#34;"]);
-    let shown = |format: &str| project.ok(&format!("show results/study model --columns features --format {format}"));
+    assert_has(
+        &project.ok("graph study.yaml --format dot"),
+        &["label=\"&#60;img src&#61;x&#62;&#34;"],
+    );
+    let shown = |format: &str| {
+        project.ok(&format!(
+            "show results/study model --columns features --format {format}"
+        ))
+    };
     assert_eq!(shown("csv"), "features\n'=1+<b>\n");
     assert_has(&shown("markdown"), &["=1+\\<b\\>"]);
     assert_has(&shown("latex"), &["=1+\\textless{}b\\textgreater{}"]);
@@ -88,7 +155,12 @@ fn a_report_shows_failed_cases() {
     project.ok("report results/study");
     assert_has(
         &project.read("report.html"),
-        &["3 of 24 nodes", "the simulation diverged", "Certificate layers", "Error by horizon"],
+        &[
+            "3 of 24 nodes",
+            "the simulation diverged",
+            "Certificate layers",
+            "Error by horizon",
+        ],
     );
 }
 
@@ -96,9 +168,15 @@ fn a_report_shows_failed_cases() {
 fn a_pipe_gets_no_colour_no_bar_and_no_crash() {
     let project = Project::new(STUDY);
     let reply = project.call("run study.yaml");
-    assert_eq!((reply.err.as_str(), reply.out.contains('\x1b')), ("", false));
+    assert_eq!(
+        (reply.err.as_str(), reply.out.contains('\x1b')),
+        ("", false)
+    );
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
-    assert_eq!(Project::reply(project.command("schema").stdout(writer)).code, 0);
+    assert_eq!(
+        Project::reply(project.command("schema").stdout(writer)).code,
+        0
+    );
     assert_has(&project.ok("completions bash"), &["verify", "--replay"]);
 }

@@ -19,10 +19,19 @@ fn edits_that_mean_nothing_run_nothing() {
     for (old, new) in [
         ("stages:", "\n# A comment.\n\nstages:"),
         ("ridge: 1e-3", "ridge: 0.001"),
-        ("ridge: 1e-3", "ridge: 1/1000, method: ridge, unidentifiable: refuse"),
+        (
+            "ridge: 1e-3",
+            "ridge: 1/1000, method: ridge, unidentifiable: refuse",
+        ),
         ("kind: fit, design: design", "design: design, kind: fit"),
-        ("system: duffing", "system: {kind: duffing, damping: 0.2}, dt: 0.01, process_noise: 0"),
-        ("degree: $degree}", "degree: $degree}, scale: false, delays: 0"),
+        (
+            "system: duffing",
+            "system: {kind: duffing, damping: 0.2}, dt: 0.01, process_noise: 0",
+        ),
+        (
+            "degree: $degree}",
+            "degree: $degree}, scale: false, delays: 0",
+        ),
         ("degree: [1, 2]", "degree: [2, 1]"),
         ("  quality:", "  certificates:"),
     ] {
@@ -35,14 +44,26 @@ fn an_edit_runs_its_stage_and_what_follows() {
     assert_eq!(after("ridge: 1e-3", "ridge: 1"), "model:4 score:4");
     assert_eq!(after("[1, 20]", "[1, 30]"), "score:4");
     assert_eq!(after("steps: 60,", "steps: 70,"), "test:2 score:4");
-    assert_eq!(after("certify,", "certify, thresholds: {lift: 0.1},"), "quality:4");
-    assert_eq!(after("[train, $seed]", "[other, $seed]"), "train:2 features:4 design:4 quality:4 model:4 score:4");
+    assert_eq!(
+        after("certify,", "certify, thresholds: {lift: 0.1},"),
+        "quality:4"
+    );
+    assert_eq!(
+        after("[train, $seed]", "[other, $seed]"),
+        "train:2 features:4 design:4 quality:4 model:4 score:4"
+    );
 }
 
 #[test]
 fn a_longer_axis_runs_only_its_new_cases() {
-    assert_eq!(after("[1, 2]", "[1, 2, 3]"), "features:2 design:2 quality:2 model:2 score:2");
-    assert_eq!(after("range: 2", "range: 3"), "train:1 test:1 features:2 design:2 quality:2 model:2 score:2");
+    assert_eq!(
+        after("[1, 2]", "[1, 2, 3]"),
+        "features:2 design:2 quality:2 model:2 score:2"
+    );
+    assert_eq!(
+        after("range: 2", "range: 3"),
+        "train:1 test:1 features:2 design:2 quality:2 model:2 score:2"
+    );
 }
 
 #[test]
@@ -54,7 +75,10 @@ fn differently_nested_values_have_different_keys() {
 #[test]
 fn a_named_stage_runs_only_its_ancestors() {
     let project = Project::new(STUDY);
-    assert_eq!(project.run("quality"), "train:2 features:4 design:4 quality:4");
+    assert_eq!(
+        project.run("quality"),
+        "train:2 features:4 design:4 quality:4"
+    );
     assert_eq!(project.run(""), "test:2 model:4 score:4");
 }
 
@@ -67,7 +91,10 @@ fn a_file_counts_by_its_content_and_an_equal_output_stops_the_reruns() {
     project.write("log.csv", linear_log(50).replace('\n', "\r\n"));
     assert_eq!(project.run(""), "log:1");
     project.write("log.csv", linear_log(51));
-    assert_has(&project.ok("plan study.yaml"), &["log: 1 stale, log.csv changed"]);
+    assert_has(
+        &project.ok("plan study.yaml"),
+        &["log: 1 stale, log.csv changed"],
+    );
     assert_eq!(project.run(""), "log:1 features:1 design:1 model:1");
 }
 
@@ -76,7 +103,14 @@ fn plan_says_what_would_run_and_why() {
     let project = Project::new(STUDY);
     project.run("");
     let plan = project.ok("plan study.yaml --set stages.model.ridge=1e-8");
-    assert_has(&plan, &["design: 4 cached", "model: 4 stale, ridge 1e-3 -> 1e-8", "score: 4 stale, `model` is stale"]);
+    assert_has(
+        &plan,
+        &[
+            "design: 4 cached",
+            "model: 4 stale, ridge 1e-3 -> 1e-8",
+            "score: 4 stale, `model` is stale",
+        ],
+    );
     assert_eq!(project.run(""), "");
 }
 
@@ -123,14 +157,22 @@ fn after_random_edits_the_results_are_a_cold_run_s() {
   final: {kind: evaluate, model: best, data: test}
   table: {kind: summarize, of: final, over: [seed], columns: [rmse]}
 ";
-    let (warm, mut random, mut chosen) = (Project::new(&manifest), rand_pcg::Pcg64::seed_from_u64(5), [0; 10]);
+    let (warm, mut random, mut chosen) = (
+        Project::new(&manifest),
+        rand_pcg::Pcg64::seed_from_u64(5),
+        [0; 10],
+    );
     for _ in 0..40 {
         let edit = random.random_range(0..edits.len());
         chosen[edit] = random.random_range(0..edits[edit].1.len());
-        let flags: String =
-            edits.iter().zip(chosen).map(|((key, values), i)| format!(" --set {key}={}", values[i])).collect();
+        let flags: String = edits
+            .iter()
+            .zip(chosen)
+            .map(|((key, values), i)| format!(" --set {key}={}", values[i]))
+            .collect();
         let cold = Project::new(&manifest);
-        let codes = [&cold, &warm].map(|project| project.call(&format!("run study.yaml {flags}")).code);
+        let codes =
+            [&cold, &warm].map(|project| project.call(&format!("run study.yaml {flags}")).code);
         assert!(codes == [0, 0] || codes == [1, 1], "{flags}");
         assert_eq!(warm.tables(), cold.tables(), "{flags}");
     }
@@ -140,7 +182,12 @@ fn after_random_edits_the_results_are_a_cold_run_s() {
 #[test]
 fn many_cases_plan_and_many_episodes_fit() {
     let project = Project::new(STUDY);
-    assert_has(&project.ok("plan study.yaml --set sweep.seed={range:~20000}"), &["score: 40000 stale"]);
-    project.run("model --set sweep.seed=[0] --set stages.train.steps=2 --set stages.train.episodes=200000");
+    assert_has(
+        &project.ok("plan study.yaml --set sweep.seed={range:~20000}"),
+        &["score: 40000 stale"],
+    );
+    project.run(
+        "model --set sweep.seed=[0] --set stages.train.steps=2 --set stages.train.episodes=200000",
+    );
     assert_eq!(project.cell("design", "samples").to_string(), "400000");
 }

@@ -6,8 +6,10 @@ use crate::project::{Project, STUDY, assert_has};
 
 #[test]
 fn every_error_comes_at_once_with_its_line_and_a_suggestion() {
-    let text =
-        STUDY.replace("ridge:", "rigde:").replace("data: test", "data: tset").replace("kind: certify", "kind: certfy");
+    let text = STUDY
+        .replace("ridge:", "rigde:")
+        .replace("data: test", "data: tset")
+        .replace("kind: certify", "kind: certfy");
     Project::new(&text).fails(
         "check study.yaml",
         2,
@@ -24,27 +26,65 @@ fn bad_manifests_name_the_cause_and_leave_earlier_results_whole() {
     let project = Project::new(STUDY);
     project.run("");
     let before = project.tables();
-    let bomb: String = (0..9).map(|i| format!("x-{}: &a{0} [{}]\n", i + 1, format!("*a{i}, ").repeat(9))).collect();
+    let bomb: String = (0..9)
+        .map(|i| format!("x-{}: &a{0} [{}]\n", i + 1, format!("*a{i}, ").repeat(9)))
+        .collect();
     for (old, new, cause) in [
-        ("ridge: 1e-3", "ridge: 1e-3, ridge: 1", "duplicate entry with key \"ridge\""),
+        (
+            "ridge: 1e-3",
+            "ridge: 1e-3, ridge: 1",
+            "duplicate entry with key \"ridge\"",
+        ),
         ("ridge: 1e-3", "ridge: -1", "must be 0 or more, not -1"),
         ("ridge: 1e-3", "ridge: 1/0", "expected a finite number"),
         ("$degree}", "$degre}", "did you mean `degree`?"),
         ("lift, data: train", "lift, data: design", "form a cycle"),
-        ("model: model", "model: design", "gives a model, but `design` gives a design"),
-        ("{range: 2}", "{range: 1000000000}", "over the limit of 10000000"),
-        ("[1, 2]\n  seed: {range: 2}", "{range: [1, 9000]}\n  seed: {range: 120000}", "over the limit of 10000000"),
-        ("  seed: {", "  status: [1]\n  seed: {", "no axis may take that name"),
+        (
+            "model: model",
+            "model: design",
+            "gives a model, but `design` gives a design",
+        ),
+        (
+            "{range: 2}",
+            "{range: 1000000000}",
+            "over the limit of 10000000",
+        ),
+        (
+            "[1, 2]\n  seed: {range: 2}",
+            "{range: [1, 9000]}\n  seed: {range: 120000}",
+            "over the limit of 10000000",
+        ),
+        (
+            "  seed: {",
+            "  status: [1]\n  seed: {",
+            "no axis may take that name",
+        ),
         ("version: 1", "version: 2", "reads `version: 1`"),
-        ("version: 1", &format!("version: 1\nx-0: &a0 [1]\n{bomb}"), "aliases"),
-        ("[1, 20]", &format!("{}1{}", "[".repeat(5000), "]".repeat(5000)), "nested more than 64 deep"),
+        (
+            "version: 1",
+            &format!("version: 1\nx-0: &a0 [1]\n{bomb}"),
+            "aliases",
+        ),
+        (
+            "[1, 20]",
+            &format!("{}1{}", "[".repeat(5000), "]".repeat(5000)),
+            "nested more than 64 deep",
+        ),
     ] {
         project.write("study.yaml", STUDY.replace(old, new));
         project.fails("run study.yaml", 2, &["study.yaml:", cause]);
     }
     project.write("study.yaml", STUDY);
-    project.fails("run study.yaml --set stages.model.rigde=1", 2, &["did you mean `ridge`?", "--set"]);
-    project.fails("run study.yaml --set stages.modle.ridge=1", 2, &["did you mean `model`?"]);
+    project.fails(
+        "run study.yaml --set stages.model.rigde=1",
+        2,
+        &["did you mean `ridge`?", "--set"],
+    );
+    project.fails(
+        "run study.yaml --set stages.modle.ridge=1",
+        2,
+        &["did you mean `model`?"],
+    );
     assert_eq!(project.tables(), before);
 }
 
@@ -53,14 +93,22 @@ fn a_failed_node_stops_only_what_depends_on_it() {
     let project = Project::new(STUDY);
     project.run("");
     let before = project.tables();
-    project.fails("run study.yaml --set stages.test.dt=50", 1, &["test [seed=0]: the simulation diverged"]);
+    project.fails(
+        "run study.yaml --set stages.test.dt=50",
+        1,
+        &["test [seed=0]: the simulation diverged"],
+    );
     assert_eq!(
         ["test", "model", "score"].map(|stage| project.cell(stage, "status").to_string()),
         ["failed", "ok", "skipped"]
     );
     assert_eq!(project.table("score").rows.len(), 4);
     std::fs::remove_dir_all(project.path("results/study")).unwrap();
-    std::fs::rename(project.path("results/study.last-good"), project.path("results/study")).unwrap();
+    std::fs::rename(
+        project.path("results/study.last-good"),
+        project.path("results/study"),
+    )
+    .unwrap();
     assert_eq!(project.tables(), before);
 }
 
@@ -68,10 +116,19 @@ fn a_failed_node_stops_only_what_depends_on_it() {
 fn work_that_cannot_be_done_names_the_cause() {
     let project = Project::new(STUDY);
     for (flags, cause) in [
-        ("stages.train.steps=3 --set stages.train.input=random", "Too few rows"),
+        (
+            "stages.train.steps=3 --set stages.train.input=random",
+            "Too few rows",
+        ),
         ("stages.features.delays=700", "too few rows"),
-        ("stages.features.delays=20 --set sweep.degree=[5]", "features are over the limit of 10000"),
-        ("stages.score.horizons=[500]", "too few rows for horizon 500"),
+        (
+            "stages.features.delays=20 --set sweep.degree=[5]",
+            "features are over the limit of 10000",
+        ),
+        (
+            "stages.score.horizons=[500]",
+            "too few rows for horizon 500",
+        ),
     ] {
         project.fails(&format!("run study.yaml --set {flags}"), 1, &[cause]);
     }
@@ -99,7 +156,10 @@ stages:
     let shown = project.ok("show results/study data --format csv --columns plant,rows,rows_result");
     assert_eq!(shown, "plant,rows,rows_result\nNO,1,3\nNO,2,5\nfast,1,3\n");
     project.ok("export results/study data --case plant=fast --to data.csv");
-    assert_eq!(project.read("data.csv"), "episode,time,x\n0,0,3\n0,0.01,4\n0,0.02,0\n");
+    assert_eq!(
+        project.read("data.csv"),
+        "episode,time,x\n0,0,3\n0,0.01,4\n0,0.02,0\n"
+    );
 }
 
 #[test]
@@ -120,10 +180,19 @@ stages:
   table: {kind: summarize, of: score, over: [gain], columns: [rmse]}
 ",
     );
-    assert_has(&project.ok("run study.yaml"), &["score [gain=1.5]: relift free run diverged"]);
+    assert_has(
+        &project.ok("run study.yaml"),
+        &["score [gain=1.5]: relift free run diverged"],
+    );
     assert_eq!(project.cell("score", "rmse"), Cell::Real(f64::INFINITY));
-    assert_eq!([project.cell("best", "gain"), project.cell("best", "failed")], [Cell::Real(0.5), Cell::Whole(1)]);
-    assert_eq!([project.cell("table", "n"), project.cell("table", "failed")], [Cell::Whole(2), Cell::Whole(1)]);
+    assert_eq!(
+        [project.cell("best", "gain"), project.cell("best", "failed")],
+        [Cell::Real(0.5), Cell::Whole(1)]
+    );
+    assert_eq!(
+        [project.cell("table", "n"), project.cell("table", "failed")],
+        [Cell::Whole(2), Cell::Whole(1)]
+    );
 }
 
 #[test]
@@ -144,10 +213,21 @@ stages:
 ",
     );
     project.run("");
-    assert_eq!([project.cell("best", "size"), project.cell("simple", "size")], [Cell::Real(1.0), Cell::Real(1.1)]);
-    assert!((project.cell("best", "standard_error").number().unwrap() - 13f64.sqrt()).abs() < 1e-12);
+    assert_eq!(
+        [project.cell("best", "size"), project.cell("simple", "size")],
+        [Cell::Real(1.0), Cell::Real(1.1)]
+    );
+    assert!(
+        (project.cell("best", "standard_error").number().unwrap() - 13f64.sqrt()).abs() < 1e-12
+    );
     let shown =
         project.ok("show results/study table --where size=1 --format markdown --columns metric,n,mean,median,low,high");
     // The second interval is scipy.stats.binomtest(2, 3).proportion_ci().
-    assert_has(&shown, &["| rows | 3 | 16 | 14 | 11 | 23 |", "| long | 3 | 0.6667 | 1 | 0.0943 | 0.9916 |"]);
+    assert_has(
+        &shown,
+        &[
+            "| rows | 3 | 16 | 14 | 11 | 23 |",
+            "| long | 3 | 0.6667 | 1 | 0.0943 | 0.9916 |",
+        ],
+    );
 }

@@ -50,7 +50,11 @@ pub fn repository(path: &str) -> PathBuf {
 }
 
 pub fn files_in(folder: &Path) -> Vec<PathBuf> {
-    let mut files: Vec<PathBuf> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    let mut files: Vec<PathBuf> = folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     files.sort();
     files
 }
@@ -110,7 +114,9 @@ impl Project {
     /// `line` is split at spaces; a `~` stands for a space within a word.
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_koopflow"));
-        command.current_dir(self.0.path()).args(line.split_whitespace().map(|word| word.replace('~', " ")));
+        command
+            .current_dir(self.0.path())
+            .args(line.split_whitespace().map(|word| word.replace('~', " ")));
         command
     }
 
@@ -120,9 +126,14 @@ impl Project {
 
     pub fn reply(command: &mut Command) -> Reply {
         let output = command.output().unwrap();
-        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        let [out, err] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         assert!(!err.contains("a fault in koopflow"), "{err}");
-        Reply { code: output.status.code().unwrap(), out, err }
+        Reply {
+            code: output.status.code().unwrap(),
+            out,
+            err,
+        }
     }
 
     #[track_caller]
@@ -142,13 +153,24 @@ impl Project {
     /// Runs the manifest, and says what was computed, as in `model:4 score:4`.
     #[track_caller]
     pub fn run(&self, flags: &str) -> String {
-        let counts: Value = serde_json::from_str(&self.ok(&format!("run study.yaml --json {flags}"))).unwrap();
-        let stages = counts["stages"].as_object().unwrap().iter().filter(|(_, counts)| counts["executed"] != 0);
-        stages.map(|(name, counts)| format!("{name}:{}", counts["executed"])).collect::<Vec<_>>().join(" ")
+        let counts: Value =
+            serde_json::from_str(&self.ok(&format!("run study.yaml --json {flags}"))).unwrap();
+        let stages = counts["stages"]
+            .as_object()
+            .unwrap()
+            .iter()
+            .filter(|(_, counts)| counts["executed"] != 0);
+        stages
+            .map(|(name, counts)| format!("{name}:{}", counts["executed"]))
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     pub fn table(&self, stage: &str) -> Table {
-        Results::open(self.path("results/study")).unwrap().table(stage).unwrap()
+        Results::open(self.path("results/study"))
+            .unwrap()
+            .table(stage)
+            .unwrap()
     }
 
     /// A cell of the stage's first row.
@@ -159,8 +181,15 @@ impl Project {
 
     /// The hash of each stage's table.
     pub fn tables(&self) -> BTreeMap<String, blake3::Hash> {
-        let hash =
-            |stage: &str| blake3::hash(&std::fs::read(self.path(&format!("results/study/{stage}.parquet"))).unwrap());
-        Results::open(self.path("results/study")).unwrap().stages().map(|stage| (stage.into(), hash(stage))).collect()
+        let hash = |stage: &str| {
+            blake3::hash(
+                &std::fs::read(self.path(&format!("results/study/{stage}.parquet"))).unwrap(),
+            )
+        };
+        Results::open(self.path("results/study"))
+            .unwrap()
+            .stages()
+            .map(|stage| (stage.into(), hash(stage)))
+            .collect()
     }
 }

@@ -13,16 +13,24 @@ fn finished() -> Project {
 #[test]
 fn damage_anywhere_in_a_pack_is_found_and_never_served() {
     let project = finished();
-    let (expected, pack) = (project.tables(), files_in(&project.path("cache/packs")).remove(0));
+    let (expected, pack) = (
+        project.tables(),
+        files_in(&project.path("cache/packs")).remove(0),
+    );
     let intact = std::fs::read(&pack).unwrap();
-    let flipped = (0..intact.len()).step_by(intact.len() / 12).chain([8, intact.len() - 1]).map(|at| {
-        let mut bytes = intact.clone();
-        bytes[at] ^= 0x10;
-        bytes
-    });
+    let flipped = (0..intact.len())
+        .step_by(intact.len() / 12)
+        .chain([8, intact.len() - 1])
+        .map(|at| {
+            let mut bytes = intact.clone();
+            bytes[at] ^= 0x10;
+            bytes
+        });
     let hollow = [&intact[..16], &[0xff; 48], blake3::hash(b"").as_bytes()].concat();
     for damaged in flipped.chain([hollow, Vec::new(), intact[..intact.len() / 2].to_vec()]) {
-        files_in(&project.path("cache/packs")).iter().for_each(|file| std::fs::remove_file(file).unwrap());
+        files_in(&project.path("cache/packs"))
+            .iter()
+            .for_each(|file| std::fs::remove_file(file).unwrap());
         std::fs::remove_dir_all(project.path("results")).unwrap();
         std::fs::write(&pack, damaged).unwrap();
         project.fails("cache check", 1, &["damaged"]);
@@ -36,19 +44,36 @@ fn damage_anywhere_in_a_pack_is_found_and_never_served() {
 #[test]
 fn clean_up_removes_only_what_koopflow_wrote() {
     let project = finished();
-    ["cache/notes.txt", "cache/packs/mine.pack"].iter().for_each(|name| project.write(name, "mine"));
-    assert_has(&project.ok("cache gc --max-size 0 --dry-run"), &["would remove"]);
-    assert_has(&project.ok("cache gc --older-than 1d"), &["removed 0 file(s)"]);
+    ["cache/notes.txt", "cache/packs/mine.pack"]
+        .iter()
+        .for_each(|name| project.write(name, "mine"));
+    assert_has(
+        &project.ok("cache gc --max-size 0 --dry-run"),
+        &["would remove"],
+    );
+    assert_has(
+        &project.ok("cache gc --older-than 1d"),
+        &["removed 0 file(s)"],
+    );
     assert_eq!(project.run(""), "");
     project.ok("cache gc --max-size 0");
     assert_has(&project.ok("cache stats"), &["0 nodes in 0 pack(s)"]);
-    assert_eq!([project.read("cache/notes.txt"), project.read("cache/packs/mine.pack")], ["mine", "mine"]);
+    assert_eq!(
+        [
+            project.read("cache/notes.txt"),
+            project.read("cache/packs/mine.pack")
+        ],
+        ["mine", "mine"]
+    );
     assert!(project.run("").starts_with("train:2"));
 }
 
 #[test]
 fn clean_up_keeps_what_another_project_uses() {
-    let (ours, theirs) = (finished(), Project::new(&STUDY.replace("duffing", "van-der-pol")));
+    let (ours, theirs) = (
+        finished(),
+        Project::new(&STUDY.replace("duffing", "van-der-pol")),
+    );
     let shared = format!("--cache {}", ours.path("cache").display());
     theirs.run(&shared);
     ours.ok("cache gc");
@@ -63,15 +88,23 @@ fn a_node_outlives_the_removal_of_its_inputs() {
     let early = files_in(&project.path("cache/packs"));
     project.run("");
     let expected = project.tables();
-    early.iter().for_each(|pack| std::fs::remove_file(pack).unwrap());
+    early
+        .iter()
+        .for_each(|pack| std::fs::remove_file(pack).unwrap());
     assert_eq!(project.run(""), "train:2 features:4 design:4");
     assert_eq!(project.tables(), expected);
 }
 
 #[test]
 fn many_runs_leave_few_packs() {
-    let project = Project::new("version: 1\nstages:\n  data: {kind: simulate, system: duffing, steps: 1}");
-    (1..=80).for_each(|steps| assert_eq!(project.run(&format!("--set stages.data.steps={steps}")), "data:1"));
+    let project =
+        Project::new("version: 1\nstages:\n  data: {kind: simulate, system: duffing, steps: 1}");
+    (1..=80).for_each(|steps| {
+        assert_eq!(
+            project.run(&format!("--set stages.data.steps={steps}")),
+            "data:1"
+        )
+    });
     assert!(files_in(&project.path("cache/packs")).len() < 20);
     assert_has(&project.ok("cache stats"), &["80 nodes"]);
 }
@@ -82,7 +115,11 @@ fn runs_and_clean_ups_share_a_cache_and_a_results_folder() {
     project.run("train");
     let start = |i: usize| {
         project
-            .command(if i % 4 == 3 { "cache gc --max-size 20kB" } else { "run study.yaml" })
+            .command(if i % 4 == 3 {
+                "cache gc --max-size 20kB"
+            } else {
+                "run study.yaml"
+            })
             .stdout(Stdio::null())
             .spawn()
     };
@@ -105,7 +142,10 @@ fn a_kill_needs_no_unlocking_and_keeps_finished_work() {
     child.kill().unwrap();
     child.wait().unwrap();
     assert_eq!(project.run("model"), "");
-    assert_eq!(files_in(&project.path("results")), [project.path("results/study")]);
+    assert_eq!(
+        files_in(&project.path("results")),
+        [project.path("results/study")]
+    );
 }
 
 #[test]
@@ -114,9 +154,13 @@ fn a_write_that_fails_leaves_no_entry_and_the_old_results() {
     let before = (project.tables(), project.ok("cache stats"));
     // A limit on file size fails writes as a full disk does.
     let mut limited = std::process::Command::new("sh");
-    let script = "trap '' XFSZ; ulimit -f 16; exec \"$0\" run study.yaml --set stages.train.steps=700";
-    let reply =
-        Project::reply(limited.current_dir(project.path("")).args(["-c", script, env!("CARGO_BIN_EXE_koopflow")]));
+    let script =
+        "trap '' XFSZ; ulimit -f 16; exec \"$0\" run study.yaml --set stages.train.steps=700";
+    let reply = Project::reply(limited.current_dir(project.path("")).args([
+        "-c",
+        script,
+        env!("CARGO_BIN_EXE_koopflow"),
+    ]));
     assert_eq!(reply.code, 1);
     assert_has(&reply.err, &["writing to the cache"]);
     assert_eq!((project.tables(), project.ok("cache stats")), before);
@@ -126,8 +170,18 @@ fn a_write_that_fails_leaves_no_entry_and_the_old_results() {
 fn a_user_s_files_are_never_replaced() {
     let project = finished();
     project.write("thesis/chapter.tex", "mine");
-    project.fails("run study.yaml --out thesis", 2, &["koopflow did not write this"]);
+    project.fails(
+        "run study.yaml --out thesis",
+        2,
+        &["koopflow did not write this"],
+    );
     project.write("results/study/notes.txt", "mine");
     project.run("--set stages.model.ridge=1");
-    assert_eq!([project.read("thesis/chapter.tex"), project.read("results/study/notes.txt")], ["mine", "mine"]);
+    assert_eq!(
+        [
+            project.read("thesis/chapter.tex"),
+            project.read("results/study/notes.txt")
+        ],
+        ["mine", "mine"]
+    );
 }

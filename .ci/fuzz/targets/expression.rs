@@ -7,6 +7,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         let variables: Vec<(&str, f64)> = expression.names().map(|name| (name, 0.5)).collect();
         assert!(expression.evaluate(&variables).is_ok());
         // Stored models hold the canonical text, so it must mean the same.
-        assert_eq!(Expression::parse(expression.text()).as_ref(), Ok(&expression));
+        assert_eq!(
+            Expression::parse(expression.text()).as_ref(),
+            Ok(&expression)
+        );
     }
 });

@@ -7,7 +7,8 @@ static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir(
 /// Repairs the footer's two hashes, so that the reader goes on to the entries.
 fn seal(bytes: &mut [u8]) -> Option<()> {
     let footer = bytes.len().checked_sub(80)?;
-    let [start, end] = [footer, footer + 8].map(|at| u64::from_le_bytes(bytes[at..][..8].try_into().unwrap()) as usize);
+    let [start, end] = [footer, footer + 8]
+        .map(|at| u64::from_le_bytes(bytes[at..][..8].try_into().unwrap()) as usize);
     let of_heads = blake3::hash(bytes.get(start..end)?);
     bytes[footer + 16..][..32].copy_from_slice(of_heads.as_bytes());
     let of_tail = blake3::hash(bytes.get(end..footer + 48)?);

@@ -32,7 +32,11 @@ pub struct Thresholds {
 
 impl Default for Thresholds {
     fn default() -> Self {
-        Thresholds { state: 0.2, lift: 0.05, regression: 0.05 }
+        Thresholds {
+            state: 0.2,
+            lift: 0.05,
+            regression: 0.05,
+        }
     }
 }
 
@@ -100,31 +104,46 @@ record! {
 
 /// Eigenvalues of the Gram matrix of some columns of a factor, least first, less a known dependency.
 fn spectrum(columns: &Matrix, dependent: bool) -> Result<Vec<f64>> {
-    Ok(columns.singular_values()?.iter().rev().skip(usize::from(dependent)).map(|value| value * value).collect())
+    Ok(columns
+        .singular_values()?
+        .iter()
+        .rev()
+        .skip(usize::from(dependent))
+        .map(|value| value * value)
+        .collect())
 }
 
 /// `c_input`, and the spectral norm of the inputs' coefficients on the features.
 fn excitation(design: &Design, lift: &Lift) -> Result<Option<(f64, f64)>> {
     let (features, count) = (lift.features(), lift.embedding.inputs);
-    let inputs = design.factor.columns(design.active_among(features..features + count));
+    let inputs = design
+        .factor
+        .columns(design.active_among(features..features + count));
     if inputs.cols() < count || count == 0 {
         return Ok((count > 0).then_some((0.0, 0.0)));
     }
     let features = design.factor.columns(design.active_among(0..features));
     let coefficients = features.least_squares(&inputs)?;
     let unexplained = inputs.plus(-1.0, &features.times(&coefficients));
-    Ok(Some((spectrum(&unexplained, false)?[0], coefficients.spectral_norm()?)))
+    Ok(Some((
+        spectrum(&unexplained, false)?[0],
+        coefficients.spectral_norm()?,
+    )))
 }
 
 /// Why no fit can recover the inputs' effect from this design, if that is so.
 pub fn unidentifiable(design: &Design, lift: &Lift) -> Result<Option<String>> {
     let (features, names) = (lift.features(), &lift.layout.inputs);
-    let constant: Vec<usize> = (0..names.len()).filter(|j| !design.active.contains(&(features + j))).collect();
+    let constant: Vec<usize> = (0..names.len())
+        .filter(|j| !design.active.contains(&(features + j)))
+        .collect();
     Ok(if !constant.is_empty() {
         Some(advice::constant_inputs(names, &constant))
     } else if !design.feedback.is_empty() {
         Some(advice::feedback(names, &design.feedback))
-    } else if design.used_qr && excitation(design, lift)?.is_some_and(|(least, _)| least <= LEAST_EXCITATION) {
+    } else if design.used_qr
+        && excitation(design, lift)?.is_some_and(|(least, _)| least <= LEAST_EXCITATION)
+    {
         // A Gram matrix is used only where `c_reg`, and so `c_input`, is far above that limit.
         Some(advice::explained_inputs(design, names))
     } else {
@@ -133,28 +152,61 @@ pub fn unidentifiable(design: &Design, lift: &Lift) -> Result<Option<String>> {
 }
 
 /// Every certificate of `design`, which must come from this `lift` and `data`.
-pub fn certify(design: &Design, lift: &Lift, data: &Data, thresholds: Thresholds) -> Result<Certificates> {
+pub fn certify(
+    design: &Design,
+    lift: &Lift,
+    data: &Data,
+    thresholds: Thresholds,
+) -> Result<Certificates> {
     let data = &*data.expanded()?;
     let rows = embedding::spread_rows(&lift.runs(data)?, GEOMETRY_ROWS);
     // Simplex coordinates do not start with the states, which then need a design of their own.
-    let plain = Lift { maps: Vec::new(), ..lift.clone() };
-    let own = lift.is_simplex().then(|| Design::of(&plain, data)).transpose()?;
+    let plain = Lift {
+        maps: Vec::new(),
+        ..lift.clone()
+    };
+    let own = lift
+        .is_simplex()
+        .then(|| Design::of(&plain, data))
+        .transpose()?;
     let of_states = own.as_ref().unwrap_or(design);
     let geometry = geometry::measure(of_states, |j| lift.read_out(j), data, &rows)?;
 
     let least = |values: &[f64]| values.first().copied().unwrap_or(0.0);
     let features = design.active_among(0..lift.features());
     let dependent = lift.is_simplex() && features.len() > 1;
-    let c_state = least(&spectrum(&of_states.factor.columns(of_states.active_among(0..lift.embedding.states)), false)?);
+    let c_state = least(&spectrum(
+        &of_states
+            .factor
+            .columns(of_states.active_among(0..lift.embedding.states)),
+        false,
+    )?);
     let c_lift = least(&spectrum(&design.factor.columns(features), dependent)?);
     let svd = design.factor.svd()?;
-    let regression: Vec<f64> = svd.values.iter().rev().skip(usize::from(dependent)).map(|x| x * x).collect();
-    let (c_reg, largest) = (least(&regression), regression.last().copied().unwrap_or(0.0));
+    let regression: Vec<f64> = svd
+        .values
+        .iter()
+        .rev()
+        .skip(usize::from(dependent))
+        .map(|x| x * x)
+        .collect();
+    let (c_reg, largest) = (
+        least(&regression),
+        regression.last().copied().unwrap_or(0.0),
+    );
     let excitation = excitation(design, lift)?;
 
     let names = lift.names();
-    let weakest = regression.len().checked_sub(1).map(|column| svd.right.iter_rows().map(move |row| row[column]));
-    let weakest = advice::Combination::of(weakest.into_iter().flatten().zip(design.active.iter().copied()));
+    let weakest = regression
+        .len()
+        .checked_sub(1)
+        .map(|column| svd.right.iter_rows().map(move |row| row[column]));
+    let weakest = advice::Combination::of(
+        weakest
+            .into_iter()
+            .flatten()
+            .zip(design.active.iter().copied()),
+    );
     let layers = [
         ("c_dir", geometry.directions),
         ("c_fr", geometry.non_clustering),
@@ -164,8 +216,14 @@ pub fn certify(design: &Design, lift: &Lift, data: &Data, thresholds: Thresholds
         ("regression_iso", c_reg / thresholds.regression),
     ];
     // Layers that differ only by rounding are a tie, which the earlier one takes.
-    let c_gpe = layers.iter().map(|layer| layer.1).fold(f64::INFINITY, f64::min);
-    let bottleneck = layers.iter().find(|layer| layer.1 <= c_gpe * (1.0 + 1e-9)).map_or("", |layer| layer.0);
+    let c_gpe = layers
+        .iter()
+        .map(|layer| layer.1)
+        .fold(f64::INFINITY, f64::min);
+    let bottleneck = layers
+        .iter()
+        .find(|layer| layer.1 <= c_gpe * (1.0 + 1e-9))
+        .map_or("", |layer| layer.0);
     let confidence = libm::log(regression.len().max(1) as f64 / 0.05);
     let mut certificates = Certificates {
         c_gpe,
@@ -183,16 +241,25 @@ pub fn certify(design: &Design, lift: &Lift, data: &Data, thresholds: Thresholds
         sigma_min: (design.samples as f64 * c_reg).sqrt(),
         samples: design.samples,
         active_dim: regression.len(),
-        active_rank: regression.iter().filter(|&&value| value > RANK_TOLERANCE.powi(2) * largest).count(),
+        active_rank: regression
+            .iter()
+            .filter(|&&value| value > RANK_TOLERANCE.powi(2) * largest)
+            .count(),
         inactive: (0..names.len())
             .filter(|j| design.active.binary_search(j).is_err())
             .map(|j| names[j].clone())
             .collect(),
         logdet: statistics::log_determinant(&regression),
-        condition: if c_reg > 0.0 { largest / c_reg } else { f64::INFINITY },
+        condition: if c_reg > 0.0 {
+            largest / c_reg
+        } else {
+            f64::INFINITY
+        },
         effective_rank: statistics::effective_rank(&regression),
         weakest: weakest.text(&names),
-        samples_needed: (largest_square_norm(design, lift, data, &rows).max(1.0) / c_reg * confidence).ceil(),
+        samples_needed: (largest_square_norm(design, lift, data, &rows).max(1.0) / c_reg
+            * confidence)
+            .ceil(),
         schur_bound: excitation
             .filter(|_| lift.bilinear.is_empty())
             .map(|(least, gamma)| c_lift.min(least) / (1.0 + gamma).powi(2)),
@@ -204,7 +271,11 @@ pub fn certify(design: &Design, lift: &Lift, data: &Data, thresholds: Thresholds
         Some(advice) => ("unidentifiable", "input", advice),
         None => advice::judge(&certificates, design, lift, &weakest),
     };
-    (certificates.verdict, certificates.cause, certificates.advice) = (verdict.into(), cause.into(), advice);
+    (
+        certificates.verdict,
+        certificates.cause,
+        certificates.advice,
+    ) = (verdict.into(), cause.into(), advice);
     Ok(certificates)
 }
 
@@ -214,9 +285,14 @@ fn largest_square_norm(design: &Design, lift: &Lift, data: &Data, rows: &[usize]
         let (block, mut squares) = (lift.regressors_at(data, rows), vec![0.0; rows.len()]);
         for &j in &design.active {
             let (mean, unit) = (design.mean[j], 1.0 / design.scale[j]);
-            squares.iter_mut().zip(block.row(j)).for_each(|(square, x)| *square += ((x - mean) * unit).powi(2));
+            squares
+                .iter_mut()
+                .zip(block.row(j))
+                .for_each(|(square, x)| *square += ((x - mean) * unit).powi(2));
         }
         squares.into_iter().fold(0.0, f64::max)
     };
-    rows.chunks(super::transitions::BATCH).map(of_batch).fold(0.0, f64::max)
+    rows.chunks(super::transitions::BATCH)
+        .map(of_batch)
+        .fold(0.0, f64::max)
 }

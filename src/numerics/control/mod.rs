@@ -43,13 +43,19 @@ pub struct Tracking {
     #[serde(default = "param::whole::<100>", deserialize_with = "param::count")]
     pub steps: usize,
     /// Steps that MPC looks ahead.
-    #[serde(default = "param::whole::<10>", deserialize_with = "param::small_count")]
+    #[serde(
+        default = "param::whole::<10>",
+        deserialize_with = "param::small_count"
+    )]
     pub horizon: usize,
     /// The weight of each tracked state's squared error.
     #[serde(default = "Each::all::<1>")]
     pub state_weight: Each,
     /// The weight of the squared inputs.
-    #[serde(default = "param::ratio::<1, 1000>", deserialize_with = "param::positive")]
+    #[serde(
+        default = "param::ratio::<1, 1000>",
+        deserialize_with = "param::positive"
+    )]
     pub input_weight: f64,
     /// Limits on inputs, their rates and states.
     #[serde(default)]
@@ -111,14 +117,30 @@ enum Law {
 }
 
 impl Tracking {
-    fn problem(&self, model: &Model, tracked: &[usize], input_ranges: &[[f64; 2]]) -> Result<Problem> {
+    fn problem(
+        &self,
+        model: &Model,
+        tracked: &[usize],
+        input_ranges: &[[f64; 2]],
+    ) -> Result<Problem> {
         let (lift, layout) = (&model.lift, &model.lift.layout);
-        ensure!(!lift.is_simplex(), "tracking needs a model with a state read-out");
-        let plain = lift.bilinear.is_empty() && lift.embedding.dead_time == 0 && !lift.embedding.feedthrough;
-        ensure!(plain, "tracking needs a model without bilinear terms, dead time or feedthrough");
+        ensure!(
+            !lift.is_simplex(),
+            "tracking needs a model with a state read-out"
+        );
+        let plain = lift.bilinear.is_empty()
+            && lift.embedding.dead_time == 0
+            && !lift.embedding.feedthrough;
+        ensure!(
+            plain,
+            "tracking needs a model without bilinear terms, dead time or feedthrough"
+        );
         let (q, commands) = (lift.features(), layout.commands().len());
         ensure!(commands > 0, "the model has no input to command");
-        ensure!(self.horizon * commands <= 1000, "`horizon` times the inputs may be at most 1,000");
+        ensure!(
+            self.horizon * commands <= 1000,
+            "`horizon` times the inputs may be at most 1,000"
+        );
         let size = q + layout.disturbances + 1;
         let a = |i: usize, j: usize| match j {
             _ if i >= q => f64::from(i == j),
@@ -126,13 +148,27 @@ impl Tracking {
             _ => model.coefficients[(i, if j < q { j } else { j + commands })],
         };
         let c = |i: usize, j: usize| {
-            if j == size - 1 { lift.read_out(i)[0] } else { lift.read_out(i)[1] * f64::from(i == j) }
+            if j == size - 1 {
+                lift.read_out(i)[0]
+            } else {
+                lift.read_out(i)[1] * f64::from(i == j)
+            }
         };
         Ok(Problem {
             a: Matrix::from_fn(size, size, a),
-            b: Matrix::from_fn(size, commands, |i, j| if i < q { model.coefficients[(i, q + j)] } else { 0.0 }),
+            b: Matrix::from_fn(size, commands, |i, j| {
+                if i < q {
+                    model.coefficients[(i, q + j)]
+                } else {
+                    0.0
+                }
+            }),
             c: Matrix::from_fn(layout.states.len(), size, c),
-            tracked: tracked.iter().copied().zip(self.state_weight.sizes("state_weight", tracked.len())?).collect(),
+            tracked: tracked
+                .iter()
+                .copied()
+                .zip(self.state_weight.sizes("state_weight", tracked.len())?)
+                .collect(),
             input_weight: self.input_weight,
             ranges: self.limits.resolve(layout, input_ranges)?,
         })
@@ -141,25 +177,40 @@ impl Tracking {
     /// Runs the loop.
     pub fn run(&self, model: &Model, seed: &Seed) -> Result<(Performance, Course)> {
         let (lift, layout) = (&model.lift, &model.lift.layout);
-        let plant = self
-            .system
-            .plant(layout.dt.ok_or_else(|| crate::Error("the model's `dt` is unknown; give it in `load`".into()))?)?;
+        let plant = self.system.plant(layout.dt.ok_or_else(|| {
+            crate::Error("the model's `dt` is unknown; give it in `load`".into())
+        })?)?;
         layout.ensure_matches(&plant.layout)?;
         let (states, commands) = (layout.states.len(), layout.commands().len());
         let default = Formulas::Listed(vec![Expression::parse("sin(t/2)")?]);
-        let formulas = self.reference.as_ref().unwrap_or(&default).for_names("state", &layout.states)?;
+        let formulas = self
+            .reference
+            .as_ref()
+            .unwrap_or(&default)
+            .for_names("state", &layout.states)?;
         let tracked: Vec<usize> = (0..states).filter(|&j| formulas[j].is_some()).collect();
         ensure!(!tracked.is_empty(), "`reference` names no state");
         let at = |formula: &Expression, k: usize| {
             let value = formula.evaluate(&[("t", k as f64 * plant.dt())])?;
-            ensure!(value.is_finite(), "`{}` is not finite at step {k}", formula.text());
+            ensure!(
+                value.is_finite(),
+                "`{}` is not finite at step {k}",
+                formula.text()
+            );
             Ok(value)
         };
-        let references =
-            (1..=self.steps + self.horizon).flat_map(|k| formulas.iter().flatten().map(move |formula| at(formula, k)));
-        let references =
-            Matrix::from_values(self.steps + self.horizon, tracked.len(), references.collect::<Result<_>>()?);
-        let disturbances = param::by_name("disturbance", &self.disturbances, &layout.inputs[commands..])?;
+        let references = (1..=self.steps + self.horizon)
+            .flat_map(|k| formulas.iter().flatten().map(move |formula| at(formula, k)));
+        let references = Matrix::from_values(
+            self.steps + self.horizon,
+            tracked.len(),
+            references.collect::<Result<_>>()?,
+        );
+        let disturbances = param::by_name(
+            "disturbance",
+            &self.disturbances,
+            &layout.inputs[commands..],
+        )?;
 
         let problem = self.problem(model, &tracked, &plant.input_ranges())?;
         let law = match self.controller {
@@ -171,33 +222,56 @@ impl Tracking {
             self.measurement_noise.sizes("measurement_noise", states)?,
         ];
         let [mut start, mut process, mut measurement] =
-            ["starts", "process noise", "measurement noise"].map(|p| Streams::new(seed, p).stream(0));
+            ["starts", "process noise", "measurement noise"]
+                .map(|p| Streams::new(seed, p).stream(0));
         let [mut truth, mut seen, mut z] =
             [layout.width(), states, lift.embedding.dimension()].map(|rows| Block::new(rows, 1));
-        truth.set_lane(0, self.start.as_ref().unwrap_or(&Start::Point(Each::all::<0>())).sampler(states)?(&mut start));
+        truth.set_lane(
+            0,
+            self.start
+                .as_ref()
+                .unwrap_or(&Start::Point(Each::all::<0>()))
+                .sampler(states)?(&mut start),
+        );
         let (mut stepper, mut values) = (plant.stepper(1), Vec::new());
         let (mut performance, mut previous) = (Performance::default(), vec![0.0; commands]);
         for k in 0..self.steps {
-            seen.set_lane(0, truth.lane(0).zip(&noise[1]).map(|(x, size)| x + size * random::normal(&mut measurement)));
+            seen.set_lane(
+                0,
+                truth
+                    .lane(0)
+                    .zip(&noise[1])
+                    .map(|(x, size)| x + size * random::normal(&mut measurement)),
+            );
             // The delay line starts full of the first measurement.
             (0..if k == 0 { lift.embedding.delays + 1 } else { 1 })
                 .for_each(|_| lift.embedding.shift(&mut z, &seen, &truth, states));
-            let measured =
-                |(formula, &mean): (&Option<&Expression>, &f64)| formula.map_or(Ok(mean), |formula| at(formula, k));
-            let measured =
-                disturbances.iter().zip(&model.input_means[commands..]).map(measured).collect::<Result<Vec<_>>>()?;
+            let measured = |(formula, &mean): (&Option<&Expression>, &f64)| {
+                formula.map_or(Ok(mean), |formula| at(formula, k))
+            };
+            let measured = disturbances
+                .iter()
+                .zip(&model.input_means[commands..])
+                .map(measured)
+                .collect::<Result<Vec<_>>>()?;
             let state = [lift.transform(&z.points())?.values(), &measured, &[1.0]].concat();
             let ahead = &references.values()[k * tracked.len()..][..self.horizon * tracked.len()];
             let wanted = match &law {
                 Law::Mpc(mpc) => mpc.command(&problem, &state, ahead, &previous),
                 Law::Lqr(gain) => Some(gain.apply(&[&state, references.row(k)].concat())),
             };
-            let Some(wanted) = wanted.filter(|wanted| wanted.iter().all(|u| u.is_finite())) else { break };
+            let Some(wanted) = wanted.filter(|wanted| wanted.iter().all(|u| u.is_finite())) else {
+                break;
+            };
             for (j, wanted) in wanted.into_iter().enumerate() {
                 let [low, high] = problem.ranges.reachable(j, Some(previous[j]));
                 previous[j] = wanted.clamp(low, high);
             }
-            previous.iter().chain(&measured).enumerate().for_each(|(j, &u)| truth.row_mut(states + j)[0] = u);
+            previous
+                .iter()
+                .chain(&measured)
+                .enumerate()
+                .for_each(|(j, &u)| truth.row_mut(states + j)[0] = u);
             stepper.step(&mut truth, k);
             noise[0]
                 .iter()
@@ -210,8 +284,10 @@ impl Tracking {
             performance.record(&problem.ranges, &previous, truth.lane(0));
         }
         let steps = values.len() / tracked.len();
-        let (values, references) =
-            (Matrix::from_values(steps, tracked.len(), values), references.part(0..steps, 0..tracked.len()));
+        let (values, references) = (
+            Matrix::from_values(steps, tracked.len(), values),
+            references.part(0..steps, 0..tracked.len()),
+        );
         let errors = values.plus(-1.0, &references);
         performance.diverged = steps < self.steps;
         performance.tracking_rmse = if performance.diverged {
@@ -221,16 +297,26 @@ impl Tracking {
         };
         performance.effort /= steps.max(1) as f64;
         performance.saturated /= steps.max(1) as f64;
-        Ok((performance, Course { tracked, references, values }))
+        Ok((
+            performance,
+            Course {
+                tracked,
+                references,
+                values,
+            },
+        ))
     }
 }
 
 impl Performance {
     fn record(&mut self, ranges: &Ranges, commands: &[f64], state: impl Iterator<Item = f64>) {
         self.effort += commands.iter().map(|u| u * u).sum::<f64>();
-        let at_limit = |(u, [low, high]): (&f64, &[f64; 2])| (u - low).min(high - u) <= 1e-6 * (high - low);
+        let at_limit =
+            |(u, [low, high]): (&f64, &[f64; 2])| (u - low).min(high - u) <= 1e-6 * (high - low);
         self.saturated += f64::from(commands.iter().zip(&ranges.inputs).any(at_limit));
-        let beyond = state.zip(&ranges.states).map(|(x, [low, high])| (x - high).max(low - x));
+        let beyond = state
+            .zip(&ranges.states)
+            .map(|(x, [low, high])| (x - high).max(low - x));
         self.state_violation = beyond.fold(self.state_violation, f64::max);
     }
 }

@@ -24,37 +24,67 @@ impl Mpc {
     pub fn new(problem: &Problem, horizon: usize) -> Mpc {
         let (states, commands) = (problem.c.rows(), problem.b.cols());
         let powers: Vec<Matrix> =
-            std::iter::successors(Some(problem.c.clone()), |c| Some(c.times(&problem.a))).take(horizon + 1).collect();
+            std::iter::successors(Some(problem.c.clone()), |c| Some(c.times(&problem.a)))
+                .take(horizon + 1)
+                .collect();
         let responses: Vec<Matrix> = powers.iter().map(|power| power.times(&problem.b)).collect();
-        let free =
-            Matrix::from_fn(horizon * states, problem.a.cols(), |row, j| powers[row / states + 1][(row % states, j)]);
+        let free = Matrix::from_fn(horizon * states, problem.a.cols(), |row, j| {
+            powers[row / states + 1][(row % states, j)]
+        });
         let forced = Matrix::from_fn(horizon * states, horizon * commands, |row, column| {
             (row / states)
                 .checked_sub(column / commands)
                 .map_or(0.0, |lag| responses[lag][(row % states, column % commands)])
         });
-        let tracked: Vec<usize> =
-            (0..horizon).flat_map(|k| problem.tracked.iter().map(move |(j, _)| k * states + j)).collect();
-        let effect = Matrix::from_fn(tracked.len(), forced.cols(), |i, column| forced[(tracked[i], column)]);
-        let slope = effect.map(|i, _, x| x * problem.tracked[i % problem.tracked.len()].1).transposed();
-        let hessian = slope.times(&effect).plus(problem.input_weight, &Matrix::identity(forced.cols()));
-        Mpc { free, forced, hessian, slope, tracked }
+        let tracked: Vec<usize> = (0..horizon)
+            .flat_map(|k| problem.tracked.iter().map(move |(j, _)| k * states + j))
+            .collect();
+        let effect = Matrix::from_fn(tracked.len(), forced.cols(), |i, column| {
+            forced[(tracked[i], column)]
+        });
+        let slope = effect
+            .map(|i, _, x| x * problem.tracked[i % problem.tracked.len()].1)
+            .transposed();
+        let hessian = slope
+            .times(&effect)
+            .plus(problem.input_weight, &Matrix::identity(forced.cols()));
+        Mpc {
+            free,
+            forced,
+            hessian,
+            slope,
+            tracked,
+        }
     }
 
     /// The first command of the best plan.
-    pub fn command(&self, problem: &Problem, state: &[f64], references: &[f64], previous: &[f64]) -> Option<Vec<f64>> {
+    pub fn command(
+        &self,
+        problem: &Problem,
+        state: &[f64],
+        references: &[f64],
+        previous: &[f64],
+    ) -> Option<Vec<f64>> {
         let (ranges, commands, size) = (&problem.ranges, previous.len(), self.hessian.rows());
-        let errors = self.tracked.iter().zip(references).map(|(&row, wanted)| dot(self.free.row(row), state) - wanted);
+        let errors = self
+            .tracked
+            .iter()
+            .zip(references)
+            .map(|(&row, wanted)| dot(self.free.row(row), state) - wanted);
         let gradient = self.slope.apply(&errors.collect::<Vec<_>>());
         let range = |i: usize| ranges.reachable(i % commands, previous.get(i).copied());
         let boxes: Vec<[f64; 2]> = (0..size).map(range).collect();
         let mut plan = qp::in_box(&self.hessian, &gradient, &boxes)?;
 
-        let rates = (commands..size).filter(|i| ranges.rates[i % commands] != UNBOUNDED).map(|i| Constraint {
-            row: (0..size).map(|j| f64::from(j == i) - f64::from(j + commands == i)).collect(),
-            range: ranges.rates[i % commands],
-            soft: false,
-        });
+        let rates = (commands..size)
+            .filter(|i| ranges.rates[i % commands] != UNBOUNDED)
+            .map(|i| Constraint {
+                row: (0..size)
+                    .map(|j| f64::from(j == i) - f64::from(j + commands == i))
+                    .collect(),
+                range: ranges.rates[i % commands],
+                soft: false,
+            });
         let limited = (0..self.free.rows())
             .map(|i| (i, ranges.states[i % ranges.states.len()]))
             .filter(|(_, range)| *range != UNBOUNDED);
@@ -64,9 +94,18 @@ impl Mpc {
             soft: true,
         });
         let constraints: Vec<Constraint> = rates.chain(states).collect();
-        if constraints.iter().any(|c| !(c.range[0]..=c.range[1]).contains(&dot(&c.row, &plan))) {
+        if constraints
+            .iter()
+            .any(|c| !(c.range[0]..=c.range[1]).contains(&dot(&c.row, &plan)))
+        {
             let curvature = (0..size).map(|i| self.hessian[(i, i)]).fold(1.0, f64::max);
-            plan = qp::general(&self.hessian, &gradient, &boxes, &constraints, SOFTNESS * curvature)?;
+            plan = qp::general(
+                &self.hessian,
+                &gradient,
+                &boxes,
+                &constraints,
+                SOFTNESS * curvature,
+            )?;
         }
         plan.truncate(commands);
         Some(plan)

@@ -12,11 +12,15 @@ pub(super) fn rounded_inputs(design: &Design, lift: &Lift, data: &Data) -> Resul
         return Ok(Vec::new());
     }
     let states = design.active_among(0..embedding.past_states());
-    let (of_states, of_inputs) = (design.factor.columns(states.clone()), design.factor.columns(inputs.clone()));
+    let (of_states, of_inputs) = (
+        design.factor.columns(states.clone()),
+        design.factor.columns(inputs.clone()),
+    );
     let gains = of_states.least_squares(&of_inputs)?;
     let unexplained = of_inputs.plus(-1.0, &of_states.times(&gains));
     let mut steps = vec![None; data.layout.width()];
-    let mut step = |column: usize| *steps[column].get_or_insert_with(|| rounding_step(data, column));
+    let mut step =
+        |column: usize| *steps[column].get_or_insert_with(|| rounding_step(data, column));
     let mut found = Vec::new();
     for (k, &regressor) in design.active[inputs].iter().enumerate() {
         let share: f64 = unexplained.iter_rows().map(|row| row[k] * row[k]).sum();
@@ -24,9 +28,12 @@ pub(super) fn rounded_inputs(design: &Design, lift: &Lift, data: &Data) -> Resul
             continue;
         }
         // In standardized units, as `share` is.
-        let mut rounding = (step(embedding.states + regressor - features) / design.scale[regressor]).powi(2);
+        let mut rounding =
+            (step(embedding.states + regressor - features) / design.scale[regressor]).powi(2);
         for (i, &j) in design.active[states.clone()].iter().enumerate() {
-            rounding += (gains[(i, k)] * step(j % embedding.states) / (design.scale[j] * lift.read_out(j)[1])).powi(2);
+            rounding += (gains[(i, k)] * step(j % embedding.states)
+                / (design.scale[j] * lift.read_out(j)[1]))
+                .powi(2);
         }
         if share <= 4.0 * rounding / 12.0 {
             found.push(regressor - features);
@@ -38,9 +45,14 @@ pub(super) fn rounded_inputs(design: &Design, lift: &Lift, data: &Data) -> Resul
 /// The declared resolution, or the largest of 1, 0.1, ... 1e-9 of which every value is a multiple, or 0.
 fn rounding_step(data: &Data, column: usize) -> f64 {
     let divides = |step: &f64| {
-        let mut values = data.pieces().iter().flat_map(|piece| data.values(column, piece));
+        let mut values = data
+            .pieces()
+            .iter()
+            .flat_map(|piece| data.values(column, piece));
         values.all(|x| (x / step - (x / step).round()).abs() < 1e-4)
     };
     let declared = data.resolution.get(column).copied().flatten();
-    declared.or_else(|| (0..10).map(|digits| 10f64.powi(-digits)).find(divides)).unwrap_or(0.0)
+    declared
+        .or_else(|| (0..10).map(|digits| 10f64.powi(-digits)).find(divides))
+        .unwrap_or(0.0)
 }

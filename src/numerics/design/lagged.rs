@@ -26,7 +26,10 @@ impl Halves {
 impl Lagged {
     /// For `rows` variables against the successors of the first `cols`.
     pub fn new(rows: usize, cols: usize) -> Self {
-        Lagged { strides: Products::dense(rows, cols), steps: Products::gram(rows) }
+        Lagged {
+            strides: Products::dense(rows, cols),
+            steps: Products::gram(rows),
+        }
     }
 
     pub fn zeros(&self) -> [Vec<f64>; 2] {
@@ -56,7 +59,9 @@ impl Lagged {
 
     pub fn matrix(&self, [strides, steps]: &[Vec<f64>; 2], gram: &Matrix) -> Matrix {
         let steps = self.steps.matrix(steps);
-        self.strides.matrix(strides).map(|i, j, stride| gram[(i, j)] + (stride - steps[(i, j)]))
+        self.strides
+            .matrix(strides)
+            .map(|i, j, stride| gram[(i, j)] + (stride - steps[(i, j)]))
     }
 }
 

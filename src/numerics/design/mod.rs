@@ -47,9 +47,16 @@ impl Design {
     pub fn of(lift: &Lift, data: &Data) -> Result<Design> {
         let data = &*data.expanded()?;
         let runs = lift.runs(data)?;
-        ensure!(embedding::count(&runs) >= 2, "too few rows: the data holds a single transition");
+        ensure!(
+            embedding::count(&runs) >= 2,
+            "too few rows: the data holds a single transition"
+        );
         let pilot = Pilot::of(lift, data, &runs);
-        let by_gram = if lift.is_simplex() { None } else { gram::design(lift, data, &runs, &pilot) };
+        let by_gram = if lift.is_simplex() {
+            None
+        } else {
+            gram::design(lift, data, &runs, &pilot)
+        };
         let mut design = by_gram.map_or_else(|| qr::design(lift, data, &runs, &pilot.mean), Ok)?;
         design.feedback = feedback::rounded_inputs(&design, lift, data)?;
         design.range = data.ranges();
@@ -57,14 +64,22 @@ impl Design {
     }
 
     /// The positions in `active` of the regressors in `regressors`.
-    pub(crate) fn active_among(&self, regressors: std::ops::Range<usize>) -> std::ops::Range<usize> {
+    pub(crate) fn active_among(
+        &self,
+        regressors: std::ops::Range<usize>,
+    ) -> std::ops::Range<usize> {
         let position = |end: usize| self.active.partition_point(|&j| j < end);
         position(regressors.start)..position(regressors.end)
     }
 
     /// The variance of successor feature `i`.
     pub(crate) fn next_variance(&self, i: usize) -> f64 {
-        self.residual[(i, i)] + self.projected.iter_rows().map(|row| row[i] * row[i]).sum::<f64>()
+        self.residual[(i, i)]
+            + self
+                .projected
+                .iter_rows()
+                .map(|row| row[i] * row[i])
+                .sum::<f64>()
     }
 }
 
@@ -77,11 +92,21 @@ struct Pilot {
 impl Pilot {
     fn of(lift: &Lift, data: &Data, runs: &[Run]) -> Pilot {
         let sample = lift.regressors_at(data, &embedding::spread_rows(runs, 64));
-        let (rows, count) = ((0..sample.rows()).map(|i| sample.row(i)), sample.lanes() as f64);
+        let (rows, count) = (
+            (0..sample.rows()).map(|i| sample.row(i)),
+            sample.lanes() as f64,
+        );
         // Exact for a constant column, which then becomes exactly zero.
-        let mean: Vec<f64> =
-            rows.clone().map(|row| row[0] + row.iter().map(|x| x - row[0]).sum::<f64>() / count).collect();
-        let variance = rows.zip(&mean).map(|(row, mean)| row.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / count);
-        Pilot { variance: variance.collect(), mean }
+        let mean: Vec<f64> = rows
+            .clone()
+            .map(|row| row[0] + row.iter().map(|x| x - row[0]).sum::<f64>() / count)
+            .collect();
+        let variance = rows
+            .zip(&mean)
+            .map(|(row, mean)| row.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / count);
+        Pilot {
+            variance: variance.collect(),
+            mean,
+        }
     }
 }

@@ -33,7 +33,9 @@ impl Tile {
     fn cover(rows: usize, cols: usize) -> impl Iterator<Item = Tile> {
         let starts = (0..cols).step_by(PANEL).flat_map(move |panel| {
             let columns = (panel..cols.min(panel + PANEL)).step_by(WIDE);
-            (0..rows).step_by(TALL).flat_map(move |i| columns.clone().map(move |j| (i, j)))
+            (0..rows)
+                .step_by(TALL)
+                .flat_map(move |i| columns.clone().map(move |j| (i, j)))
         });
         starts.map(move |(i, j)| Tile {
             tall: std::array::from_fn(|k| (i + k).min(rows - 1)),
@@ -42,7 +44,9 @@ impl Tile {
     }
 
     fn pairs(self) -> impl Iterator<Item = (usize, usize)> {
-        self.tall.into_iter().flat_map(move |i| self.wide.map(|j| (i, j)))
+        self.tall
+            .into_iter()
+            .flat_map(move |i| self.wide.map(|j| (i, j)))
     }
 }
 
@@ -55,7 +59,11 @@ impl Products {
                 entries[j * shape.1 + i] = position as u32;
             }
         }
-        Products { tiles, entries, shape }
+        Products {
+            tiles,
+            entries,
+            shape,
+        }
     }
 
     /// Each of `rows` rows of one block against each of `cols` rows of another.
@@ -83,23 +91,44 @@ impl Products {
                 Entry::Vacant(new) => *new.insert(next),
             }
         };
-        let moments: Vec<usize> = products.tiles.iter().flat_map(|tile| tile.pairs()).map(&mut moment).collect();
+        let moments: Vec<usize> = products
+            .tiles
+            .iter()
+            .flat_map(|tile| tile.pairs())
+            .map(&mut moment)
+            .collect();
         let by_tile = moments.as_chunks::<{ TALL * WIDE }>().0;
         let (mut covered, mut chosen) = (vec![false; numbering.len()], vec![false; by_tile.len()]);
         for wanted in (1..=TALL * WIDE).rev() {
             for (tile, chosen) in by_tile.iter().zip(&mut chosen) {
-                if (0..tile.len()).filter(|&k| !covered[tile[k]] && !tile[..k].contains(&tile[k])).count() >= wanted {
+                if (0..tile.len())
+                    .filter(|&k| !covered[tile[k]] && !tile[..k].contains(&tile[k]))
+                    .count()
+                    >= wanted
+                {
                     *chosen = true;
                     tile.iter().for_each(|&moment| covered[moment] = true);
                 }
             }
         }
         let mut found_at = vec![0; covered.len()];
-        let kept = by_tile.iter().zip(&chosen).filter(|(_, chosen)| **chosen).flat_map(|(tile, _)| tile);
-        kept.enumerate().for_each(|(position, &moment)| found_at[moment] = position as u32);
-        products.entries.iter_mut().for_each(|entry| *entry = found_at[moments[*entry as usize]]);
-        products.tiles =
-            products.tiles.into_iter().zip(chosen).filter_map(|(tile, keep)| keep.then_some(tile)).collect();
+        let kept = by_tile
+            .iter()
+            .zip(&chosen)
+            .filter(|(_, chosen)| **chosen)
+            .flat_map(|(tile, _)| tile);
+        kept.enumerate()
+            .for_each(|(position, &moment)| found_at[moment] = position as u32);
+        products
+            .entries
+            .iter_mut()
+            .for_each(|entry| *entry = found_at[moments[*entry as usize]]);
+        products.tiles = products
+            .tiles
+            .into_iter()
+            .zip(chosen)
+            .filter_map(|(tile, keep)| keep.then_some(tile))
+            .collect();
         products
     }
 
@@ -109,11 +138,19 @@ impl Products {
 
     /// Adds the blocks' products to `sums`. They have as many lanes, and their padding is zero.
     pub fn accumulate(&self, blocks: [&Block; 2], sums: &mut [f64]) {
-        ARCH.dispatch(Accumulate { products: self, blocks, sums });
+        ARCH.dispatch(Accumulate {
+            products: self,
+            blocks,
+            sums,
+        });
     }
 
     pub fn matrix(&self, sums: &[f64]) -> Matrix {
-        Matrix::from_values(self.shape.0, self.shape.1, self.entries.iter().map(|&at| sums[at as usize]).collect())
+        Matrix::from_values(
+            self.shape.0,
+            self.shape.1,
+            self.entries.iter().map(|&at| sums[at as usize]).collect(),
+        )
     }
 }
 
@@ -128,13 +165,29 @@ impl WithSimd for Accumulate<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Accumulate { products, blocks, sums } = self;
+        let Accumulate {
+            products,
+            blocks,
+            sums,
+        } = self;
         let length = blocks[0].lanes().next_multiple_of(PADDING);
-        let (vectors, sides) = (length / S::F64_LANES, blocks.map(|block| (block.padded(), block.stride())));
-        let row = |side: usize, i: usize| &S::as_simd_f64s(&sides[side].0[i * sides[side].1..][..length]).0[..vectors];
-        for (tile, sums) in products.tiles.iter().zip(sums.as_chunks_mut::<{ TALL * WIDE }>().0) {
+        let (vectors, sides) = (
+            length / S::F64_LANES,
+            blocks.map(|block| (block.padded(), block.stride())),
+        );
+        let row = |side: usize, i: usize| {
+            &S::as_simd_f64s(&sides[side].0[i * sides[side].1..][..length]).0[..vectors]
+        };
+        for (tile, sums) in products
+            .tiles
+            .iter()
+            .zip(sums.as_chunks_mut::<{ TALL * WIDE }>().0)
+        {
             let ([t0, t1, t2, t3], [w0, w1, w2]) = (tile.tall, tile.wide);
-            let (tall, wide) = ([row(0, t0), row(0, t1), row(0, t2), row(0, t3)], [row(1, w0), row(1, w1), row(1, w2)]);
+            let (tall, wide) = (
+                [row(0, t0), row(0, t1), row(0, t2), row(0, t3)],
+                [row(1, w0), row(1, w1), row(1, w2)],
+            );
             let mut totals = [[simd.splat_f64s(0.0); WIDE]; TALL];
             for k in 0..vectors {
                 let wide = [wide[0][k], wide[1][k], wide[2][k]];

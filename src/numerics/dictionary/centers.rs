@@ -41,14 +41,24 @@ pub(super) fn find(
         _ => bail!("give either `{count_key}` or `centers`"),
     };
     let expected = training.names.len();
-    ensure!(centers.cols() == expected, "each center needs {expected} coordinates, not {}", centers.cols());
+    ensure!(
+        centers.cols() == expected,
+        "each center needs {expected} coordinates, not {}",
+        centers.cols()
+    );
     ensure_size(centers.rows() as f64)?;
     Ok((training.scale)(&centers))
 }
 
 /// The median distance between two centers; 1 if that is zero or there is no pair.
 pub(super) fn median_distance(centers: &Matrix) -> f64 {
-    let distance = |(i, j)| crate::numerics::matrix::squared_distance(centers.row(i), centers.row(j)).sqrt();
-    let mut distances: Vec<f64> = (0..centers.rows()).flat_map(|i| (0..i).map(move |j| (i, j))).map(distance).collect();
-    Some(crate::numerics::statistics::median(&mut distances)).filter(|&median| median > 0.0).unwrap_or(1.0)
+    let distance =
+        |(i, j)| crate::numerics::matrix::squared_distance(centers.row(i), centers.row(j)).sqrt();
+    let mut distances: Vec<f64> = (0..centers.rows())
+        .flat_map(|i| (0..i).map(move |j| (i, j)))
+        .map(distance)
+        .collect();
+    Some(crate::numerics::statistics::median(&mut distances))
+        .filter(|&median| median > 0.0)
+        .unwrap_or(1.0)
 }

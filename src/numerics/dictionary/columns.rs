@@ -28,11 +28,18 @@ impl Recipe for Columns {
     fn learn(&self, training: &Training) -> Result<Selection> {
         let position = |name: &String| position_of("state", name, training.names);
         let label = self.label.as_ref().map(position).transpose()?;
-        let mut coordinates = self.coordinates.iter().map(position).collect::<Result<Vec<_>>>()?;
+        let mut coordinates = self
+            .coordinates
+            .iter()
+            .map(position)
+            .collect::<Result<Vec<_>>>()?;
         if coordinates.is_empty() {
             coordinates.extend((0..training.names.len()).filter(|&j| Some(j) != label));
         }
-        ensure!(!coordinates.is_empty(), "no state is left to be a coordinate");
+        ensure!(
+            !coordinates.is_empty(),
+            "no state is left to be a coordinate"
+        );
         Ok(Selection { coordinates, label })
     }
 }
@@ -57,7 +64,10 @@ impl FeatureMap for Selection {
         let label = |lane: usize| match self.label.map(|j| z.row(j)[lane]) {
             Some(label) if label as usize as f64 == label => label as usize,
             Some(_) => usize::MAX,
-            None => (0..self.count()).rev().max_by(|&a, &b| out.row(a)[lane].total_cmp(&out.row(b)[lane])).unwrap_or(0),
+            None => (0..self.count())
+                .rev()
+                .max_by(|&a, &b| out.row(a)[lane].total_cmp(&out.row(b)[lane]))
+                .unwrap_or(0),
         };
         notes.labels = (0..z.lanes()).map(label).collect();
     }

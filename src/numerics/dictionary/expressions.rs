@@ -32,7 +32,11 @@ struct Stored {
 impl TryFrom<Stored> for Observables {
     type Error = Error;
     fn try_from(Stored { terms, variables }: Stored) -> Result<Self> {
-        Ok(Observables { program: Program::compile(&terms, &variables)?, terms, variables })
+        Ok(Observables {
+            program: Program::compile(&terms, &variables)?,
+            terms,
+            variables,
+        })
     }
 }
 
@@ -41,9 +45,23 @@ impl Recipe for Expressions {
 
     fn learn(&self, training: &Training) -> Result<Observables> {
         // The states lead the features already, and a second copy would make the design deficient.
-        let is_state = |term: &Expression| training.names.iter().any(|name| name == term.text().trim_matches('`'));
-        let terms = self.terms.iter().filter(|term| !is_state(term)).cloned().collect();
-        Stored { terms, variables: training.names.to_vec() }.try_into()
+        let is_state = |term: &Expression| {
+            training
+                .names
+                .iter()
+                .any(|name| name == term.text().trim_matches('`'))
+        };
+        let terms = self
+            .terms
+            .iter()
+            .filter(|term| !is_state(term))
+            .cloned()
+            .collect();
+        Stored {
+            terms,
+            variables: training.names.to_vec(),
+        }
+        .try_into()
     }
 }
 
@@ -53,7 +71,10 @@ impl FeatureMap for Observables {
     }
 
     fn names(&self, _: &[String]) -> Vec<String> {
-        self.terms.iter().map(|term| term.text().to_owned()).collect()
+        self.terms
+            .iter()
+            .map(|term| term.text().to_owned())
+            .collect()
     }
 
     fn extend(&self, block: &mut Block, first: usize) {
@@ -65,7 +86,8 @@ impl FeatureMap for Observables {
             }
             machine.run();
             for i in 0..self.terms.len() {
-                block.row_mut(first + i)[start..][..lanes].copy_from_slice(&machine.output(i)[..lanes]);
+                block.row_mut(first + i)[start..][..lanes]
+                    .copy_from_slice(&machine.output(i)[..lanes]);
             }
         }
     }

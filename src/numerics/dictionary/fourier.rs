@@ -42,7 +42,9 @@ impl Recipe for Fourier {
             frequencies: Matrix::from_fn(self.count, training.names.len(), |_, _| {
                 random::normal(&mut first) / self.width
             }),
-            phases: (0..self.count).map(|_| random::uniform(&mut second, 0.0, TAU)).collect(),
+            phases: (0..self.count)
+                .map(|_| random::uniform(&mut second, 0.0, TAU))
+                .collect(),
         })
     }
 }

@@ -32,15 +32,42 @@ pub(super) fn scores(machines: &Machines, z: &Block) -> Scores {
     let labels = kmeans::nearest(&machines.centers, z);
     // Neighbours skip the same terms, so they share a vector. No lane's result depends on the others.
     let mut order: Vec<usize> = (0..lanes).collect();
-    order.sort_unstable_by(|&a, &b| labels[a].cmp(&labels[b]).then(z.row(0)[a].total_cmp(&z.row(0)[b])));
-    let notes = Notes { labels, margins: vec![false; lanes], underflows: vec![0; lanes], uniform: vec![false; lanes] };
+    order.sort_unstable_by(|&a, &b| {
+        labels[a]
+            .cmp(&labels[b])
+            .then(z.row(0)[a].total_cmp(&z.row(0)[b]))
+    });
+    let notes = Notes {
+        labels,
+        margins: vec![false; lanes],
+        underflows: vec![0; lanes],
+        uniform: vec![false; lanes],
+    };
     // |code|^2 in binary exponents, for every reference.
-    let norms = |model: &LocalModel| model.codes.iter_rows().map(|code| LOG2_E * dot(code, code)).collect();
+    let norms = |model: &LocalModel| {
+        model
+            .codes
+            .iter_rows()
+            .map(|code| LOG2_E * dot(code, code))
+            .collect()
+    };
     let norms: Vec<Vec<f64>> = machines.models.iter().map(norms).collect();
-    let (mut scratch, mut scores) =
-        (Scratch::default(), Scores { values: Block::new(machines.centers.rows(), lanes), notes });
+    let (mut scratch, mut scores) = (
+        Scratch::default(),
+        Scores {
+            values: Block::new(machines.centers.rows(), lanes),
+            notes,
+        },
+    );
     for group in order.chunks(WIDTH) {
-        fused!(score_group(machines, &norms, &points, group, &mut scratch, &mut scores));
+        fused!(score_group(
+            machines,
+            &norms,
+            &points,
+            group,
+            &mut scratch,
+            &mut scores
+        ));
     }
     scores
 }
@@ -53,10 +80,26 @@ pub(super) fn coordinates<const FUSED: bool>(
     out: &mut Block,
     uniform: &mut [bool],
 ) {
-    let (classes, Machines { omega, tau, numerics, .. }) = (scores.rows(), machines);
-    let (mut peaks, mut totals) = (vec![f64::NEG_INFINITY; scores.lanes()], vec![0.0; scores.lanes()]);
+    let (
+        classes,
+        Machines {
+            omega,
+            tau,
+            numerics,
+            ..
+        },
+    ) = (scores.rows(), machines);
+    let (mut peaks, mut totals) = (
+        vec![f64::NEG_INFINITY; scores.lanes()],
+        vec![0.0; scores.lanes()],
+    );
     for class in 0..classes {
-        for ((out, score), peak) in out.row_mut(class).iter_mut().zip(scores.row(class)).zip(&mut peaks) {
+        for ((out, score), peak) in out
+            .row_mut(class)
+            .iter_mut()
+            .zip(scores.row(class))
+            .zip(&mut peaks)
+        {
             // The last term keeps a NaN, which the logarithm would hide.
             *out = omega * ln::<FUSED>(1.0 - score + tau) + 0.0 * score;
             *peak = if *peak > *out { *peak } else { *out };
@@ -69,11 +112,14 @@ pub(super) fn coordinates<const FUSED: bool>(
         }
     }
     for class in 0..classes {
-        out.row_mut(class).iter_mut().zip(&totals).for_each(|(out, total)| *out /= total);
+        out.row_mut(class)
+            .iter_mut()
+            .zip(&totals)
+            .for_each(|(out, total)| *out /= total);
     }
-    for lane in
-        (0..totals.len()).filter(|&lane| *numerics == Numerics::Paper && totals[lane] * libm::exp(peaks[lane]) <= 1e-12)
-    {
+    for lane in (0..totals.len()).filter(|&lane| {
+        *numerics == Numerics::Paper && totals[lane] * libm::exp(peaks[lane]) <= 1e-12
+    }) {
         out.set_lane(lane, std::iter::repeat_n(1.0 / classes as f64, classes));
         uniform[lane] = true;
     }
@@ -101,23 +147,40 @@ fn score_group<const FUSED: bool>(
     Scores { values, notes }: &mut Scores,
 ) {
     scratch.x.clear();
-    scratch.x.extend((0..points.cols()).map(|j| from_fn(|lane| points[(group[lane.min(group.len() - 1)], j)])));
+    scratch.x.extend(
+        (0..points.cols()).map(|j| from_fn(|lane| points[(group[lane.min(group.len() - 1)], j)])),
+    );
     let mut scores = vec![[f64::INFINITY; WIDTH]; machines.centers.rows()];
     for (model, norms) in machines.models.iter().zip(norms) {
         let peak = kernel_sums::<FUSED>(model, norms, scratch);
         if machines.numerics == Numerics::Paper {
-            for (lane, &point) in group.iter().enumerate().filter(|(lane, _)| peak[*lane] < SUBNORMAL) {
+            for (lane, &point) in group
+                .iter()
+                .enumerate()
+                .filter(|(lane, _)| peak[*lane] < SUBNORMAL)
+            {
                 scratch.sums.iter_mut().for_each(|sums| sums[lane] = 0.0);
                 if peak[lane] > VANISHED {
                     let sums = unshifted_sums(model, points.row(point));
-                    scratch.sums.iter_mut().zip(sums).for_each(|(lanes, sum)| lanes[lane] = sum);
+                    scratch
+                        .sums
+                        .iter_mut()
+                        .zip(sums)
+                        .for_each(|(lanes, sum)| lanes[lane] = sum);
                 }
                 notes.underflows[point] += u32::from(scratch.sums[points.cols()][lane] == 0.0);
             }
         }
-        let (score, least) = (score::<FUSED>(&scratch.x, &scratch.sums), &mut scores[model.class]);
+        let (score, least) = (
+            score::<FUSED>(&scratch.x, &scratch.sums),
+            &mut scores[model.class],
+        );
         for lane in 0..WIDTH {
-            least[lane] = if least[lane] < score[lane] { least[lane] } else { score[lane] };
+            least[lane] = if least[lane] < score[lane] {
+                least[lane]
+            } else {
+                score[lane]
+            };
         }
     }
     for (lane, &point) in group.iter().enumerate() {
@@ -130,8 +193,17 @@ fn score_group<const FUSED: bool>(
 /// Leaves `k H Y` and `k H 1` in `scratch.sums`, with each lane's kernel row divided by its largest
 /// value, and returns the binary exponent of that value.
 #[inline(always)]
-fn kernel_sums<const FUSED: bool>(model: &LocalModel, norms: &[f64], scratch: &mut Scratch) -> Lanes {
-    let Scratch { x, query, exponents, sums } = scratch;
+fn kernel_sums<const FUSED: bool>(
+    model: &LocalModel,
+    norms: &[f64],
+    scratch: &mut Scratch,
+) -> Lanes {
+    let Scratch {
+        x,
+        query,
+        exponents,
+        sums,
+    } = scratch;
     // -|q - c|^2 = 2 q'c - |c|^2 - |q|^2, and the last term is the same for every reference.
     let mut own = [0.0; WIDTH];
     query.clear();
@@ -179,7 +251,12 @@ fn add_terms<const FUSED: bool>(
 ) -> Lanes {
     let (mut peak, exponents) = ([f64::NEG_INFINITY; WIDTH], &mut exponents[..norms.len()]);
     // A model with no spread has no codes, and any slice then serves to count its references.
-    let codes = if query.is_empty() { norms } else { model.codes.values() }.chunks_exact(query.len().max(1));
+    let codes = if query.is_empty() {
+        norms
+    } else {
+        model.codes.values()
+    }
+    .chunks_exact(query.len().max(1));
     for ((stored, norm), code) in exponents.iter_mut().zip(norms).zip(codes) {
         let mut exponent = [-norm; WIDTH];
         for (q, c) in query.iter().zip(code) {
@@ -188,11 +265,18 @@ fn add_terms<const FUSED: bool>(
             }
         }
         for lane in 0..WIDTH {
-            peak[lane] = if peak[lane] > exponent[lane] { peak[lane] } else { exponent[lane] };
+            peak[lane] = if peak[lane] > exponent[lane] {
+                peak[lane]
+            } else {
+                exponent[lane]
+            };
         }
         *stored = Aligned(exponent);
     }
-    for (Aligned(exponent), weights) in exponents.iter().zip(model.readout.values().chunks_exact(sums.len())) {
+    for (Aligned(exponent), weights) in exponents
+        .iter()
+        .zip(model.readout.values().chunks_exact(sums.len()))
+    {
         let (mut kernel, mut matters) = ([0.0; WIDTH], false);
         for lane in 0..WIDTH {
             kernel[lane] = exponent[lane] - peak[lane];
@@ -217,9 +301,18 @@ fn add_terms<const FUSED: bool>(
 /// The same sums in the published arithmetic, where the kernel is left to underflow.
 fn unshifted_sums(model: &LocalModel, x: &[f64]) -> Vec<f64> {
     let mut sums = vec![0.0; x.len() + 1];
-    let query = model.encode.apply(&x.iter().zip(&model.mean).map(|(x, mean)| x - mean).collect::<Vec<_>>());
+    let query = model.encode.apply(
+        &x.iter()
+            .zip(&model.mean)
+            .map(|(x, mean)| x - mean)
+            .collect::<Vec<_>>(),
+    );
     for (code, weights) in model.codes.iter_rows().zip(model.readout.iter_rows()) {
-        add_scaled(&mut sums, libm::exp(-squared_distance(&query, code)), weights);
+        add_scaled(
+            &mut sums,
+            libm::exp(-squared_distance(&query, code)),
+            weights,
+        );
     }
     sums
 }
@@ -228,7 +321,13 @@ fn unshifted_sums(model: &LocalModel, x: &[f64]) -> Vec<f64> {
 #[inline(always)]
 fn score<const FUSED: bool>(x: &[Lanes], sums: &[Lanes]) -> Lanes {
     let total = &sums[x.len()];
-    let [mut misfit, mut inner, mut x_norm, mut rebuilt_norm, mut scores] = [[0.0; WIDTH]; 5];
+    let [
+        mut misfit,
+        mut inner,
+        mut x_norm,
+        mut rebuilt_norm,
+        mut scores,
+    ] = [[0.0; WIDTH]; 5];
     for (x, sum) in x.iter().zip(sums) {
         for lane in 0..WIDTH {
             let rebuilt = sum[lane] / if total[lane] == 0.0 { 1.0 } else { total[lane] };
@@ -240,8 +339,15 @@ fn score<const FUSED: bool>(x: &[Lanes], sums: &[Lanes]) -> Lanes {
     }
     for lane in 0..WIDTH {
         let norms = (x_norm[lane] * rebuilt_norm[lane]).sqrt();
-        let cosine = if norms == 0.0 { 0.0 } else { (inner[lane] / norms).clamp(-1.0, 1.0) };
-        let (radial, angular) = (1.0 - exp::<FUSED>(-misfit[lane].sqrt()), acos::<FUSED>(cosine) * (1.0 / PI));
+        let cosine = if norms == 0.0 {
+            0.0
+        } else {
+            (inner[lane] / norms).clamp(-1.0, 1.0)
+        };
+        let (radial, angular) = (
+            1.0 - exp::<FUSED>(-misfit[lane].sqrt()),
+            acos::<FUSED>(cosine) * (1.0 / PI),
+        );
         scores[lane] = ((radial * radial + angular * angular) / 2.0).sqrt();
     }
     scores

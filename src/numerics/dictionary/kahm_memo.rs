@@ -22,17 +22,29 @@ pub(super) fn scores(machines: &Machines, z: &Block) -> Arc<Scores> {
     if z.lanes() < LEAST_LANES {
         return compute();
     }
-    let scoring = (machines.numerics, &machines.centers, &machines.models, z.points());
-    let Ok(key) = postcard::to_stdvec(&scoring).map(|bytes| blake3::hash(&bytes)) else { return compute() };
+    let scoring = (
+        machines.numerics,
+        &machines.centers,
+        &machines.models,
+        z.points(),
+    );
+    let Ok(key) = postcard::to_stdvec(&scoring).map(|bytes| blake3::hash(&bytes)) else {
+        return compute();
+    };
     let recent = || RECENT.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some((_, known)) = recent().iter().rfind(|(known, _)| *known == key) {
         return known.clone();
     }
     let (scores, mut recent) = (compute(), recent());
     recent.push_back((key, scores.clone()));
-    let mut bytes: usize = recent.iter().map(|(_, scores)| size_of_val(scores.values.padded())).sum();
+    let mut bytes: usize = recent
+        .iter()
+        .map(|(_, scores)| size_of_val(scores.values.padded()))
+        .sum();
     while bytes > MAX_BYTES {
-        bytes -= recent.pop_front().map_or(bytes, |(_, scores)| size_of_val(scores.values.padded()));
+        bytes -= recent
+            .pop_front()
+            .map_or(bytes, |(_, scores)| size_of_val(scores.values.padded()));
     }
     scores
 }

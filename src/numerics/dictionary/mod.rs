@@ -153,7 +153,9 @@ pub(crate) trait FeatureMap {
     fn count(&self) -> usize;
 
     fn names(&self, _z: &[String]) -> Vec<String> {
-        (1..=self.count()).map(|class| format!("class{class}")).collect()
+        (1..=self.count())
+            .map(|class| format!("class{class}"))
+            .collect()
     }
 
     /// Writes its features from row `first` on, reading `z` from the leading rows.
@@ -177,15 +179,28 @@ impl Dictionary {
     pub(crate) fn learn(&self, training: &Training) -> Result<(Vec<Map>, Vec<usize>)> {
         let mut parts = Vec::new();
         self.collect(training, false, &mut parts)?;
-        let simplex = parts.iter().flat_map(|part| &part.0).any(|map| map.get().is_simplex());
-        ensure!(!simplex || (parts.len() == 1 && !parts[0].1), "simplex coordinates cannot be joined or bilinear");
+        let simplex = parts
+            .iter()
+            .flat_map(|part| &part.0)
+            .any(|map| map.get().is_simplex());
+        ensure!(
+            !simplex || (parts.len() == 1 && !parts[0].1),
+            "simplex coordinates cannot be joined or bilinear"
+        );
         let mut first = training.names.len();
-        let mut bilinear: Vec<usize> = if parts.iter().any(|part| part.1) { (0..first).collect() } else { Vec::new() };
+        let mut bilinear: Vec<usize> = if parts.iter().any(|part| part.1) {
+            (0..first).collect()
+        } else {
+            Vec::new()
+        };
         for (map, multiplied) in &parts {
             let count = map.as_ref().map_or(0, |map| map.get().count());
             bilinear.extend((first..first + count).filter(|_| *multiplied));
             first += count;
         }
-        Ok((parts.into_iter().filter_map(|part| part.0).collect(), bilinear))
+        Ok((
+            parts.into_iter().filter_map(|part| part.0).collect(),
+            bilinear,
+        ))
     }
 }

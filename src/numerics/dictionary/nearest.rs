@@ -52,8 +52,17 @@ macro_rules! recipe {
             }
 
             fn learn(&self, training: &Training) -> Result<Weights> {
-                let centers = centers::find(&self.0.centers, ("classes", self.0.classes), &self.0.seed, training)?;
-                Ok(Weights { weighting: Weighting::$weighting, width: centers::median_distance(&centers), centers })
+                let centers = centers::find(
+                    &self.0.centers,
+                    ("classes", self.0.classes),
+                    &self.0.seed,
+                    training,
+                )?;
+                Ok(Weights {
+                    weighting: Weighting::$weighting,
+                    width: centers::median_distance(&centers),
+                    centers,
+                })
             }
         }
     };
@@ -78,12 +87,16 @@ impl FeatureMap for Weights {
         for (lane, point) in z.points().iter_rows().enumerate() {
             let label = notes.labels[lane];
             let least = squared_distance(point, self.centers.row(label));
-            for (class, (weight, center)) in weights.iter_mut().zip(self.centers.iter_rows()).enumerate() {
+            for (class, (weight, center)) in
+                weights.iter_mut().zip(self.centers.iter_rows()).enumerate()
+            {
                 let square = squared_distance(point, center);
                 *weight = match self.weighting {
                     Weighting::Hard => f64::from(class == label),
                     Weighting::Distance => 1.0 / (square.sqrt() + 1e-8),
-                    Weighting::Gaussian => libm::exp((least - square) / (2.0 * self.width * self.width)),
+                    Weighting::Gaussian => {
+                        libm::exp((least - square) / (2.0 * self.width * self.width))
+                    }
                 };
             }
             let total: f64 = weights.iter().sum();

@@ -32,8 +32,14 @@ impl Recipe for Polynomial {
 
     fn learn(&self, training: &Training) -> Result<Monomials> {
         let dimension = training.names.len();
-        ensure_size((1..=self.degree).fold(1.0, |count, d| count * (dimension + d) as f64 / d as f64) - 1.0)?;
-        ensure!(self.degree <= 64, "the degree may be at most 64, not {}", self.degree);
+        ensure_size(
+            (1..=self.degree).fold(1.0, |count, d| count * (dimension + d) as f64 / d as f64) - 1.0,
+        )?;
+        ensure!(
+            self.degree <= 64,
+            "the degree may be at most 64, not {}",
+            self.degree
+        );
         let mut terms: Vec<Vec<usize>> = (0..dimension).map(|j| vec![j]).collect();
         let (mut parents, mut parent) = (Vec::new(), 0);
         while terms[parent].len() < self.degree {
@@ -43,7 +49,11 @@ impl Recipe for Polynomial {
             }
             parent += 1;
         }
-        Ok(Monomials { terms: terms.split_off(dimension), parents, dimension })
+        Ok(Monomials {
+            terms: terms.split_off(dimension),
+            parents,
+            dimension,
+        })
     }
 }
 
@@ -57,7 +67,15 @@ impl FeatureMap for Monomials {
             1 => z[same[0]].clone(),
             exponent => format!("{}^{exponent}", z[same[0]]),
         };
-        self.terms.iter().map(|term| term.chunk_by(|a, b| a == b).map(power).collect::<Vec<_>>().join("*")).collect()
+        self.terms
+            .iter()
+            .map(|term| {
+                term.chunk_by(|a, b| a == b)
+                    .map(power)
+                    .collect::<Vec<_>>()
+                    .join("*")
+            })
+            .collect()
     }
 
     fn extend(&self, block: &mut Block, first: usize) {
@@ -65,7 +83,11 @@ impl FeatureMap for Monomials {
             #[inline(always)]
             || {
                 for (i, (term, &parent)) in self.terms.iter().zip(&self.parents).enumerate() {
-                    let parent = if parent < self.dimension { parent } else { first + parent - self.dimension };
+                    let parent = if parent < self.dimension {
+                        parent
+                    } else {
+                        first + parent - self.dimension
+                    };
                     block.multiply_rows(first + i, parent, term[term.len() - 1]);
                 }
             },

@@ -54,9 +54,15 @@ impl Recipe for Rbf {
 
     fn learn(&self, training: &Training) -> Result<Bumps> {
         let centers = centers::find(&self.centers, ("count", self.count), &self.seed, training)?;
-        let width = self.width.unwrap_or_else(|| centers::median_distance(&centers));
+        let width = self
+            .width
+            .unwrap_or_else(|| centers::median_distance(&centers));
         ensure!(width > 0.0, "`width` must be above 0, not {width}");
-        Ok(Bumps { shape: self.shape, width, centers })
+        Ok(Bumps {
+            shape: self.shape,
+            width,
+            centers,
+        })
     }
 }
 

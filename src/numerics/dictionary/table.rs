@@ -22,11 +22,26 @@ impl Recipe for Table {
 
     fn learn(&self, training: &Training) -> Result<Table> {
         let (states, count) = (self.coordinates.rows(), self.count());
-        ensure!(training.names.len() == 1, "a table needs one state column, not {}", training.names.len());
-        ensure!(self.classes.len() == states, "`classes` has {} entries for {states} states", self.classes.len());
+        ensure!(
+            training.names.len() == 1,
+            "a table needs one state column, not {}",
+            training.names.len()
+        );
+        ensure!(
+            self.classes.len() == states,
+            "`classes` has {} entries for {states} states",
+            self.classes.len()
+        );
         for (state, (row, &class)) in self.coordinates.iter_rows().zip(&self.classes).enumerate() {
-            ensure!(is_on_simplex(row), "the coordinates {row:?} of state {state} are off the simplex");
-            ensure!(class < count, "state {state} has class {class}, and classes run from 0 to {}", count - 1);
+            ensure!(
+                is_on_simplex(row),
+                "the coordinates {row:?} of state {state} are off the simplex"
+            );
+            ensure!(
+                class < count,
+                "state {state} has class {class}, and classes run from 0 to {}",
+                count - 1
+            );
         }
         Ok(self.clone())
     }
@@ -45,8 +60,12 @@ impl FeatureMap for Table {
         notes.labels.clear();
         for (lane, &state) in z.row(0).iter().enumerate() {
             // A state that is not in the table gets coordinates that every later check refuses.
-            let row = Some(state as usize).filter(|&row| row as f64 == state && row < self.classes.len());
-            out.set_lane(lane, (0..self.count()).map(|j| row.map_or(f64::NAN, |row| self.coordinates[(row, j)])));
+            let row =
+                Some(state as usize).filter(|&row| row as f64 == state && row < self.classes.len());
+            out.set_lane(
+                lane,
+                (0..self.count()).map(|j| row.map_or(f64::NAN, |row| self.coordinates[(row, j)])),
+            );
             notes.labels.push(row.map_or(0, |row| self.classes[row]));
         }
     }

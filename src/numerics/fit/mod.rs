@@ -36,7 +36,10 @@ pub enum Method {
     /// A model near the ridge fit whose spectral radius is within a limit.
     Stable {
         /// The limit.
-        #[serde(default = "param::ratio::<999, 1000>", deserialize_with = "param::positive")]
+        #[serde(
+            default = "param::ratio::<999, 1000>",
+            deserialize_with = "param::positive"
+        )]
         radius: f64,
     },
     /// Least `relift` rollout error of the states, started from the ridge fit.
@@ -44,16 +47,25 @@ pub enum Method {
         /// The length of the rollouts. Default: whole episodes, as in a free run.
         horizon: Option<usize>,
         /// The most Levenberg-Marquardt steps for each rollout length.
-        #[serde(default = "param::whole::<50>", deserialize_with = "param::small_count")]
+        #[serde(
+            default = "param::whole::<50>",
+            deserialize_with = "param::small_count"
+        )]
         iterations: usize,
     },
     /// Normalized least mean squares on simplex coordinates, from the identity.
     Nlms {
         /// The step size.
-        #[serde(default = "param::ratio::<1, 10>", deserialize_with = "param::positive")]
+        #[serde(
+            default = "param::ratio::<1, 10>",
+            deserialize_with = "param::positive"
+        )]
         beta: f64,
         /// Passes over the data.
-        #[serde(default = "param::whole::<20>", deserialize_with = "param::small_count")]
+        #[serde(
+            default = "param::whole::<20>",
+            deserialize_with = "param::small_count"
+        )]
         epochs: usize,
     },
     /// Each class predicts its mean successor.
@@ -135,45 +147,102 @@ impl Fit {
 
     /// Refuses a penalty that the method would ignore.
     pub fn validate(&self) -> Result<()> {
-        let unpenalized = matches!(self.method, Method::Tls | Method::Nlms { .. } | Method::ClassMean);
-        ensure!(!unpenalized || self.ridge == 0.0, "this method takes no `ridge`");
-        ensure!(self.method != Method::Truncated { rank: Some(0) }, "`rank` must be at least 1");
-        ensure!(!matches!(self.method, Method::Multistep { horizon: Some(0), .. }), "`horizon` must be at least 1");
+        let unpenalized = matches!(
+            self.method,
+            Method::Tls | Method::Nlms { .. } | Method::ClassMean
+        );
+        ensure!(
+            !unpenalized || self.ridge == 0.0,
+            "this method takes no `ridge`"
+        );
+        ensure!(
+            self.method != Method::Truncated { rank: Some(0) },
+            "`rank` must be at least 1"
+        );
+        ensure!(
+            !matches!(
+                self.method,
+                Method::Multistep {
+                    horizon: Some(0),
+                    ..
+                }
+            ),
+            "`horizon` must be at least 1"
+        );
         Ok(())
     }
 
     /// Fits `design`, which must come from this `lift` and `data`. `data` is read only if `needs_data`.
-    pub fn run(&self, design: &Design, lift: &Arc<Lift>, data: Option<&Data>) -> Result<(Model, Summary)> {
+    pub fn run(
+        &self,
+        design: &Design,
+        lift: &Arc<Lift>,
+        data: Option<&Data>,
+    ) -> Result<(Model, Summary)> {
         self.validate()?;
-        let data = || data.ok_or_else(|| crate::Error("this fit needs the data".into()))?.expanded();
+        let data = || {
+            data.ok_or_else(|| crate::Error("this fit needs the data".into()))?
+                .expanded()
+        };
         let soft = matches!(self.method, Method::Nlms { .. } | Method::ClassMean);
         if self.unidentifiable == Unidentifiable::Refuse {
             if let Some(cause) = certify::unidentifiable(design, lift)? {
-                bail!("the design is unidentifiable. {cause} (`unidentifiable: allow` fits it regardless.)");
+                bail!(
+                    "the design is unidentifiable. {cause} (`unidentifiable: allow` fits it regardless.)"
+                );
             }
             let (samples, regressors) = (design.samples, design.active.len());
             let determined = samples > regressors || self.ridge > 0.0 || soft;
-            ensure!(determined, "too few rows: {samples} transitions cannot determine {regressors} regressors");
+            ensure!(
+                determined,
+                "too few rows: {samples} transitions cannot determine {regressors} regressors"
+            );
         }
         let svd = design.factor.svd()?;
-        let mut problem = Problem { design, lift, rank: svd.rank(), svd, penalty: self.ridge / design.samples as f64 };
+        let mut problem = Problem {
+            design,
+            lift,
+            rank: svd.rank(),
+            svd,
+            penalty: self.ridge / design.samples as f64,
+        };
         if let Method::Truncated { rank } = self.method {
-            problem.rank = problem.rank.min(rank.unwrap_or_else(|| above_noise(&problem.svd.values, design.samples)));
+            problem.rank = problem
+                .rank
+                .min(rank.unwrap_or_else(|| above_noise(&problem.svd.values, design.samples)));
         }
-        let training = lift.is_simplex().then(|| soft::training(design, lift, &*data()?)).transpose()?;
+        let training = lift
+            .is_simplex()
+            .then(|| soft::training(design, lift, &*data()?))
+            .transpose()?;
         let has_states = !lift.is_simplex();
         let mut model = match (&self.method, &training) {
             (Method::Ridge | Method::Truncated { .. }, _) => problem.model(&problem.ridge()),
             (Method::Tls, _) if has_states => problem.model(&total::gains(&problem)?),
-            (Method::Stable { radius }, _) if has_states => problem.model(&stable::gains(&problem, *radius)?),
-            (Method::Multistep { horizon, iterations }, _) if has_states => {
-                problem.model(&multistep::gains(&problem, &*data()?, *horizon, *iterations)?)
+            (Method::Stable { radius }, _) if has_states => {
+                problem.model(&stable::gains(&problem, *radius)?)
             }
+            (
+                Method::Multistep {
+                    horizon,
+                    iterations,
+                },
+                _,
+            ) if has_states => problem.model(&multistep::gains(
+                &problem,
+                &*data()?,
+                *horizon,
+                *iterations,
+            )?),
             (Method::Nlms { beta, epochs }, Some(_)) => {
                 problem.autonomous(|| soft::nlms(lift, &*data()?, *beta, *epochs))?
             }
-            (Method::ClassMean, Some(training)) => problem.autonomous(|| Ok(training.successor_means.clone()))?,
-            (_, Some(_)) => bail!("simplex coordinates take the methods ridge, truncated, nlms and class-mean"),
+            (Method::ClassMean, Some(training)) => {
+                problem.autonomous(|| Ok(training.successor_means.clone()))?
+            }
+            (_, Some(_)) => {
+                bail!("simplex coordinates take the methods ridge, truncated, nlms and class-mean")
+            }
             (_, None) => bail!("this method needs simplex coordinates, such as `kahm`"),
         };
         ensure!(model.coefficients.is_finite(), "the fit overflowed");
@@ -188,12 +257,17 @@ fn above_noise(values: &[f64], samples: usize) -> usize {
     let aspect = values.len().min(samples) as f64 / values.len().max(samples) as f64;
     let factor = 0.56 * aspect.powi(3) - 0.95 * aspect.powi(2) + 1.82 * aspect + 1.43;
     let threshold = factor * super::statistics::median(&mut values.to_vec());
-    values.iter().filter(|&&value| value > threshold).count().max(1)
+    values
+        .iter()
+        .filter(|&&value| value > threshold)
+        .count()
+        .max(1)
 }
 
 impl Problem<'_> {
     fn ridge(&self) -> Matrix {
-        self.svd.solve(&self.design.projected, self.rank, self.penalty)
+        self.svd
+            .solve(&self.design.projected, self.rank, self.penalty)
     }
 
     /// The model in raw units.
@@ -201,10 +275,13 @@ impl Problem<'_> {
         let (design, features) = (self.design, self.lift.features());
         let mut coefficients = Matrix::zeros(features, self.lift.regressors());
         for (row, &j) in gains.iter_rows().zip(&design.active) {
-            row.iter().enumerate().for_each(|(i, gain)| coefficients[(i, j)] = gain / design.scale[j]);
+            row.iter()
+                .enumerate()
+                .for_each(|(i, gain)| coefficients[(i, j)] = gain / design.scale[j]);
         }
-        let mut offset: Vec<f64> =
-            (0..features).map(|i| design.next_mean[i] - dot(coefficients.row(i), &design.mean)).collect();
+        let mut offset: Vec<f64> = (0..features)
+            .map(|i| design.next_mean[i] - dot(coefficients.row(i), &design.mean))
+            .collect();
         if self.lift.is_simplex() {
             // The coordinates sum to one, so they can carry the offset.
             coefficients = coefficients.map(|i, j, x| if j < features { x + offset[i] } else { x });
@@ -223,20 +300,35 @@ impl Problem<'_> {
 
     /// The model that predicts `B'U`.
     fn autonomous(&self, b: impl FnOnce() -> Result<Matrix>) -> Result<Model> {
-        ensure!(self.lift.embedding.inputs == 0, "this method takes data without inputs");
-        Ok(Model { coefficients: b()?.transposed(), ..self.model(&Matrix::default()) })
+        ensure!(
+            self.lift.embedding.inputs == 0,
+            "this method takes data without inputs"
+        );
+        Ok(Model {
+            coefficients: b()?.transposed(),
+            ..self.model(&Matrix::default())
+        })
     }
 
     /// The mean outer product of the model's one-step errors.
     fn error_covariance(&self, model: &Model) -> Matrix {
         let design = self.design;
-        let gain = |k: usize, i: usize| model.coefficients[(i, design.active[k])] * design.scale[design.active[k]];
-        let misfit = design
-            .projected
-            .plus(-1.0, &design.factor.times(&Matrix::from_fn(design.active.len(), model.offset.len(), gain)));
+        let gain = |k: usize, i: usize| {
+            model.coefficients[(i, design.active[k])] * design.scale[design.active[k]]
+        };
+        let misfit = design.projected.plus(
+            -1.0,
+            &design.factor.times(&Matrix::from_fn(
+                design.active.len(),
+                model.offset.len(),
+                gain,
+            )),
+        );
         let predicted = model.coefficients.apply(&design.mean);
         let bias = |i: usize| design.next_mean[i] - predicted[i] - model.offset[i];
-        misfit.t_times(&misfit).map(|i, j, x| x + design.residual[(i, j)] + bias(i) * bias(j))
+        misfit
+            .t_times(&misfit)
+            .map(|i, j, x| x + design.residual[(i, j)] + bias(i) * bias(j))
     }
 
     fn summary(&self, model: &Model, method: &Method) -> Result<Summary> {
@@ -248,7 +340,8 @@ impl Problem<'_> {
             let mut summary = Summary {
                 rank: self.rank,
                 spectral_norm: a.spectral_norm()?,
-                one_step_state_rmse: (!lift.is_simplex()).then(|| (state_error.sum::<f64>() / states as f64).sqrt()),
+                one_step_state_rmse: (!lift.is_simplex())
+                    .then(|| (state_error.sum::<f64>() / states as f64).sqrt()),
                 one_step_lift_rmse: (errors.trace() / q as f64).sqrt(),
                 ..Default::default()
             };
@@ -257,12 +350,17 @@ impl Problem<'_> {
             }
             Ok(summary)
         };
-        let (eigenvalues, summary): (_, Result<Summary>) =
-            if q > 32 { rayon::join(|| a.eigenvalues(), diagnose) } else { (a.eigenvalues(), diagnose()) };
+        let (eigenvalues, summary): (_, Result<Summary>) = if q > 32 {
+            rayon::join(|| a.eigenvalues(), diagnose)
+        } else {
+            (a.eigenvalues(), diagnose())
+        };
         let eigenvalues = eigenvalues?;
         Ok(Summary {
             spectral_radius: eigenvalues[0].norm(),
-            eigenvalues: Matrix::from_fn(q, 2, |i, part| [eigenvalues[i].re, eigenvalues[i].im][part]),
+            eigenvalues: Matrix::from_fn(q, 2, |i, part| {
+                [eigenvalues[i].re, eigenvalues[i].im][part]
+            }),
             features: lift.names()[..q].to_vec(),
             b: model.b(),
             offset: model.offset.clone(),
@@ -273,30 +371,52 @@ impl Problem<'_> {
 
     /// Standard errors and the paper's bounds, with the noise covariance taken from the least-squares residual.
     fn add_bounds(&self, summary: &mut Summary, with_bounds: bool) -> Result<()> {
-        let Problem { design, lift, svd, rank, penalty } = self;
+        let Problem {
+            design,
+            lift,
+            svd,
+            rank,
+            penalty,
+        } = self;
         let (n, q, full_rank) = (design.samples as f64, lift.features(), svd.rank());
         if design.samples <= full_rank + 1 {
             return Ok(());
         }
         let rotated = svd.left.t_times(&design.projected);
         let unfitted = rotated.part(full_rank..rotated.rows(), 0..q);
-        let noise = design.residual.plus(1.0, &unfitted.t_times(&unfitted)).scaled(n / (n - full_rank as f64 - 1.0));
-        let spread =
-            |k: usize| (0..*rank).map(|d| (svd.right[(k, d)] * svd.gain(d, *rank, *penalty)).powi(2)).sum::<f64>();
+        let noise = design
+            .residual
+            .plus(1.0, &unfitted.t_times(&unfitted))
+            .scaled(n / (n - full_rank as f64 - 1.0));
+        let spread = |k: usize| {
+            (0..*rank)
+                .map(|d| (svd.right[(k, d)] * svd.gain(d, *rank, *penalty)).powi(2))
+                .sum::<f64>()
+        };
         let of_input = |j: usize| match design.active.binary_search(&j) {
             Ok(k) => (spread(k) / n).sqrt() / design.scale[j],
             Err(_) => f64::INFINITY,
         };
         let units: Vec<f64> = (q..lift.regressors()).map(of_input).collect();
-        let stderr = |i: usize, j: usize| if units[j].is_finite() { noise[(i, i)].sqrt() * units[j] } else { units[j] };
+        let stderr = |i: usize, j: usize| {
+            if units[j].is_finite() {
+                noise[(i, i)].sqrt() * units[j]
+            } else {
+                units[j]
+            }
+        };
         summary.b_stderr = Some(Matrix::from_fn(q, units.len(), stderr));
-        let p = svd.values.len().saturating_sub(usize::from(lift.is_simplex()));
+        let p = svd
+            .values
+            .len()
+            .saturating_sub(usize::from(lift.is_simplex()));
         if with_bounds && p > 0 {
             let (information, ridge) = (n * svd.values[p - 1].powi(2), penalty * n);
             let largest = noise.symmetric_eigenvalues()?[q - 1].max(0.0);
             let exact = rotated.map(|d, _, x| x * svd.gain(d, full_rank, 0.0));
             let ratio = |a: f64, b: f64| Some(a / b).filter(|x| !x.is_nan());
-            let numerator = (noise.trace() * n * p as f64).sqrt() + ridge * exact.inner(&exact).sqrt();
+            let numerator =
+                (noise.trace() * n * p as f64).sqrt() + ridge * exact.inner(&exact).sqrt();
             summary.fisher_bound = ratio(information, largest);
             summary.ridge_bound = ratio(numerator, information + ridge);
             summary.variance_bound = ratio(largest * (q * p) as f64, information);

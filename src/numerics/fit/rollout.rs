@@ -49,34 +49,65 @@ pub(super) fn sums(
     with_sensitivities: bool,
 ) -> Sums {
     let Problem { design, lift, .. } = problem;
-    let (embedding, features, count, states) = (&lift.embedding, lift.features(), rows.cols(), rows.rows());
+    let (embedding, features, count, states) =
+        (&lift.embedding, lift.features(), rows.cols(), rows.rows());
     // The rollouts come first in a block. Copy `1 + d` of them has entry `d` of `z` nudged, for the dictionary's derivatives.
-    let (nudged, size) = if with_sensitivities { (embedding.past_states(), rows.values().len()) } else { (0, 0) };
-    let nudge = |d: usize| 1e-7 * (design.scale[d] + 1e-3 * design.mean[d].abs()).max(1e-30) * lift.read_out(d)[1];
-    let (nudges, units): (Vec<f64>, Vec<f64>) =
-        ((0..nudged).map(nudge).collect(), design.active.iter().map(|&j| 1.0 / design.scale[j]).collect());
-    let [mut z, mut regressors, mut next] =
-        [embedding.dimension(), lift.regressors(), states].map(|rows| Block::new(rows, LANES * (1 + nudged)));
+    let (nudged, size) = if with_sensitivities {
+        (embedding.past_states(), rows.values().len())
+    } else {
+        (0, 0)
+    };
+    let nudge = |d: usize| {
+        1e-7 * (design.scale[d] + 1e-3 * design.mean[d].abs()).max(1e-30) * lift.read_out(d)[1]
+    };
+    let (nudges, units): (Vec<f64>, Vec<f64>) = (
+        (0..nudged).map(nudge).collect(),
+        design
+            .active
+            .iter()
+            .map(|&j| 1.0 / design.scale[j])
+            .collect(),
+    );
+    let [mut z, mut regressors, mut next] = [embedding.dimension(), lift.regressors(), states]
+        .map(|rows| Block::new(rows, LANES * (1 + nudged)));
     let (mut notes, mut at) = (Notes::default(), vec![0; LANES * (1 + nudged)]);
-    let (mut standardized, mut predicted) = (vec![[0.0; LANES]; count], vec![vec![[0.0; LANES]; 1 + nudged]; states]);
-    let (mut sums, mut buffer, mut held) =
-        (Sums { cost: 0.0, normal: Matrix::zeros(size + 1, size + 1) }, Block::new(size + 1, BUFFERED), 0);
+    let (mut standardized, mut predicted) = (
+        vec![[0.0; LANES]; count],
+        vec![vec![[0.0; LANES]; 1 + nudged]; states],
+    );
+    let (mut sums, mut buffer, mut held) = (
+        Sums {
+            cost: 0.0,
+            normal: Matrix::zeros(size + 1, size + 1),
+        },
+        Block::new(size + 1, BUFFERED),
+        0,
+    );
     let flush = |buffer: &Block, held: usize, normal: &mut Matrix| {
         let filled = buffer.view(0, size + 1).subcols(0, held);
         multiply(normal.view_mut(), Accum::Add, filled, filled.transpose());
     };
     for group in groups {
-        let windows: [Window; LANES] =
-            std::array::from_fn(|l| group.get(l).copied().unwrap_or(Window { steps: 0, ..group[0] }));
+        let windows: [Window; LANES] = std::array::from_fn(|l| {
+            group.get(l).copied().unwrap_or(Window {
+                steps: 0,
+                ..group[0]
+            })
+        });
         // The sensitivities of the present and past states, newest first, then room for those of the next.
         let mut history = VecDeque::from(vec![vec![[0.0; LANES]; size]; nudged + states]);
         for step in 0..group[0].steps {
-            let places = windows.map(|window| window.start + step.min(window.steps.saturating_sub(1)));
+            let places =
+                windows.map(|window| window.start + step.min(window.steps.saturating_sub(1)));
             at.as_chunks_mut::<LANES>().0.fill(places);
             if step == 0 {
                 embedding.gather(data, &at, &mut z);
             }
-            (0..nudged).for_each(|d| z.row_mut(d)[LANES * (1 + d)..][..LANES].iter_mut().for_each(|x| *x += nudges[d]));
+            (0..nudged).for_each(|d| {
+                z.row_mut(d)[LANES * (1 + d)..][..LANES]
+                    .iter_mut()
+                    .for_each(|x| *x += nudges[d])
+            });
             lift.apply(&z, &mut regressors, &mut notes);
             (0..nudged).for_each(|d| z.row_mut(d).copy_within(..LANES, LANES * (1 + d)));
             embedding.gather_inputs(data, &at, &mut regressors, features);
@@ -85,7 +116,9 @@ pub(super) fn sums(
             let diverged = vectorized(
                 #[inline(always)]
                 || {
-                    predicted.iter_mut().for_each(|copies| copies.fill([0.0; LANES]));
+                    predicted
+                        .iter_mut()
+                        .for_each(|copies| copies.fill([0.0; LANES]));
                     for (k, &j) in design.active.iter().enumerate() {
                         let copies = regressors.row(j).as_chunks::<LANES>().0;
                         let own = copies[0];
@@ -110,9 +143,10 @@ pub(super) fn sums(
                             }
                         });
                         let unit = weights[i] / deviation;
-                        if !(0..LANES)
-                            .all(|l| (state[l] - measured[l]).abs() * weights[i] <= deviation * DIVERGED / 1e3)
-                        {
+                        if !(0..LANES).all(|l| {
+                            (state[l] - measured[l]).abs() * weights[i]
+                                <= deviation * DIVERGED / 1e3
+                        }) {
                             return true;
                         }
                         let errors = lanes(|l| (state[l] - measured[l]) * unit);
@@ -130,13 +164,13 @@ pub(super) fn sums(
                                 .for_each(|(out, x)| *out = lanes(|l| live[l] * x[l]));
                             for (d, earlier) in history.iter().take(nudged).enumerate() {
                                 let slope = lanes(|l| live[l] * predicted[1 + d][l] / nudges[d]);
-                                sensitivity
-                                    .iter_mut()
-                                    .zip(earlier)
-                                    .for_each(|(out, x)| *out = lanes(|l| out[l] + slope[l] * x[l]));
+                                sensitivity.iter_mut().zip(earlier).for_each(|(out, x)| {
+                                    *out = lanes(|l| out[l] + slope[l] * x[l])
+                                });
                             }
                             for (k, x) in sensitivity.iter().enumerate() {
-                                buffer.row_mut(k)[held..][..LANES].copy_from_slice(&lanes(|l| x[l] * unit));
+                                buffer.row_mut(k)[held..][..LANES]
+                                    .copy_from_slice(&lanes(|l| x[l] * unit));
                             }
                             buffer.row_mut(size)[held..][..LANES].copy_from_slice(&errors);
                             (history[nudged + i], held) = (sensitivity, held + LANES);
@@ -149,7 +183,10 @@ pub(super) fn sums(
                 },
             );
             if diverged {
-                return Sums { cost: f64::INFINITY, ..sums };
+                return Sums {
+                    cost: f64::INFINITY,
+                    ..sums
+                };
             }
             history.rotate_right(states);
             embedding.shift(&mut z, &next, &regressors, features);

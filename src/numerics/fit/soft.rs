@@ -17,8 +17,18 @@ pub(super) fn training(design: &Design, lift: &Lift, data: &Data) -> Result<Simp
         (_, Err(_)) => 0.0,
     };
     let svd = Matrix::from_fn(1 + design.active.len(), lift.features(), entry).svd()?;
-    let span = svd.right.columns(0..svd.values.iter().filter(|&&value| value > 1e-10 * svd.values[0]).count());
-    Ok(SimplexTraining { current_means: moments.current_means(), successor_means: moments.successor_means(), span })
+    let span = svd.right.columns(
+        0..svd
+            .values
+            .iter()
+            .filter(|&&value| value > 1e-10 * svd.values[0])
+            .count(),
+    );
+    Ok(SimplexTraining {
+        current_means: moments.current_means(),
+        successor_means: moments.successor_means(),
+        span,
+    })
 }
 
 /// From `B = I`, for each pair in order: `B += beta / (1 + beta |U|^2) U (Z - B'U)'`.
@@ -27,10 +37,13 @@ pub(super) fn nlms(lift: &Lift, data: &Data, beta: f64, epochs: usize) -> Result
     // Weights this small change nothing, and subnormal ones would slow every product they touch.
     let flush = |x: f64| if x.abs() < 1e-100 { 0.0 } else { x };
     let add = |all: &mut Vec<f64>, pairs: Pairs| {
-        (0..pairs.places.len())
-            .for_each(|lane| all.extend(pairs.now.lane(lane).chain(pairs.next.lane(lane)).map(flush)));
+        (0..pairs.places.len()).for_each(|lane| {
+            all.extend(pairs.now.lane(lane).chain(pairs.next.lane(lane)).map(flush))
+        });
     };
-    let pairs = transitions::fold((lift, data, &lift.runs(data)?), Vec::new, add, |a, b| [a, b].concat());
+    let pairs = transitions::fold((lift, data, &lift.runs(data)?), Vec::new, add, |a, b| {
+        [a, b].concat()
+    });
     let (mut b, mut error) = (Matrix::identity(classes), vec![0.0; classes]);
     vectorized(
         #[inline(always)]
@@ -39,7 +52,10 @@ pub(super) fn nlms(lift: &Lift, data: &Data, beta: f64, epochs: usize) -> Result
                 let (now, next) = pair.split_at(classes);
                 let gain = beta / (1.0 + beta * dot(now, now));
                 error.copy_from_slice(next);
-                let present = now.iter().enumerate().filter(|(_, weight)| weight.abs() > 1e-20);
+                let present = now
+                    .iter()
+                    .enumerate()
+                    .filter(|(_, weight)| weight.abs() > 1e-20);
                 for (i, weight) in present.clone() {
                     add_scaled(&mut error, -weight, b.row(i));
                 }

@@ -18,23 +18,37 @@ impl Sample {
     }
 
     fn structural(self, successor_variance: f64, slack: f64, kappa: f64) -> f64 {
-        ((successor_variance - (2.0 * self.radius()).sqrt()).max(0.0).sqrt() - kappa * slack.sqrt()).max(0.0)
+        ((successor_variance - (2.0 * self.radius()).sqrt())
+            .max(0.0)
+            .sqrt()
+            - kappa * slack.sqrt())
+        .max(0.0)
     }
 
     /// The label bound if `distance` is `f_hat`, the prototype bound if it is `q_hat`.
     pub fn by_distance(self, s_hat: f64, distance: f64, kappa: f64) -> f64 {
         let r = self.radius();
-        self.structural(s_hat, 2.0 * (distance + r + (r * r + 2.0 * r * distance).sqrt()).min(1.0), kappa)
+        self.structural(
+            s_hat,
+            2.0 * (distance + r + (r * r + 2.0 * r * distance).sqrt()).min(1.0),
+            kappa,
+        )
     }
 
     /// The centered bound.
     pub fn centered(self, s_hat: f64, t_hat: f64, classes: usize, kappa: f64) -> f64 {
-        self.structural(s_hat, (t_hat + (2.0 * self.radius()).sqrt() + classes as f64 / self.units).min(1.0), kappa)
+        self.structural(
+            s_hat,
+            (t_hat + (2.0 * self.radius()).sqrt() + classes as f64 / self.units).min(1.0),
+            kappa,
+        )
     }
 
     /// The ERM bound, from a lower bound on the least empirical mean squared error.
     pub fn erm(self, floor: f64, kappa: f64) -> f64 {
-        (floor - (1.0 + kappa).powi(2) * (-libm::log(self.delta) / (2.0 * self.units)).sqrt()).max(0.0).sqrt()
+        (floor - (1.0 + kappa).powi(2) * (-libm::log(self.delta) / (2.0 * self.units)).sqrt())
+            .max(0.0)
+            .sqrt()
     }
 
     /// The relative-entropy bound, from the same.
@@ -49,9 +63,17 @@ impl Sample {
 
     /// The root of the end of Chernoff's interval that lies `towards` 0 or 1, rounded outwards.
     fn root_of_limit(self, loss: f64, ceiling: f64, towards: f64) -> f64 {
-        let mean = if ceiling > 0.0 { (loss / ceiling).clamp(0.0, 1.0) } else { 0.0 };
+        let mean = if ceiling > 0.0 {
+            (loss / ceiling).clamp(0.0, 1.0)
+        } else {
+            0.0
+        };
         let term = |a: f64, b: f64| if a > 0.0 { a * libm::log(a / b) } else { 0.0 };
         let allowed = -libm::log(self.delta) / self.units;
-        (ceiling * bisect(mean, towards, |p| term(mean, p) + term(1.0 - mean, 1.0 - p) > allowed)).sqrt()
+        (ceiling
+            * bisect(mean, towards, |p| {
+                term(mean, p) + term(1.0 - mean, 1.0 - p) > allowed
+            }))
+        .sqrt()
     }
 }

@@ -10,8 +10,10 @@ const RUN: usize = 32;
 
 /// Whole-numbered states, such as a chain's, repeat by nature.
 fn is_continuous(data: &Data) -> bool {
-    let fractional =
-        |piece: &Piece| (0..data.layout.states.len()).any(|j| data.values(j, piece).iter().any(|x| x.fract() != 0.0));
+    let fractional = |piece: &Piece| {
+        (0..data.layout.states.len())
+            .any(|j| data.values(j, piece).iter().any(|x| x.fract() != 0.0))
+    };
     data.pieces.iter().any(fractional)
 }
 
@@ -19,23 +21,37 @@ fn is_continuous(data: &Data) -> bool {
 fn row_hash(data: &Data, row: usize) -> u64 {
     data.columns[..data.layout.states.len()]
         .iter()
-        .fold(0, |sum: u64, column| sum.wrapping_add(mix((column[row] + 0.0).to_bits())))
+        .fold(0, |sum: u64, column| {
+            sum.wrapping_add(mix((column[row] + 0.0).to_bits()))
+        })
 }
 
 /// A hash of every run of varying transitions, with its episode. In such a run, each row differs from the two before it.
 fn runs(data: &Data) -> impl Iterator<Item = (u64, Origin)> {
     const BASE: u64 = 0x9e37_79b9_7f4a_7c15;
     let leaving = BASE.wrapping_pow(RUN as u32 + 1);
-    data.pieces.iter().filter(|piece| piece.rows > RUN).flat_map(move |piece| {
-        let rows: Vec<u64> = piece.range().map(|row| row_hash(data, row)).collect();
-        let (mut hash, mut varying) = (0u64, 0);
-        (0..rows.len()).filter_map(move |k| {
-            let old = k.checked_sub(RUN + 1).map_or(0, |k| rows[k].wrapping_mul(leaving));
-            hash = hash.wrapping_mul(BASE).wrapping_add(rows[k]).wrapping_sub(old);
-            varying = if k == 0 || rows[k.saturating_sub(2)..k].contains(&rows[k]) { 0 } else { varying + 1 };
-            (varying >= RUN).then_some((hash, piece.origin))
+    data.pieces
+        .iter()
+        .filter(|piece| piece.rows > RUN)
+        .flat_map(move |piece| {
+            let rows: Vec<u64> = piece.range().map(|row| row_hash(data, row)).collect();
+            let (mut hash, mut varying) = (0u64, 0);
+            (0..rows.len()).filter_map(move |k| {
+                let old = k
+                    .checked_sub(RUN + 1)
+                    .map_or(0, |k| rows[k].wrapping_mul(leaving));
+                hash = hash
+                    .wrapping_mul(BASE)
+                    .wrapping_add(rows[k])
+                    .wrapping_sub(old);
+                varying = if k == 0 || rows[k.saturating_sub(2)..k].contains(&rows[k]) {
+                    0
+                } else {
+                    varying + 1
+                };
+                (varying >= RUN).then_some((hash, piece.origin))
+            })
         })
-    })
 }
 
 /// The runs of a data set, to look other data up in.
@@ -48,10 +64,15 @@ pub struct Fingerprints {
 impl Fingerprints {
     /// Indexes `data`.
     pub fn of(data: &Data) -> Self {
-        let mut prints = Fingerprints { runs: HashMap::new(), repeated: None };
+        let mut prints = Fingerprints {
+            runs: HashMap::new(),
+            repeated: None,
+        };
         for (hash, origin) in runs(data).take(if is_continuous(data) { usize::MAX } else { 0 }) {
             let first = *prints.runs.entry(hash).or_insert(origin);
-            prints.repeated = prints.repeated.or((first != origin).then_some([first, origin]));
+            prints.repeated = prints
+                .repeated
+                .or((first != origin).then_some([first, origin]));
         }
         prints
     }
@@ -76,7 +97,8 @@ pub fn are_chained(data: &Data) -> bool {
     let mut ends: HashMap<u64, [u32; 2]> = HashMap::new();
     let mut episodes = 0;
     for pieces in data.episodes() {
-        let [first, last] = [pieces[0].start, pieces[pieces.len() - 1].range().end - 1].map(|row| row_hash(data, row));
+        let [first, last] = [pieces[0].start, pieces[pieces.len() - 1].range().end - 1]
+            .map(|row| row_hash(data, row));
         if first != last {
             ends.entry(first).or_default()[0] += 1;
             ends.entry(last).or_default()[1] += 1;

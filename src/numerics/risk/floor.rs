@@ -13,13 +13,23 @@ pub(super) fn least_error(moments: &Moments, kappa: f64) -> Result<f64> {
     let gradient = |b: &Matrix| moments.gram.times(b).plus(-1.0, &moments.cross).scaled(2.0);
     let (variances, axes) = moments.gram.symmetric_eigen()?;
     let largest = variances[variances.len() - 1];
-    let inverse = |i: usize| if variances[i] > 1e-12 * largest { 1.0 / variances[i] } else { 0.0 };
-    let mut b = clipped(&axes.times(&axes.t_times(&moments.cross).map(|i, _, x| x * inverse(i))), kappa)?;
+    let inverse = |i: usize| {
+        if variances[i] > 1e-12 * largest {
+            1.0 / variances[i]
+        } else {
+            0.0
+        }
+    };
+    let mut b = clipped(
+        &axes.times(&axes.t_times(&moments.cross).map(|i, _, x| x * inverse(i))),
+        kappa,
+    )?;
     let (mut ahead, mut momentum, mut floor) = (b.clone(), 0.0, 0.0f64);
     for round in 0..MAX_ROUNDS {
         if round % 5 == 0 {
             let (loss, slope) = (moments.loss(&b), gradient(&b));
-            floor = floor.max(loss - slope.inner(&b) - kappa * slope.singular_values()?.iter().sum::<f64>());
+            floor = floor
+                .max(loss - slope.inner(&b) - kappa * slope.singular_values()?.iter().sum::<f64>());
             if loss - floor <= GAP {
                 break;
             }
@@ -27,7 +37,11 @@ pub(super) fn least_error(moments: &Moments, kappa: f64) -> Result<f64> {
         let next = clipped(&ahead.plus(-0.5 / largest, &gradient(&ahead)), kappa)?;
         let moved = next.plus(-1.0, &b);
         // Momentum that points uphill is dropped.
-        momentum = if ahead.plus(-1.0, &next).inner(&moved) > 0.0 { 0.0 } else { momentum + 1.0 };
+        momentum = if ahead.plus(-1.0, &next).inner(&moved) > 0.0 {
+            0.0
+        } else {
+            momentum + 1.0
+        };
         (ahead, b) = (next.plus(momentum / (momentum + 3.0), &moved), next);
     }
     Ok(floor)
@@ -36,6 +50,12 @@ pub(super) fn least_error(moments: &Moments, kappa: f64) -> Result<f64> {
 /// The nearest matrix of spectral norm at most `kappa`.
 fn clipped(b: &Matrix, kappa: f64) -> Result<Matrix> {
     let (squares, axes) = b.t_times(b).symmetric_eigen()?;
-    let shrink = |j: usize| if squares[j] > kappa * kappa { kappa / squares[j].sqrt() } else { 1.0 };
+    let shrink = |j: usize| {
+        if squares[j] > kappa * kappa {
+            kappa / squares[j].sqrt()
+        } else {
+            1.0
+        }
+    };
     Ok(b.times(&axes).map(|_, j, x| x * shrink(j)).times_t(&axes))
 }

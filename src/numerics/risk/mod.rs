@@ -63,7 +63,10 @@ pub struct Risk {
     #[serde(default = "kl")]
     pub bounds: Vec<Bound>,
     /// The chance that a statement may be wrong.
-    #[serde(default = "param::ratio::<1, 20>", deserialize_with = "param::fraction")]
+    #[serde(
+        default = "param::ratio::<1, 20>",
+        deserialize_with = "param::fraction"
+    )]
     pub delta: f64,
     /// `true`, `false` or `{over: [axes]}`.
     #[serde(default = "together")]
@@ -88,7 +91,14 @@ fn together() -> Joint {
 
 impl Default for Risk {
     fn default() -> Self {
-        Risk { kappa: fitted(), bounds: kl(), delta: 0.05, joint: together(), tolerance: None, prototypes: None }
+        Risk {
+            kappa: fitted(),
+            bounds: kl(),
+            delta: 0.05,
+            joint: together(),
+            tolerance: None,
+            prototypes: None,
+        }
     }
 }
 
@@ -154,24 +164,47 @@ pub enum Subject<'a> {
 impl Risk {
     /// Refuses what no data could satisfy.
     pub fn validate(&self, has_model: bool) -> Result<()> {
-        ensure!(!self.kappa.is_empty() && !self.bounds.is_empty(), "`kappa` and `bounds` may not be empty");
-        ensure!(self.delta > 0.0 && self.delta < 1.0, "`delta` must be between 0 and 1, not {}", self.delta);
-        ensure!(self.tolerance.is_none_or(|tolerance| tolerance >= 0.0), "`tolerance` must be 0 or more");
+        ensure!(
+            !self.kappa.is_empty() && !self.bounds.is_empty(),
+            "`kappa` and `bounds` may not be empty"
+        );
+        ensure!(
+            self.delta > 0.0 && self.delta < 1.0,
+            "`delta` must be between 0 and 1, not {}",
+            self.delta
+        );
+        ensure!(
+            self.tolerance.is_none_or(|tolerance| tolerance >= 0.0),
+            "`tolerance` must be 0 or more"
+        );
         let needs_model = |kappa: &&Expression| kappa.names().any(|name| name == "fitted");
         ensure!(
             has_model || !self.kappa.iter().any(|k| needs_model(&k)),
             "`fitted` needs a `model`; give `kappa` as numbers"
         );
-        self.kappa.iter().filter(|k| !needs_model(k)).try_for_each(|kappa| limit(kappa, 0.0).map(drop))?;
-        let off = self.prototypes.iter().flat_map(Matrix::iter_rows).find(|row| !is_on_simplex(row));
-        off.map_or(Ok(()), |row| Err(error!("the prototype {row:?} is off the simplex")))
+        self.kappa
+            .iter()
+            .filter(|k| !needs_model(k))
+            .try_for_each(|kappa| limit(kappa, 0.0).map(drop))?;
+        let off = self
+            .prototypes
+            .iter()
+            .flat_map(Matrix::iter_rows)
+            .find(|row| !is_on_simplex(row));
+        off.map_or(Ok(()), |row| {
+            Err(error!("the prototype {row:?} is off the simplex"))
+        })
     }
 
     /// A certificate for each bound and kappa. The caller vouches that `data` played no part in the
     /// subject, and says among how many `cases` delta is divided.
     pub fn run(&self, subject: Subject, data: &Data, cases: usize) -> Result<Vec<Certificate>> {
         let (lift, model, class_means) = match subject {
-            Subject::Model(model) => (&*model.lift, Some(model), model.training.as_ref().map(|t| &t.current_means)),
+            Subject::Model(model) => (
+                &*model.lift,
+                Some(model),
+                model.training.as_ref().map(|t| &t.current_means),
+            ),
             Subject::Coordinates(lift, means) => (lift, None, means),
         };
         self.validate(model.is_some())?;
@@ -184,7 +217,10 @@ impl Risk {
             "a model with input columns has no ceiling on its error"
         );
         let (weights, units, single_pairs) = episode_weights(lift, data);
-        ensure!(single_pairs || !self.bounds.contains(&Bound::Centered), "`centered` needs one pair per episode");
+        ensure!(
+            single_pairs || !self.bounds.contains(&Bound::Centered),
+            "`centered` needs one pair per episode"
+        );
         let moments = Moments::weighted(lift, data, |piece| weights[piece])?;
         let classes = lift.features();
         let prototypes = self.prototypes.as_ref().or(class_means);
@@ -193,11 +229,24 @@ impl Risk {
             "`prototypes` must be {classes} rows of {classes}"
         );
 
-        let per_kappa = |bound: &Bound| if matches!(bound, Bound::Erm | Bound::Kl) { self.kappa.len() } else { 1 };
-        let statements = self.bounds.iter().map(per_kappa).sum::<usize>() + usize::from(model.is_some());
-        let delta =
-            if self.joint == Joint::Statements(false) { self.delta } else { self.delta / (statements * cases) as f64 };
-        let sample = bounds::Sample { units: units as f64, delta };
+        let per_kappa = |bound: &Bound| {
+            if matches!(bound, Bound::Erm | Bound::Kl) {
+                self.kappa.len()
+            } else {
+                1
+            }
+        };
+        let statements =
+            self.bounds.iter().map(per_kappa).sum::<usize>() + usize::from(model.is_some());
+        let delta = if self.joint == Joint::Statements(false) {
+            self.delta
+        } else {
+            self.delta / (statements * cases) as f64
+        };
+        let sample = bounds::Sample {
+            units: units as f64,
+            delta,
+        };
         let mut common = Certificate {
             tolerance: self.tolerance,
             units,
@@ -212,23 +261,49 @@ impl Risk {
             uniform_fallbacks: moments.uniform_fallbacks,
             ..Default::default()
         };
-        let norm = model.map_or(Ok(f64::INFINITY), |model| judge_model(model, &moments, sample, &mut common))?;
+        let norm = model.map_or(Ok(f64::INFINITY), |model| {
+            judge_model(model, &moments, sample, &mut common)
+        })?;
 
-        let kappas = self.kappa.iter().map(|kappa| limit(kappa, norm)).collect::<Result<Vec<_>>>()?;
-        let needs_floor = self.bounds.iter().any(|bound| matches!(bound, Bound::Erm | Bound::Kl));
-        let floors =
-            kappas.iter().map(|&kappa| if needs_floor { floor::least_error(&moments, kappa) } else { Ok(0.0) });
+        let kappas = self
+            .kappa
+            .iter()
+            .map(|kappa| limit(kappa, norm))
+            .collect::<Result<Vec<_>>>()?;
+        let needs_floor = self
+            .bounds
+            .iter()
+            .any(|bound| matches!(bound, Bound::Erm | Bound::Kl));
+        let floors = kappas.iter().map(|&kappa| {
+            if needs_floor {
+                floor::least_error(&moments, kappa)
+            } else {
+                Ok(0.0)
+            }
+        });
         let floors = floors.collect::<Result<Vec<_>>>()?;
         let mut certificates = Vec::new();
         for bound in &self.bounds {
             for ((formula, &kappa), &floor) in self.kappa.iter().zip(&kappas).zip(&floors) {
-                let no_prototypes = || error!("`prototype` needs `prototypes`, or a lift with training data");
+                let no_prototypes =
+                    || error!("`prototype` needs `prototypes`, or a lift with training data");
                 let (name, lower) = match bound {
-                    Bound::Label => ("label", sample.by_distance(common.s_hat, common.f_hat, kappa)),
-                    Bound::Centered => ("centered", sample.centered(common.s_hat, common.t_hat, classes, kappa)),
-                    Bound::Prototype => {
-                        ("prototype", sample.by_distance(common.s_hat, common.q_hat.ok_or_else(no_prototypes)?, kappa))
-                    }
+                    Bound::Label => (
+                        "label",
+                        sample.by_distance(common.s_hat, common.f_hat, kappa),
+                    ),
+                    Bound::Centered => (
+                        "centered",
+                        sample.centered(common.s_hat, common.t_hat, classes, kappa),
+                    ),
+                    Bound::Prototype => (
+                        "prototype",
+                        sample.by_distance(
+                            common.s_hat,
+                            common.q_hat.ok_or_else(no_prototypes)?,
+                            kappa,
+                        ),
+                    ),
                     Bound::Erm => ("erm", sample.erm(floor, kappa)),
                     Bound::Kl => ("kl", sample.kl(floor, kappa)),
                 };
@@ -254,34 +329,74 @@ impl Risk {
 
 fn limit(kappa: &Expression, fitted: f64) -> Result<f64> {
     let value = kappa.evaluate(&[("fitted", fitted)])?;
-    ensure!((0.0..=1e6).contains(&value), "`kappa` must be from 0 to 1,000,000, and `{}` is {value}", kappa.text());
+    ensure!(
+        (0.0..=1e6).contains(&value),
+        "`kappa` must be from 0 to 1,000,000, and `{}` is {value}",
+        kappa.text()
+    );
     Ok(value)
 }
 
 /// The weight of a transition in each piece, the number of episodes that have any, and whether each has just one.
 fn episode_weights(lift: &Lift, data: &Data) -> (Vec<f64>, usize, bool) {
-    let (mut weights, mut units, mut single_pairs) = (Vec::with_capacity(data.pieces.len()), 0, true);
+    let (mut weights, mut units, mut single_pairs) =
+        (Vec::with_capacity(data.pieces.len()), 0, true);
     for pieces in data.episodes() {
-        let transitions: usize =
-            pieces.iter().map(|piece| piece.rows.saturating_sub(lift.embedding.warmup() + 1)).sum();
-        weights.extend(pieces.iter().map(|piece| piece.count as f64 / transitions.max(1) as f64));
-        units += if transitions > 0 { pieces[0].count as usize } else { 0 };
+        let transitions: usize = pieces
+            .iter()
+            .map(|piece| piece.rows.saturating_sub(lift.embedding.warmup() + 1))
+            .sum();
+        weights.extend(
+            pieces
+                .iter()
+                .map(|piece| piece.count as f64 / transitions.max(1) as f64),
+        );
+        units += if transitions > 0 {
+            pieces[0].count as usize
+        } else {
+            0
+        };
         single_pairs &= transitions <= 1;
     }
-    weights.iter_mut().for_each(|weight| *weight /= units.max(1) as f64);
+    weights
+        .iter_mut()
+        .for_each(|weight| *weight /= units.max(1) as f64);
     (weights, units, single_pairs)
 }
 
 /// Adds the model's error, its upper bound and its decomposition, and returns its norm.
-fn judge_model(model: &Model, moments: &Moments, sample: bounds::Sample, into: &mut Certificate) -> Result<f64> {
-    let (b, vertices) = (model.coefficients.transposed(), Matrix::identity(model.offset.len()));
-    let lowest = |row: &[f64]| (0..row.len()).min_by(|&i, &j| row[i].total_cmp(&row[j])).unwrap_or(0);
-    let ceiling = b.iter_rows().map(|row| squared_distance(row, vertices.row(lowest(row)))).fold(0.0, f64::max);
+fn judge_model(
+    model: &Model,
+    moments: &Moments,
+    sample: bounds::Sample,
+    into: &mut Certificate,
+) -> Result<f64> {
+    let (b, vertices) = (
+        model.coefficients.transposed(),
+        Matrix::identity(model.offset.len()),
+    );
+    let lowest = |row: &[f64]| {
+        (0..row.len())
+            .min_by(|&i, &j| row[i].total_cmp(&row[j]))
+            .unwrap_or(0)
+    };
+    let ceiling = b
+        .iter_rows()
+        .map(|row| squared_distance(row, vertices.row(lowest(row))))
+        .fold(0.0, f64::max);
     let loss = moments.loss(&b);
     (into.vector_rmse, into.upper) = (Some(loss.sqrt()), Some(sample.upper(loss, ceiling)));
-    if let Some(h) = model.training.as_ref().map(|training| &training.successor_means) {
+    if let Some(h) = model
+        .training
+        .as_ref()
+        .map(|training| &training.successor_means)
+    {
         into.successor_variation = Some(moments.scatter(&moments.next, moments.energy, h).sqrt());
-        into.assignment_error = Some(moments.scatter(&moments.now.times(h), moments.mean_square(h), h).sqrt());
+        into.assignment_error = Some(
+            moments
+                .scatter(&moments.now.times(h), moments.mean_square(h), h)
+                .sqrt(),
+        );
         into.matrix_error = Some(moments.mean_square(&h.plus(-1.0, &b)).sqrt());
     }
     model.a().spectral_norm()

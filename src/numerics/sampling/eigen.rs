@@ -49,7 +49,11 @@ fn tridiagonalize(a: &mut [Lanes], diagonal: &mut [Lanes], beside: &mut [Lanes])
         }
         let last = v[i - 1];
         let length = each!(|l| -square[l].sqrt().copysign(last[l]));
-        let factor = each!(|l| if square[l] > 1e-200 { 1.0 / (square[l] - last[l] * length[l]) } else { 0.0 });
+        let factor = each!(|l| if square[l] > 1e-200 {
+            1.0 / (square[l] - last[l] * length[l])
+        } else {
+            0.0
+        });
         (beside[i - 1], v[i - 1]) = (length, each!(|l| last[l] - length[l]));
         for j in 0..i {
             let (row, along) = (&a[packed(j, 0)..][..=j], v[j]);
@@ -65,7 +69,10 @@ fn tridiagonalize(a: &mut [Lanes], diagonal: &mut [Lanes], beside: &mut [Lanes])
             overlap = each!(|l| overlap[l] + image[j][l] * v[j][l]);
         }
         for j in 0..i {
-            let (along, own) = (v[j], each!(|l| factor[l] * (image[j][l] - 0.5 * factor[l] * overlap[l] * v[j][l])));
+            let (along, own) = (
+                v[j],
+                each!(|l| factor[l] * (image[j][l] - 0.5 * factor[l] * overlap[l] * v[j][l])),
+            );
             image[j] = own;
             for (k, entry) in a[packed(j, 0)..][..=j].iter_mut().enumerate() {
                 *entry = each!(|l| entry[l] - (along[l] * image[k][l] + own[l] * v[k][l]));
@@ -94,20 +101,32 @@ fn diagonalize(d: &mut [Lanes], e: &mut [Lanes]) {
             }
             let shift = each!(|l| {
                 let half = (d[top + 1][l] - d[top][l]) / 2.0;
-                d[top][l] - e[top][l] / (half + (half * half + e[top][l] + 1e-300).sqrt().copysign(half))
+                d[top][l]
+                    - e[top][l] / (half + (half * half + e[top][l] + 1e-300).sqrt().copysign(half))
             });
             let (mut c, mut s) = ([1.0; LANES], [0.0; LANES]);
             let mut gamma = each!(|l| d[n - 1][l] - shift[l]);
             let mut p = each!(|l| gamma[l] * gamma[l]);
             for i in (top..n - 1).rev() {
-                let coupling = each!(|l| if e[i][l] > 1e-8 * settled[l] { e[i][l] } else { 1e-8 * settled[l] });
+                let coupling = each!(|l| if e[i][l] > 1e-8 * settled[l] {
+                    e[i][l]
+                } else {
+                    1e-8 * settled[l]
+                });
                 let r = each!(|l| p[l] + coupling[l]);
                 e[i + 1] = each!(|l| s[l] * r[l]);
                 let (old_c, old_gamma, inverse) = (c, gamma, each!(|l| 1.0 / r[l]));
-                (c, s) = (each!(|l| p[l] * inverse[l]), each!(|l| coupling[l] * inverse[l]));
+                (c, s) = (
+                    each!(|l| p[l] * inverse[l]),
+                    each!(|l| coupling[l] * inverse[l]),
+                );
                 gamma = each!(|l| c[l] * (d[i][l] - shift[l]) - s[l] * old_gamma[l]);
                 d[i + 1] = each!(|l| old_gamma[l] + (d[i][l] - gamma[l]));
-                p = each!(|l| if c[l] > 1e-100 { gamma[l] * gamma[l] / c[l] } else { old_c[l] * coupling[l] });
+                p = each!(|l| if c[l] > 1e-100 {
+                    gamma[l] * gamma[l] / c[l]
+                } else {
+                    old_c[l] * coupling[l]
+                });
             }
             (e[top], d[top]) = (each!(|l| s[l] * p[l]), each!(|l| shift[l] + gamma[l]));
         }
@@ -127,15 +146,25 @@ mod tests {
                 0 => Matrix::identity(n),
                 1 => Matrix::zeros(n, n),
                 _ => {
-                    let mut entry =
-                        |_, j: usize| if (j + lane).is_multiple_of(7) { 0.0 } else { random::normal(stream) };
+                    let mut entry = |_, j: usize| {
+                        if (j + lane).is_multiple_of(7) {
+                            0.0
+                        } else {
+                            random::normal(stream)
+                        }
+                    };
                     let rows = Matrix::from_fn(lane * n / 12 + 1, n, &mut entry);
                     rows.t_times(&rows)
                 }
             };
             let matrices: Vec<Matrix> = (0..LANES).map(gram).collect();
             let entries = (0..n).flat_map(|i| (0..=i).map(move |j| (i, j)));
-            let found = eigenvalues(&mut entries.map(|at| each!(|l| matrices[l][at])).collect::<Vec<_>>(), n);
+            let found = eigenvalues(
+                &mut entries
+                    .map(|at| each!(|l| matrices[l][at]))
+                    .collect::<Vec<_>>(),
+                n,
+            );
             for (lane, matrix) in matrices.iter().enumerate() {
                 let mut ours: Vec<f64> = found.iter().map(|values| values[lane]).collect();
                 ours.sort_by(f64::total_cmp);

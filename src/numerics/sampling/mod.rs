@@ -78,13 +78,22 @@ pub struct Selection {
     #[serde(deserialize_with = "param::small_count")]
     pub budget: usize,
     /// Steps in a segment.
-    #[serde(default = "param::whole::<12>", deserialize_with = "param::small_count")]
+    #[serde(
+        default = "param::whole::<12>",
+        deserialize_with = "param::small_count"
+    )]
     pub segment: usize,
     /// Input levels tried for each segment.
-    #[serde(default = "param::whole::<21>", deserialize_with = "param::small_count")]
+    #[serde(
+        default = "param::whole::<21>",
+        deserialize_with = "param::small_count"
+    )]
     pub candidates: usize,
     /// The time between samples of a system.
-    #[serde(default = "param::ratio::<1, 100>", deserialize_with = "param::positive")]
+    #[serde(
+        default = "param::ratio::<1, 100>",
+        deserialize_with = "param::positive"
+    )]
     pub dt: f64,
     /// Default: standard normal for a system; for a model, where `given` ends.
     pub start: Option<Start>,
@@ -98,7 +107,10 @@ pub struct Selection {
     #[serde(default = "param::whole::<40_000>", deserialize_with = "param::count")]
     pub evaluations: usize,
     /// How far a model's states may leave its training range on each side, as a multiple of that range.
-    #[serde(default = "param::ratio::<1, 1>", deserialize_with = "param::non_negative")]
+    #[serde(
+        default = "param::ratio::<1, 1>",
+        deserialize_with = "param::non_negative"
+    )]
     pub margin: f64,
 }
 
@@ -124,26 +136,49 @@ impl Selection {
 
     /// Refuses what no source could satisfy.
     pub fn validate(&self) -> Result<()> {
-        ensure!(self.budget * self.segment <= 1_000_000, "`budget` times `segment` may be at most 1,000,000 steps");
+        ensure!(
+            self.budget * self.segment <= 1_000_000,
+            "`budget` times `segment` may be at most 1,000,000 steps"
+        );
         let weighted = terms::defaults(self.method).is_some();
-        ensure!(weighted || self.weights == Weights::default(), "only the greedy samplers take `weights`");
+        ensure!(
+            weighted || self.weights == Weights::default(),
+            "only the greedy samplers take `weights`"
+        );
         Ok(())
     }
 
     /// The new segments, scored on `lift` together with the data already `given`.
-    pub fn run(&self, source: Source, lift: &Lift, given: Option<&Data>, seed: &Seed) -> Result<Data> {
+    pub fn run(
+        &self,
+        source: Source,
+        lift: &Lift,
+        given: Option<&Data>,
+        seed: &Seed,
+    ) -> Result<Data> {
         self.validate()?;
         let regressors = lift.regressors();
-        ensure!(regressors <= MAX_REGRESSORS, "select scores at most {MAX_REGRESSORS} regressors, not {regressors}");
+        ensure!(
+            regressors <= MAX_REGRESSORS,
+            "select scores at most {MAX_REGRESSORS} regressors, not {regressors}"
+        );
         let given = given.map(Data::expanded).transpose()?;
         let experiment = match source {
-            Source::Pool(pool) => return pool::select(self, &*pool.expanded()?, lift, given.as_deref(), seed),
-            Source::System(system) => Experiment::on_system(self, system, lift, given.as_deref(), seed)?,
-            Source::Model(model) => Experiment::on_model(self, model, lift, given.as_deref(), seed)?,
+            Source::Pool(pool) => {
+                return pool::select(self, &*pool.expanded()?, lift, given.as_deref(), seed);
+            }
+            Source::System(system) => {
+                Experiment::on_system(self, system, lift, given.as_deref(), seed)?
+            }
+            Source::Model(model) => {
+                Experiment::on_model(self, model, lift, given.as_deref(), seed)?
+            }
         };
         let inputs = match (self.method, terms::defaults(self.method)) {
             (Sampler::Plan, _) => experiment.held(&planner::plan(&experiment, seed)?),
-            (_, Some(defaults)) => experiment.held(&greedy::levels(&experiment, &self.weights.over(defaults))?),
+            (_, Some(defaults)) => {
+                experiment.held(&greedy::levels(&experiment, &self.weights.over(defaults))?)
+            }
             (_, None) => open_loop::inputs(&experiment, seed)?,
         };
         experiment.play(&inputs)

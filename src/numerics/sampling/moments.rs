@@ -32,7 +32,12 @@ pub(super) struct Moments<'a> {
 
 impl<'a> Moments<'a> {
     pub fn new(lift: &'a Lift) -> Self {
-        let size = lift.regressors() + if lift.is_simplex() { lift.embedding.states } else { 0 };
+        let size = lift.regressors()
+            + if lift.is_simplex() {
+                lift.embedding.states
+            } else {
+                0
+            };
         let zero = [0.0; LANES];
         Moments {
             lift,
@@ -47,21 +52,43 @@ impl<'a> Moments<'a> {
     /// No command can excite a disturbance, so a plan that was scored on one would be arbitrary.
     pub fn without_disturbances(lift: &'a Lift) -> Self {
         let (layout, features) = (&lift.layout, lift.features());
-        let delayed = lift.embedding.taps().enumerate().filter(|_| !lift.is_simplex());
-        let delayed =
-            delayed.filter(|(_, (column, _))| *column >= layout.width() - layout.disturbances).map(|(i, _)| i);
-        let ignored = delayed.chain(features + layout.commands().len()..features + layout.inputs.len()).collect();
-        Moments { ignored, ..Moments::new(lift) }
+        let delayed = lift
+            .embedding
+            .taps()
+            .enumerate()
+            .filter(|_| !lift.is_simplex());
+        let delayed = delayed
+            .filter(|(_, (column, _))| *column >= layout.width() - layout.disturbances)
+            .map(|(i, _)| i);
+        let ignored = delayed
+            .chain(features + layout.commands().len()..features + layout.inputs.len())
+            .collect();
+        Moments {
+            ignored,
+            ..Moments::new(lift)
+        }
     }
 
     /// No rows yet, to be taken about this one's means.
     pub fn about_mean(&self) -> Self {
-        let shift = self.shift.iter().zip(&self.sums).map(|(shift, sum)| shift + sum[0] / self.count[0]).collect();
-        Moments { shift, ..Moments::new(self.lift) }
+        let shift = self
+            .shift
+            .iter()
+            .zip(&self.sums)
+            .map(|(shift, sum)| shift + sum[0] / self.count[0])
+            .collect();
+        Moments {
+            shift,
+            ..Moments::new(self.lift)
+        }
     }
 
     pub fn states(&self) -> Range<usize> {
-        let first = if self.lift.is_simplex() { self.lift.regressors() } else { 0 };
+        let first = if self.lift.is_simplex() {
+            self.lift.regressors()
+        } else {
+            0
+        };
         first..first + self.lift.embedding.states
     }
 
@@ -73,16 +100,15 @@ impl<'a> Moments<'a> {
     /// The same, leaving out each lane's rows from `ends` on.
     pub fn add_where(&mut self, paths: &Paths, rows: Range<usize>, ends: Option<&[usize; LANES]>) {
         let (lift, embedding, size) = (self.lift, &self.lift.embedding, self.sums.len());
-        let [mut z, mut lifted] =
-            [embedding.dimension(), size].map(|count| Block::new(count, STEPS.min(rows.len()) * LANES));
+        let [mut z, mut lifted] = [embedding.dimension(), size]
+            .map(|count| Block::new(count, STEPS.min(rows.len()) * LANES));
         for first in rows.clone().step_by(STEPS) {
             let steps = STEPS.min(rows.end - first);
             let of = |column: usize, row: usize| paths[column][row..][..steps].as_flattened();
             z.set_lanes(steps * LANES);
-            embedding
-                .taps()
-                .enumerate()
-                .for_each(|(i, (column, lag))| z.row_mut(i).copy_from_slice(of(column, first - lag)));
+            embedding.taps().enumerate().for_each(|(i, (column, lag))| {
+                z.row_mut(i).copy_from_slice(of(column, first - lag))
+            });
             lift.apply(&z, &mut lifted, &mut Notes::default());
             for j in 0..embedding.inputs {
                 lifted
@@ -90,13 +116,20 @@ impl<'a> Moments<'a> {
                     .copy_from_slice(of(embedding.states + j, embedding.input_row(first)));
             }
             lift.multiply_inputs(&mut lifted);
-            (lift.regressors()..size).enumerate().for_each(|(j, row)| lifted.row_mut(row).copy_from_slice(z.row(j)));
+            (lift.regressors()..size)
+                .enumerate()
+                .for_each(|(j, row)| lifted.row_mut(row).copy_from_slice(z.row(j)));
             if self.shift.is_empty() {
-                self.shift = lifted.lane(0).map(|x| if x.is_finite() { x } else { 0.0 }).collect();
+                self.shift = lifted
+                    .lane(0)
+                    .map(|x| if x.is_finite() { x } else { 0.0 })
+                    .collect();
             }
             for lane in 0..LANES {
                 let kept = ends.map_or(steps, |ends| ends[lane].saturating_sub(first).min(steps));
-                (kept..steps).for_each(|step| lifted.set_lane(step * LANES + lane, self.shift.iter().copied()));
+                (kept..steps).for_each(|step| {
+                    lifted.set_lane(step * LANES + lane, self.shift.iter().copied())
+                });
                 self.count[lane] += kept as f64;
             }
             vectorized(
@@ -117,7 +150,13 @@ impl<'a> Moments<'a> {
             *total = sum;
             for (j, total) in self.products[packed(i, 0)..][..=i].iter_mut().enumerate() {
                 let mut sum = *total;
-                for (a, b) in lifted.row(i).as_chunks::<LANES>().0.iter().zip(lifted.row(j).as_chunks::<LANES>().0) {
+                for (a, b) in lifted
+                    .row(i)
+                    .as_chunks::<LANES>()
+                    .0
+                    .iter()
+                    .zip(lifted.row(j).as_chunks::<LANES>().0)
+                {
                     sum = each!(|l| sum[l] + a[l] * b[l]);
                 }
                 *total = sum;
@@ -126,12 +165,16 @@ impl<'a> Moments<'a> {
     }
 
     fn every_value(&mut self) -> impl Iterator<Item = &mut Lanes> {
-        self.sums.iter_mut().chain(&mut self.products).chain([&mut self.count])
+        self.sums
+            .iter_mut()
+            .chain(&mut self.products)
+            .chain([&mut self.count])
     }
 
     /// Makes every lane a copy of `lane`.
     pub fn keep(&mut self, lane: usize) {
-        self.every_value().for_each(|values| *values = [values[lane]; LANES]);
+        self.every_value()
+            .for_each(|values| *values = [values[lane]; LANES]);
     }
 
     /// Makes every lane the sum of all lanes, and adds `base`, which must have the same shift.
@@ -143,7 +186,11 @@ impl<'a> Moments<'a> {
 
     /// No rows, with the same shift.
     pub fn emptied(&self) -> Self {
-        Moments { shift: self.shift.clone(), ignored: self.ignored.clone(), ..Moments::new(self.lift) }
+        Moments {
+            shift: self.shift.clone(),
+            ignored: self.ignored.clone(),
+            ..Moments::new(self.lift)
+        }
     }
 
     pub fn is_finite(&self, lane: usize) -> bool {
@@ -159,39 +206,66 @@ impl<'a> Moments<'a> {
     pub fn units(&self, i: usize) -> Lanes {
         let (variance, square) = (self.variance(i), &self.products[packed(i, i)]);
         let floor = |l: usize| 1e-13 * square[l] / self.count[l] + 1e-24 * self.shift[i].powi(2);
-        each!(|l| if self.count[l] > 0.0 && variance[l] > floor(l) { 1.0 / variance[l].sqrt() } else { 0.0 })
+        each!(|l| if self.count[l] > 0.0 && variance[l] > floor(l) {
+            1.0 / variance[l].sqrt()
+        } else {
+            0.0
+        })
     }
 
     /// Each lane's ascending spectrum of the standardized `variables`, as a row. With `fixed` units the
     /// matrix is the plain sum of products about the shift, which keeps its log-determinant submodular.
     pub fn spectra(&self, variables: Range<usize>, fixed: Option<&[Lanes]>) -> Matrix {
-        let units: Vec<Lanes> =
-            variables.clone().map(|i| fixed.map_or_else(|| self.units(i), |units| units[i])).collect();
+        let units: Vec<Lanes> = variables
+            .clone()
+            .map(|i| fixed.map_or_else(|| self.units(i), |units| units[i]))
+            .collect();
         let (first, n) = (variables.start, variables.len());
         let mut matrices = Vec::with_capacity(packed(n, 0));
         let (centering, weight) = match fixed {
             Some(_) => ([0.0; LANES], [1.0; LANES]),
-            None => (each!(|l| 1.0 / self.count[l]), each!(|l| 1.0 / self.count[l])),
+            None => (
+                each!(|l| 1.0 / self.count[l]),
+                each!(|l| 1.0 / self.count[l]),
+            ),
         };
         vectorized(
             #[inline(always)]
             || {
                 for (i, j) in (0..n).flat_map(|i| (0..=i).map(move |j| (i, j))) {
-                    let (product, a, b) =
-                        (&self.products[packed(first + i, first + j)], &self.sums[first + i], &self.sums[first + j]);
-                    let entry =
-                        each!(|l| (product[l] - a[l] * b[l] * centering[l]) * weight[l] * units[i][l] * units[j][l]);
-                    matrices.push(each!(|l| if entry[l].abs() < 1e100 { entry[l] } else { 0.0 }));
+                    let (product, a, b) = (
+                        &self.products[packed(first + i, first + j)],
+                        &self.sums[first + i],
+                        &self.sums[first + j],
+                    );
+                    let entry = each!(|l| (product[l] - a[l] * b[l] * centering[l])
+                        * weight[l]
+                        * units[i][l]
+                        * units[j][l]);
+                    matrices.push(each!(|l| if entry[l].abs() < 1e100 {
+                        entry[l]
+                    } else {
+                        0.0
+                    }));
                 }
             },
         );
-        for i in self.ignored.iter().filter(|i| variables.contains(i)).map(|i| i - first) {
+        for i in self
+            .ignored
+            .iter()
+            .filter(|i| variables.contains(i))
+            .map(|i| i - first)
+        {
             (0..n).for_each(|j| matrices[packed(i.max(j), i.min(j))] = [f64::from(i == j); LANES]);
         }
         let values = eigenvalues(&mut matrices, n);
         let mut spectra = Matrix::from_fn(LANES, n, |lane, i| values[i][lane].max(0.0));
         (0..LANES).for_each(|lane| spectra.row_mut(lane).sort_unstable_by(f64::total_cmp));
         // Simplex coordinates sum to one, and that dependency says nothing about the data.
-        if self.lift.is_simplex() && first == 0 && n > 1 { spectra.columns(1..n) } else { spectra }
+        if self.lift.is_simplex() && first == 0 && n > 1 {
+            spectra.columns(1..n)
+        } else {
+            spectra
+        }
     }
 }

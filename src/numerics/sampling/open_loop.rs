@@ -35,7 +35,11 @@ pub(super) fn inputs(experiment: &Experiment, seed: &Seed) -> Result<Matrix> {
     let mut inputs = shares.map(|_, j, share| level(experiment, j, share, None));
     for k in 0..inputs.rows() {
         for j in 0..commands {
-            let previous = if k == 0 { experiment.previous.as_ref().map(|p| p[j]) } else { Some(inputs[(k - 1, j)]) };
+            let previous = if k == 0 {
+                experiment.previous.as_ref().map(|p| p[j])
+            } else {
+                Some(inputs[(k - 1, j)])
+            };
             let [low, high] = experiment.ranges.reachable(j, previous);
             inputs[(k, j)] = inputs[(k, j)].clamp(low, high);
         }
@@ -48,11 +52,19 @@ fn oid(budget: usize, segment: usize, commands: usize) -> Matrix {
     let wave = Matrix::from_fn(commands, budget * segment, |j, k| {
         // Each further input runs faster, so that no two are alike.
         let t = k as f64 / segment as f64 * (1.0 + 0.37 * j as f64);
-        let sines = PERIODS.iter().enumerate().map(|(i, period)| libm::sin(TAU * t / period + (i * i + j) as f64));
+        let sines = PERIODS
+            .iter()
+            .enumerate()
+            .map(|(i, period)| libm::sin(TAU * t / period + (i * i + j) as f64));
         sines.sum::<f64>() + libm::sin(TAU * t * (0.025 + 0.475 * t / (2.0 * budget as f64)))
     });
-    let peaks: Vec<f64> =
-        wave.iter_rows().map(|row| row.iter().fold(f64::MIN_POSITIVE, |most, x| x.abs().max(most))).collect();
+    let peaks: Vec<f64> = wave
+        .iter_rows()
+        .map(|row| {
+            row.iter()
+                .fold(f64::MIN_POSITIVE, |most, x| x.abs().max(most))
+        })
+        .collect();
     wave.transposed().map(|_, j, x| 0.5 + 0.5 * x / peaks[j])
 }
 
@@ -63,9 +75,14 @@ fn adaptive(experiment: &Experiment) -> Result<Matrix> {
     let (mut gram, mut window) = (Matrix::zeros(size, size), vec![0.0; size]);
     let mut chosen: Vec<Vec<f64>> = Vec::new();
     for _ in 0..options.budget {
-        let previous = chosen.last().or(experiment.previous.as_ref()).map(Vec::as_slice);
+        let previous = chosen
+            .last()
+            .or(experiment.previous.as_ref())
+            .map(Vec::as_slice);
         let attempt = |shares: &Vec<f64>| {
-            let levels: Vec<f64> = (0..commands).map(|j| level(experiment, j, shares[j], previous)).collect();
+            let levels: Vec<f64> = (0..commands)
+                .map(|j| level(experiment, j, shares[j], previous))
+                .collect();
             let centered = |(level, [low, high]): (&f64, &[f64; 2])| {
                 (2.0 * level - low - high) / (high - low).max(f64::MIN_POSITIVE)
             };
@@ -75,12 +92,26 @@ fn adaptive(experiment: &Experiment) -> Result<Matrix> {
                 .chain(levels.iter().zip(&experiment.ranges.inputs).map(centered))
                 .collect();
             let gram = gram.map(|i, j, sum| sum + window[i] * window[j]);
-            let spectrum: Vec<f64> = gram.symmetric_eigenvalues()?.iter().map(|x| x.max(0.0)).collect();
-            Ok(([spectrum[0], statistics::log_determinant(&spectrum)], levels, window, gram))
+            let spectrum: Vec<f64> = gram
+                .symmetric_eigenvalues()?
+                .iter()
+                .map(|x| x.max(0.0))
+                .collect();
+            Ok((
+                [spectrum[0], statistics::log_determinant(&spectrum)],
+                levels,
+                window,
+                gram,
+            ))
         };
         let mut attempts = shares.iter().map(attempt).collect::<Result<Vec<_>>>()?;
-        let scored: Vec<_> = attempts.iter().map(|attempt| &attempt.0[..]).enumerate().collect();
-        let winner = terms::best(&[(Term::RegMin, 1.0), (Term::RegLogdet, 1e-6)], &scored).unwrap_or(0);
+        let scored: Vec<_> = attempts
+            .iter()
+            .map(|attempt| &attempt.0[..])
+            .enumerate()
+            .collect();
+        let winner =
+            terms::best(&[(Term::RegMin, 1.0), (Term::RegLogdet, 1e-6)], &scored).unwrap_or(0);
         let (_, levels, next_window, next_gram) = attempts.swap_remove(winner);
         (window, gram) = (next_window, next_gram);
         chosen.push(levels);

@@ -21,9 +21,13 @@ const ELITE: usize = 8;
 /// A row of levels for each segment.
 pub(super) fn plan(experiment: &Experiment, seed: &Seed) -> Result<Matrix> {
     let (options, ranges) = (experiment.options, &experiment.ranges.inputs);
-    let middle = Matrix::from_fn(options.budget, ranges.len(), |_, j| (ranges[j][0] + ranges[j][1]) / 2.0);
+    let middle = Matrix::from_fn(options.budget, ranges.len(), |_, j| {
+        (ranges[j][0] + ranges[j][1]) / 2.0
+    });
     // A greedy sampler that runs into a limit just gives no start.
-    let warm = GREEDY.par_iter().filter_map(|&sampler| greedy::levels(experiment, terms::defaults(sampler)?).ok());
+    let warm = GREEDY
+        .par_iter()
+        .filter_map(|&sampler| greedy::levels(experiment, terms::defaults(sampler)?).ok());
     let mut starts: Vec<Matrix> = warm.collect();
     starts.resize(SEARCHES, middle);
     let streams = Streams::new(seed, "planner");
@@ -33,11 +37,17 @@ pub(super) fn plan(experiment: &Experiment, seed: &Seed) -> Result<Matrix> {
         stream: streams.stream(i),
         best,
     };
-    let mut searches: Vec<Search> = score(experiment, starts).into_iter().enumerate().map(search).collect();
+    let mut searches: Vec<Search> = score(experiment, starts)
+        .into_iter()
+        .enumerate()
+        .map(search)
+        .collect();
     let share = options.evaluations.saturating_sub(SEARCHES) / (SEARCHES.ilog2() as usize + 1);
     loop {
         let generations = share / (searches.len() * POPULATION);
-        searches.par_iter_mut().for_each(|search| (0..generations).for_each(|_| search.generation(experiment)));
+        searches
+            .par_iter_mut()
+            .for_each(|search| (0..generations).for_each(|_| search.generation(experiment)));
         searches.sort_by(|a, b| b.best.0.total_cmp(&a.best.0));
         if searches.len() == 1 {
             break;
@@ -45,8 +55,14 @@ pub(super) fn plan(experiment: &Experiment, seed: &Seed) -> Result<Matrix> {
         searches.truncate(searches.len() / 2);
     }
     let (score, levels) = searches.swap_remove(0).best;
-    ensure!(score.is_finite(), "every plan diverges; narrow `limits.inputs`, or lower `dt`");
-    ensure!(score >= 0.0, "no plan was found that keeps the states within their limits");
+    ensure!(
+        score.is_finite(),
+        "every plan diverges; narrow `limits.inputs`, or lower `dt`"
+    );
+    ensure!(
+        score >= 0.0,
+        "no plan was found that keeps the states within their limits"
+    );
     Ok(levels)
 }
 
@@ -66,7 +82,13 @@ fn score(experiment: &Experiment, mut plans: Vec<Matrix>) -> Vec<(f64, Matrix)> 
         }
         for segment in 0..options.budget {
             let levels = each!(|l| plans[l.min(plans.len() - 1)][(segment, j)]);
-            experiment.command(&mut paths, j, segment * options.segment, options.segment, levels);
+            experiment.command(
+                &mut paths,
+                j,
+                segment * options.segment,
+                options.segment,
+                levels,
+            );
         }
     }
     let excess = experiment.advance(&mut paths, 0);
@@ -78,7 +100,11 @@ fn score(experiment: &Experiment, mut plans: Vec<Matrix>) -> Vec<(f64, Matrix)> 
         0.0 => spectra[(lane, 0)],
         excess => -excess,
     };
-    plans.into_iter().enumerate().map(|(lane, plan)| (value(lane), plan)).collect()
+    plans
+        .into_iter()
+        .enumerate()
+        .map(|(lane, plan)| (value(lane), plan))
+        .collect()
 }
 
 struct Search {
@@ -97,11 +123,13 @@ impl Search {
         }
         tried.sort_by(|a, b| b.0.total_cmp(&a.0));
         let elite = &tried[..ELITE];
-        let average =
-            |value: &dyn Fn(&Matrix) -> f64| elite.iter().map(|(_, plan)| value(plan)).sum::<f64>() / ELITE as f64;
+        let average = |value: &dyn Fn(&Matrix) -> f64| {
+            elite.iter().map(|(_, plan)| value(plan)).sum::<f64>() / ELITE as f64
+        };
         // The spread is taken about the old mean, so that it stays wide along the way the search is moving.
         self.spread = self.spread.map(|k, j, old| {
-            (0.85 * old * old + 0.15 * average(&|plan| (plan[(k, j)] - self.mean[(k, j)]).powi(2))).sqrt()
+            (0.85 * old * old + 0.15 * average(&|plan| (plan[(k, j)] - self.mean[(k, j)]).powi(2)))
+                .sqrt()
         });
         self.mean = self.mean.map(|k, j, _| average(&|plan| plan[(k, j)]));
         self.best = tried.swap_remove(0);
@@ -110,9 +138,12 @@ impl Search {
     /// A plan near the mean. Neighbouring segments get alike changes, since a plant averages quick ones away.
     fn draw(&mut self) -> Matrix {
         let memory = random::uniform(&mut self.stream, 0.0, 0.9);
-        let mut noise: Vec<f64> = (0..self.mean.cols()).map(|_| random::normal(&mut self.stream)).collect();
+        let mut noise: Vec<f64> = (0..self.mean.cols())
+            .map(|_| random::normal(&mut self.stream))
+            .collect();
         Matrix::from_fn(self.mean.rows(), self.mean.cols(), |k, j| {
-            noise[j] = memory * noise[j] + (1.0 - memory * memory).sqrt() * random::normal(&mut self.stream);
+            noise[j] = memory * noise[j]
+                + (1.0 - memory * memory).sqrt() * random::normal(&mut self.stream);
             self.mean[(k, j)] + self.spread[(k, j)] * noise[j]
         })
     }

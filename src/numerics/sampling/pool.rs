@@ -10,11 +10,24 @@ use crate::numerics::embedding::Run;
 use crate::numerics::{Data, Lift, Limits, Piece, Streams, random};
 use crate::param::Seed;
 
-pub(super) fn select(options: &Selection, pool: &Data, lift: &Lift, given: Option<&Data>, seed: &Seed) -> Result<Data> {
-    ensure!(options.start.is_none() && options.limits == Limits::default(), "a pool takes no `start` or `limits`");
+pub(super) fn select(
+    options: &Selection,
+    pool: &Data,
+    lift: &Lift,
+    given: Option<&Data>,
+    seed: &Seed,
+) -> Result<Data> {
+    ensure!(
+        options.start.is_none() && options.limits == Limits::default(),
+        "a pool takes no `start` or `limits`"
+    );
     let (length, history, budget) = (options.segment, lift.embedding.warmup(), options.budget);
     let cut = |run: Run| {
-        (0..run.transitions / length).map(move |i| Run { start: run.start + i * length, transitions: length, ..run })
+        (0..run.transitions / length).map(move |i| Run {
+            start: run.start + i * length,
+            transitions: length,
+            ..run
+        })
     };
     let mut left: Vec<Run> = lift.runs(pool)?.into_iter().flat_map(cut).collect();
     ensure!(
@@ -24,19 +37,42 @@ pub(super) fn select(options: &Selection, pool: &Data, lift: &Lift, given: Optio
     );
     let stream = &mut Streams::new(seed, "inputs").stream(0);
     let mut chosen: Vec<Run> = match (options.method, terms::defaults(options.method)) {
-        (Sampler::Random, _) => random::shuffled(stream, left.len())[..budget].iter().map(|&i| left[i]).collect(),
+        (Sampler::Random, _) => random::shuffled(stream, left.len())[..budget]
+            .iter()
+            .map(|&i| left[i])
+            .collect(),
         (Sampler::Sobol, _) => {
             let shift = random::uniform(stream, 0.0, 1.0);
-            let take = |point: Vec<f64>| left.remove(((point[0] + shift).fract() * left.len() as f64) as usize);
+            let take = |point: Vec<f64>| {
+                left.remove(((point[0] + shift).fract() * left.len() as f64) as usize)
+            };
             random::sobol(1, budget)?.into_iter().map(take).collect()
         }
-        (_, Some(defaults)) => greedy(options, &options.weights.over(defaults), pool, lift, given, left)?,
-        _ => bail!("this method designs inputs, so it needs a `system` or a `model` and not a pool"),
+        (_, Some(defaults)) => greedy(
+            options,
+            &options.weights.over(defaults),
+            pool,
+            lift,
+            given,
+            left,
+        )?,
+        _ => {
+            bail!("this method designs inputs, so it needs a `system` or a `model` and not a pool")
+        }
     };
     chosen.sort_unstable_by_key(|run| (run.piece, run.start));
-    let piece = |run: &Run| Piece { start: run.start - history, rows: history + length + 1, ..pool.pieces[run.piece] };
+    let piece = |run: &Run| Piece {
+        start: run.start - history,
+        rows: history + length + 1,
+        ..pool.pieces[run.piece]
+    };
     // Picking by the data's own values makes the episodes dependent.
-    Ok(Data { independent: false, ..pool.with_pieces(chosen.iter().map(piece).collect()).compacted() })
+    Ok(Data {
+        independent: false,
+        ..pool
+            .with_pieces(chosen.iter().map(piece).collect())
+            .compacted()
+    })
 }
 
 fn greedy(
@@ -49,10 +85,14 @@ fn greedy(
 ) -> Result<Vec<Run>> {
     let (history, mut whole) = (lift.embedding.warmup(), Moments::new(lift));
     terms::add_data(&mut whole, lift, pool)?;
-    ensure!(whole.is_finite(0), "the dictionary overflows or is undefined on the pool");
+    ensure!(
+        whole.is_finite(0),
+        "the dictionary overflows or is undefined on the pool"
+    );
     let units: Vec<Lanes> = (0..lift.regressors()).map(|i| whole.units(i)).collect();
     let fixed = (options.method == Sampler::RegDopt).then_some(&units[..]);
-    let (mut collected, mut chosen) = (Collected::new(lift, whole.about_mean(), given)?, Vec::new());
+    let (mut collected, mut chosen) =
+        (Collected::new(lift, whole.about_mean(), given)?, Vec::new());
     while chosen.len() < options.budget {
         let score = |runs: &[Run]| {
             let (paths, mut moments) = (paths_of(pool, runs, history), collected.moments.clone());
@@ -60,10 +100,15 @@ fn greedy(
             collected.terms(weights, &moments, &paths, history, fixed)
         };
         let batches: Vec<_> = left.par_chunks(LANES).map(score).collect();
-        let candidates: Vec<_> = (0..left.len()).map(|i| (i, batches[i / LANES].row(i % LANES))).collect();
-        let winner = left.remove(terms::best(weights, &candidates).ok_or_else(|| error!("the pool is empty"))?);
+        let candidates: Vec<_> = (0..left.len())
+            .map(|i| (i, batches[i / LANES].row(i % LANES)))
+            .collect();
+        let winner = left
+            .remove(terms::best(weights, &candidates).ok_or_else(|| error!("the pool is empty"))?);
         let paths = paths_of(pool, &[winner], history);
-        collected.moments.add(&paths, history..history + options.segment);
+        collected
+            .moments
+            .add(&paths, history..history + options.segment);
         collected.visit(&paths, history, 0);
         chosen.push(winner);
     }

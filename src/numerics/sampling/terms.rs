@@ -102,7 +102,10 @@ pub(super) fn paths_of(data: &Data, runs: &[Run], history: usize) -> Paths {
         let run = runs[lane.min(runs.len() - 1)];
         run.start - history + row.min(history + run.transitions)
     };
-    data.columns.iter().map(|column| (0..rows).map(|row| each!(|l| column[at(row, l)])).collect()).collect()
+    data.columns
+        .iter()
+        .map(|column| (0..rows).map(|row| each!(|l| column[at(row, l)])).collect())
+        .collect()
 }
 
 /// Adds every transition of `data` to `moments`, in all lanes alike.
@@ -112,7 +115,8 @@ pub(super) fn add_data(moments: &mut Moments, lift: &Lift, data: &Data) -> Resul
     let mut added = moments.emptied();
     for runs in stretches.chunks(LANES) {
         let paths = paths_of(data, runs, history);
-        let ends = std::array::from_fn(|lane| runs.get(lane).map_or(0, |run| history + run.transitions));
+        let ends =
+            std::array::from_fn(|lane| runs.get(lane).map_or(0, |run| history + run.transitions));
         added.add_where(&paths, history..paths[0].len() - 1, Some(&ends));
     }
     added.pool_onto(moments);
@@ -122,24 +126,41 @@ pub(super) fn add_data(moments: &mut Moments, lift: &Lift, data: &Data) -> Resul
 
 impl<'a> Collected<'a> {
     pub fn new(lift: &'a Lift, mut moments: Moments<'a>, given: Option<&Data>) -> Result<Self> {
-        let (mut points, mut steps) =
-            (vec![Vec::new(); lift.embedding.states], vec![Vec::new(); lift.embedding.states]);
+        let (mut points, mut steps) = (
+            vec![Vec::new(); lift.embedding.states],
+            vec![Vec::new(); lift.embedding.states],
+        );
         if let Some(given) = given {
             add_data(&mut moments, lift, given)?;
             let rows = embedding::spread_rows(&lift.runs(given)?, GEOMETRY_ROWS);
-            for ((points, steps), column) in points.iter_mut().zip(&mut steps).zip(given.columns.iter()) {
+            for ((points, steps), column) in
+                points.iter_mut().zip(&mut steps).zip(given.columns.iter())
+            {
                 points.extend(rows.iter().map(|&row| column[row]));
                 steps.extend(rows.iter().map(|&row| column[row + 1] - column[row]));
             }
         }
-        Ok(Collected { lift, moments, points, steps })
+        Ok(Collected {
+            lift,
+            moments,
+            points,
+            steps,
+        })
     }
 
     /// Records the states that `lane` visits from row `first` on, all but the last, which starts the next segment.
     pub fn visit(&mut self, paths: &Paths, first: usize, lane: usize) {
         for ((points, steps), path) in self.points.iter_mut().zip(&mut self.steps).zip(paths) {
-            points.extend(path[first..path.len() - 1].iter().map(|values| values[lane]));
-            steps.extend(path[first..].windows(2).map(|pair| pair[1][lane] - pair[0][lane]));
+            points.extend(
+                path[first..path.len() - 1]
+                    .iter()
+                    .map(|values| values[lane]),
+            );
+            steps.extend(
+                path[first..]
+                    .windows(2)
+                    .map(|pair| pair[1][lane] - pair[0][lane]),
+            );
         }
     }
 
@@ -159,14 +180,20 @@ impl<'a> Collected<'a> {
         let places = LazyCell::new(|| self.places(paths, first));
         let per_lane = |spectra: &Matrix, term: fn(&[f64]) -> f64| each!(|l| term(spectra.row(l)));
         let column = |&(term, _): &(Term, f64)| match term {
-            Term::StateMin => per_lane(&moments.spectra(moments.states(), None), |spectrum| spectrum[0]),
+            Term::StateMin => per_lane(&moments.spectra(moments.states(), None), |spectrum| {
+                spectrum[0]
+            }),
             Term::LiftLogdet => per_lane(&of_features, statistics::log_determinant),
             Term::LiftEffRank => per_lane(&of_features, statistics::effective_rank),
             Term::RegMin => per_lane(&of_regressors, |spectrum| spectrum[0]),
             Term::RegLogdet => per_lane(&of_regressors, statistics::log_determinant),
             Term::UVar => {
-                let variances = (features..features + self.lift.embedding.inputs).map(|j| moments.variance(j));
-                variances.fold([0.0; LANES], |sum, variance| each!(|l| sum[l] + variance[l]))
+                let variances =
+                    (features..features + self.lift.embedding.inputs).map(|j| moments.variance(j));
+                variances.fold(
+                    [0.0; LANES],
+                    |sum, variance| each!(|l| sum[l] + variance[l]),
+                )
             }
             Term::Distance => places[0],
             Term::Cluster => places[1].map(|share| -share),
@@ -183,13 +210,24 @@ impl<'a> Collected<'a> {
             let values = || self.points[j].iter().copied().chain([paths[j][first][0]]);
             let mean = values().sum::<f64>() / (count + 1) as f64;
             let variance = values().map(|x| (x - mean).powi(2)).sum::<f64>() / (count + 1) as f64;
-            if variance > 1e-24 * mean * mean { 1.0 / variance.sqrt() } else { 1.0 }
+            if variance > 1e-24 * mean * mean {
+                1.0 / variance.sqrt()
+            } else {
+                1.0
+            }
         };
         let units: Vec<f64> = (0..states).map(unit).collect();
-        let ends: Vec<Lanes> = (0..states).map(|j| paths[j][paths[j].len() - 1].map(|x| x * units[j])).collect();
-        let moves: Vec<Lanes> = (0..states).map(|j| each!(|l| ends[j][l] - paths[j][first][l] * units[j])).collect();
-        let travelled = moves.iter().fold([0.0; LANES], |sum, along| each!(|l| sum[l] + along[l] * along[l]));
-        let (mut nearest, mut close) = (travelled, travelled.map(|square| f64::from(square <= 0.25)));
+        let ends: Vec<Lanes> = (0..states)
+            .map(|j| paths[j][paths[j].len() - 1].map(|x| x * units[j]))
+            .collect();
+        let moves: Vec<Lanes> = (0..states)
+            .map(|j| each!(|l| ends[j][l] - paths[j][first][l] * units[j]))
+            .collect();
+        let travelled = moves.iter().fold([0.0; LANES], |sum, along| {
+            each!(|l| sum[l] + along[l] * along[l])
+        });
+        let (mut nearest, mut close) =
+            (travelled, travelled.map(|square| f64::from(square <= 0.25)));
         let mut aligned = [f64::NEG_INFINITY; LANES];
         vectorized(
             #[inline(always)]
@@ -200,7 +238,11 @@ impl<'a> Collected<'a> {
                         let point = self.points[j][k] * units[j];
                         square = each!(|l| square[l] + (end[l] - point) * (end[l] - point));
                     }
-                    nearest = each!(|l| if square[l] < nearest[l] { square[l] } else { nearest[l] });
+                    nearest = each!(|l| if square[l] < nearest[l] {
+                        square[l]
+                    } else {
+                        nearest[l]
+                    });
                     close = each!(|l| close[l] + if square[l] <= 0.25 { 1.0 } else { 0.0 });
                 }
                 for k in 0..count {
@@ -211,12 +253,20 @@ impl<'a> Collected<'a> {
                         length += step * step;
                     }
                     let unit = 1.0 / (f64::sqrt(length) + 1e-12);
-                    aligned = each!(|l| if inner[l] * unit > aligned[l] { inner[l] * unit } else { aligned[l] });
+                    aligned = each!(|l| if inner[l] * unit > aligned[l] {
+                        inner[l] * unit
+                    } else {
+                        aligned[l]
+                    });
                 }
             },
         );
         let novelty = each!(|l| 1.0 - (aligned[l] / (travelled[l].sqrt() + 1e-12)).max(-1.0));
-        [nearest.map(f64::sqrt), close.map(|close| close / (count + 1) as f64), novelty]
+        [
+            nearest.map(f64::sqrt),
+            close.map(|close| close / (count + 1) as f64),
+            novelty,
+        ]
     }
 }
 
@@ -225,11 +275,19 @@ pub(super) fn best(weights: &[(Term, f64)], candidates: &[(usize, &[f64])]) -> O
     let mut scores = vec![0.0; candidates.len()];
     for (term, (_, weight)) in weights.iter().enumerate() {
         let values = candidates.iter().map(|(_, terms)| terms[term]);
-        let (low, high) =
-            (values.clone().fold(f64::INFINITY, f64::min), values.clone().fold(f64::NEG_INFINITY, f64::max));
+        let (low, high) = (
+            values.clone().fold(f64::INFINITY, f64::min),
+            values.clone().fold(f64::NEG_INFINITY, f64::max),
+        );
         if high - low > 1e-12 {
-            scores.iter_mut().zip(values).for_each(|(score, value)| *score += weight * (value - low) / (high - low));
+            scores
+                .iter_mut()
+                .zip(values)
+                .for_each(|(score, value)| *score += weight * (value - low) / (high - low));
         }
     }
-    (0..scores.len()).rev().max_by(|&a, &b| scores[a].total_cmp(&scores[b])).map(|winner| candidates[winner].0)
+    (0..scores.len())
+        .rev()
+        .max_by(|&a, &b| scores[a].total_cmp(&scores[b]))
+        .map(|winner| candidates[winner].0)
 }

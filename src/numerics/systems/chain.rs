@@ -9,7 +9,11 @@ use crate::param::Seed;
 
 pub(super) fn validate(next: &[usize], steps: usize) -> Result<()> {
     ensure!(!next.is_empty(), "`next` is empty");
-    ensure!(next.iter().all(|&state| state < next.len()), "`next` may name only states 0 to {}", next.len() - 1);
+    ensure!(
+        next.iter().all(|&state| state < next.len()),
+        "`next` may name only states 0 to {}",
+        next.len() - 1
+    );
     ensure!(
         next.len().saturating_mul(steps) <= 100_000_000,
         "a chain's states times its steps may be at most 100,000,000"
@@ -17,23 +21,42 @@ pub(super) fn validate(next: &[usize], steps: usize) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn simulate(next: &[usize], steps: usize, episodes: usize, keep: Keep, seed: &Seed) -> Result<Data> {
+pub(super) fn simulate(
+    next: &[usize],
+    steps: usize,
+    episodes: usize,
+    keep: Keep,
+    seed: &Seed,
+) -> Result<Data> {
     let path = |start: usize| std::iter::successors(Some(start), |&state| Some(next[state]));
     // The first kept state of each equally likely kind of episode.
     let (firsts, rows): (Vec<usize>, usize) = match keep {
         Keep::All => ((0..next.len()).collect(), steps + 1),
-        Keep::OnePair => ((0..next.len()).flat_map(|start| path(start).take(steps)).collect(), 2),
+        Keep::OnePair => (
+            (0..next.len())
+                .flat_map(|start| path(start).take(steps))
+                .collect(),
+            2,
+        ),
     };
     let stream = &mut Streams::new(seed, "starts").stream(0);
     let (mut states, mut pieces, mut drawn) = (Vec::new(), Vec::new(), 0);
     for (kind, &first) in firsts.iter().enumerate() {
         let share = 1.0 / (firsts.len() - kind) as f64;
-        let count = Binomial::new((episodes - drawn) as u64, share).at("drawing starts")?.sample(stream);
+        let count = Binomial::new((episodes - drawn) as u64, share)
+            .at("drawing starts")?
+            .sample(stream);
         if count > 0 {
-            pieces.push(Piece { count, ..Piece::new(states.len(), rows, drawn) });
+            pieces.push(Piece {
+                count,
+                ..Piece::new(states.len(), rows, drawn)
+            });
             states.extend(path(first).take(rows).map(|state| state as f64));
             drawn += count as usize;
         }
     }
-    Ok(Data { independent: true, ..Data::new(Layout::numbered(1, 0), vec![states], pieces) })
+    Ok(Data {
+        independent: true,
+        ..Data::new(Layout::numbered(1, 0), vec![states], pieces)
+    })
 }

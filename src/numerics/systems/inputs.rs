@@ -85,33 +85,74 @@ pub(super) struct Signal<'a> {
 }
 
 impl<'a> Signal<'a> {
-    pub fn new(input: &'a Input, plant: &'a Plant, steps: usize, plan: Option<&'a Data>) -> Result<Self> {
+    pub fn new(
+        input: &'a Input,
+        plant: &'a Plant,
+        steps: usize,
+        plan: Option<&'a Data>,
+    ) -> Result<Self> {
         let (count, dt) = (plant.limits.len(), plant.dt());
-        let mut signal =
-            Signal { input, plant, steps, sizes: plant.limits.clone(), frequencies: vec![], law: None, plan };
-        if let Input::Random { amplitude: Some(given), .. }
-        | Input::Prbs { amplitude: Some(given), .. }
-        | Input::Multisine { amplitude: Some(given), .. }
-        | Input::Chirp { amplitude: Some(given), .. } = input
+        let mut signal = Signal {
+            input,
+            plant,
+            steps,
+            sizes: plant.limits.clone(),
+            frequencies: vec![],
+            law: None,
+            plan,
+        };
+        if let Input::Random {
+            amplitude: Some(given),
+            ..
+        }
+        | Input::Prbs {
+            amplitude: Some(given),
+            ..
+        }
+        | Input::Multisine {
+            amplitude: Some(given),
+            ..
+        }
+        | Input::Chirp {
+            amplitude: Some(given),
+            ..
+        } = input
         {
             signal.sizes = given.sizes("amplitude", count)?;
         }
         match input {
             Input::Multisine { frequencies, .. } if frequencies.is_empty() => {
-                signal.frequencies = (0..8).map(|i| libm::pow(40.0, f64::from(i) / 7.0) / (400.0 * dt)).collect();
+                signal.frequencies = (0..8)
+                    .map(|i| libm::pow(40.0, f64::from(i) / 7.0) / (400.0 * dt))
+                    .collect();
             }
             Input::Multisine { frequencies, .. } => signal.frequencies.clone_from(frequencies),
             Input::Chirp { from, to, .. } => {
                 signal.frequencies = vec![from.unwrap_or(0.0025 / dt), to.unwrap_or(0.1 / dt)]
             }
             Input::Feedback { law, dither } => {
-                let names: Vec<&str> = plant.layout.states.iter().map(String::as_str).chain(["t"]).collect();
-                signal.law = Some(Program::compile(&law.for_all("input", &plant.layout.inputs)?, &names)?);
+                let names: Vec<&str> = plant
+                    .layout
+                    .states
+                    .iter()
+                    .map(String::as_str)
+                    .chain(["t"])
+                    .collect();
+                signal.law = Some(Program::compile(
+                    &law.for_all("input", &plant.layout.inputs)?,
+                    &names,
+                )?);
                 signal.sizes = dither.sizes("dither", count)?;
             }
             Input::Policy { epsilon, .. } => {
-                ensure!(plant.task.is_some(), "only cart-pole, mountain-car and acrobot have a policy; use `feedback`");
-                ensure!(epsilon.is_none_or(|e| (0.0..=1.0).contains(&e)), "`epsilon` must be from 0 to 1");
+                ensure!(
+                    plant.task.is_some(),
+                    "only cart-pole, mountain-car and acrobot have a policy; use `feedback`"
+                );
+                ensure!(
+                    epsilon.is_none_or(|e| (0.0..=1.0).contains(&e)),
+                    "`epsilon` must be from 0 to 1"
+                );
             }
             _ => {}
         }
@@ -120,28 +161,53 @@ impl<'a> Signal<'a> {
 
     /// Whether the data gets input columns.
     pub fn is_recorded(&self) -> bool {
-        self.plan.is_some() || !matches!(self.input, Input::None | Input::Policy { record: false, .. })
+        self.plan.is_some()
+            || !matches!(
+                self.input,
+                Input::None | Input::Policy { record: false, .. }
+            )
     }
 
     /// The signal's state for a batch of episodes.
     pub fn begin(&'a self, streams: &Streams, episodes: &[usize]) -> Playing<'a> {
-        let mut streams: Vec<Stream> = episodes.iter().map(|&episode| streams.stream(episode)).collect();
+        let mut streams: Vec<Stream> = episodes
+            .iter()
+            .map(|&episode| streams.stream(episode))
+            .collect();
         let mut waves = Vec::new();
         if matches!(self.input, Input::Multisine { .. }) {
             for stream in &mut streams {
                 for _ in &self.sizes {
-                    let phases: Vec<f64> = self.frequencies.iter().map(|_| random::uniform(stream, 0.0, TAU)).collect();
-                    let peak = (0..=self.steps).map(|k| self.sines(&phases, k).abs()).fold(f64::MIN_POSITIVE, f64::max);
+                    let phases: Vec<f64> = self
+                        .frequencies
+                        .iter()
+                        .map(|_| random::uniform(stream, 0.0, TAU))
+                        .collect();
+                    let peak = (0..=self.steps)
+                        .map(|k| self.sines(&phases, k).abs())
+                        .fold(f64::MIN_POSITIVE, f64::max);
                     waves.push((phases, peak));
                 }
             }
         }
-        Playing { signal: self, law: self.law.as_ref().map(|law| Machine::new(law, episodes.len())), streams, waves }
+        Playing {
+            signal: self,
+            law: self
+                .law
+                .as_ref()
+                .map(|law| Machine::new(law, episodes.len())),
+            streams,
+            waves,
+        }
     }
 
     fn sines(&self, phases: &[f64], k: usize) -> f64 {
         let t = k as f64 * self.plant.dt();
-        self.frequencies.iter().zip(phases).map(|(frequency, phase)| libm::sin(TAU * frequency * t + phase)).sum()
+        self.frequencies
+            .iter()
+            .zip(phases)
+            .map(|(frequency, phase)| libm::sin(TAU * frequency * t + phase))
+            .sum()
     }
 }
 
@@ -157,13 +223,20 @@ impl Playing<'_> {
     /// Sets the input rows of `rows` for step `k`; its leading rows hold the measured states.
     pub fn set(&mut self, rows: &mut Block, k: usize) {
         let signal @ Signal { plant, sizes, .. } = self.signal;
-        let (states, t, lanes) = (plant.layout.states.len(), k as f64 * plant.dt(), rows.lanes());
+        let (states, t, lanes) = (
+            plant.layout.states.len(),
+            k as f64 * plant.dt(),
+            rows.lanes(),
+        );
         if let Some(plan) = signal.plan {
-            return (states..rows.rows()).for_each(|j| rows.row_mut(j).fill(plan.values(j, &plan.pieces[0])[k]));
+            return (states..rows.rows())
+                .for_each(|j| rows.row_mut(j).fill(plan.values(j, &plan.pieces[0])[k]));
         }
         match signal.input {
             Input::None => return,
-            Input::Random { hold, .. } | Input::Prbs { hold, .. } if !k.is_multiple_of(*hold) => return,
+            Input::Random { hold, .. } | Input::Prbs { hold, .. } if !k.is_multiple_of(*hold) => {
+                return;
+            }
             _ => {}
         }
         if let Some(law) = &mut self.law {
@@ -173,12 +246,19 @@ impl Playing<'_> {
         }
         for (lane, stream) in self.streams.iter_mut().enumerate() {
             for (j, &size) in sizes.iter().enumerate() {
-                let any = |task: Task, stream: &mut Stream| task.actions()[random::index(stream, task.actions().len())];
+                let any = |task: Task, stream: &mut Stream| {
+                    task.actions()[random::index(stream, task.actions().len())]
+                };
                 rows.row_mut(states + j)[lane] = match (signal.input, plant.task, &self.law) {
                     (_, _, Some(law)) => law.output(j)[lane] + size * random::normal(stream),
                     (Input::Policy { epsilon, .. }, Some(task), _) => {
-                        let explores = random::uniform(stream, 0.0, 1.0) < epsilon.unwrap_or(task.epsilon());
-                        if explores { any(task, stream) } else { task.policy(Task::state(rows, lane, states)) }
+                        let explores =
+                            random::uniform(stream, 0.0, 1.0) < epsilon.unwrap_or(task.epsilon());
+                        if explores {
+                            any(task, stream)
+                        } else {
+                            task.policy(Task::state(rows, lane, states))
+                        }
                     }
                     (Input::Random { .. }, Some(task), _) => size * any(task, stream),
                     (Input::Prbs { .. }, ..) => [-size, size][random::index(stream, 2)],
@@ -188,7 +268,8 @@ impl Playing<'_> {
                     }
                     (Input::Chirp { .. }, ..) => {
                         let (from, to) = (signal.frequencies[j % 2], signal.frequencies[1 - j % 2]);
-                        let mean_frequency = from + (to - from) * k as f64 / (2 * signal.steps) as f64;
+                        let mean_frequency =
+                            from + (to - from) * k as f64 / (2 * signal.steps) as f64;
                         size * libm::sin(TAU * mean_frequency * t + (j / 2) as f64)
                     }
                     _ => random::uniform(stream, -size, size),

@@ -100,12 +100,24 @@ pub enum Formulas {
 
 impl Formulas {
     /// The formula of each name, where it has one.
-    pub(crate) fn for_names(&self, what: &str, names: &[String]) -> Result<Vec<Option<Expression>>> {
+    pub(crate) fn for_names(
+        &self,
+        what: &str,
+        names: &[String],
+    ) -> Result<Vec<Option<Expression>>> {
         let mut formulas = vec![None; names.len()];
         match self {
             Formulas::Listed(listed) => {
-                ensure!(listed.len() <= names.len(), "there are {} formulas for {} {what}s", listed.len(), names.len());
-                formulas.iter_mut().zip(listed).for_each(|(slot, formula)| *slot = Some(formula.clone()));
+                ensure!(
+                    listed.len() <= names.len(),
+                    "there are {} formulas for {} {what}s",
+                    listed.len(),
+                    names.len()
+                );
+                formulas
+                    .iter_mut()
+                    .zip(listed)
+                    .for_each(|(slot, formula)| *slot = Some(formula.clone()));
             }
             Formulas::Named(Ordered(named)) => {
                 for (name, formula) in named {
@@ -120,7 +132,9 @@ impl Formulas {
     pub(crate) fn for_all(&self, what: &str, names: &[String]) -> Result<Vec<Expression>> {
         let formulas = self.for_names(what, names)?.into_iter().zip(names);
         formulas
-            .map(|(formula, name)| formula.ok_or_else(|| crate::Error(format!("the {what} `{name}` has no formula"))))
+            .map(|(formula, name)| {
+                formula.ok_or_else(|| crate::Error(format!("the {what} `{name}` has no formula")))
+            })
             .collect()
     }
 }
@@ -152,17 +166,31 @@ pub enum Start {
 
 impl Start {
     /// A function that draws one start.
-    pub(crate) fn sampler(&self, states: usize) -> Result<impl Fn(&mut random::Stream) -> Vec<f64> + Sync + use<>> {
+    pub(crate) fn sampler(
+        &self,
+        states: usize,
+    ) -> Result<impl Fn(&mut random::Stream) -> Vec<f64> + Sync + use<>> {
         let (first, second) = match self {
-            Start::Normal { mean, std } => (mean.spread("mean", states)?, std.sizes("std", states)?),
-            Start::Uniform { low, high } => (low.spread("low", states)?, high.spread("high", states)?),
+            Start::Normal { mean, std } => {
+                (mean.spread("mean", states)?, std.sizes("std", states)?)
+            }
+            Start::Uniform { low, high } => {
+                (low.spread("low", states)?, high.spread("high", states)?)
+            }
             Start::Point(point) => (point.spread("start", states)?, vec![0.0; states]),
         };
         let uniform = matches!(self, Start::Uniform { .. });
-        ensure!(!uniform || first.iter().zip(&second).all(|(low, high)| low <= high), "`low` must not exceed `high`");
+        ensure!(
+            !uniform || first.iter().zip(&second).all(|(low, high)| low <= high),
+            "`low` must not exceed `high`"
+        );
         Ok(move |stream: &mut random::Stream| {
             let draw = |(&a, &b): (&f64, &f64)| {
-                if uniform { random::uniform(stream, a, b) } else { a + b * random::normal(stream) }
+                if uniform {
+                    random::uniform(stream, a, b)
+                } else {
+                    a + b * random::normal(stream)
+                }
             };
             first.iter().zip(&second).map(draw).collect()
         })
@@ -191,23 +219,55 @@ impl System {
 
     /// Standard normal, or a task's own reset distribution.
     pub(crate) fn default_start(&self) -> Start {
-        self.task().map_or(Start::Normal { mean: Each::all::<0>(), std: Each::all::<1>() }, Task::start)
+        self.task().map_or(
+            Start::Normal {
+                mean: Each::all::<0>(),
+                std: Each::all::<1>(),
+            },
+            Task::start,
+        )
     }
 
     pub(crate) fn plant(&self, dt: f64) -> Result<Plant> {
         if let Some(task) = self.task() {
-            let layout = Layout { dt: Some(task.dt()), ..Layout::numbered(task.states(), 1) };
-            return Ok(Plant { layout, limits: vec![1.0], program: Program::default(), task: Some(task) });
+            let layout = Layout {
+                dt: Some(task.dt()),
+                ..Layout::numbered(task.states(), 1)
+            };
+            return Ok(Plant {
+                layout,
+                limits: vec![1.0],
+                program: Program::default(),
+                task: Some(task),
+            });
         }
         let built_in = |formulas: &[&str], parameters: &[(&str, f64)], limit: f64| {
-            let equations = Formulas::Listed(formulas.iter().map(|f| Expression::parse(f)).collect::<Result<_>>()?);
-            let parameters = parameters.iter().map(|&(name, value)| (name.to_owned(), value)).collect();
-            Equations { equations, states: vec![], inputs: vec![], parameters, limit: Each(vec![limit]) }
-                .plant(dt, true)
+            let equations = Formulas::Listed(
+                formulas
+                    .iter()
+                    .map(|f| Expression::parse(f))
+                    .collect::<Result<_>>()?,
+            );
+            let parameters = parameters
+                .iter()
+                .map(|&(name, value)| (name.to_owned(), value))
+                .collect();
+            Equations {
+                equations,
+                states: vec![],
+                inputs: vec![],
+                parameters,
+                limit: Each(vec![limit]),
+            }
+            .plant(dt, true)
         };
         match self {
-            System::Duffing { damping } => built_in(&["x2", "x1 - x1^3 - d*x2 + u1"], &[("d", *damping)], 3.0),
-            System::VanDerPol { mu } => built_in(&["x2", "mu*(1 - x1^2)*x2 - x1 + u1"], &[("mu", *mu)], 3.0),
+            System::Duffing { damping } => {
+                built_in(&["x2", "x1 - x1^3 - d*x2 + u1"], &[("d", *damping)], 3.0)
+            }
+            System::VanDerPol { mu } => {
+                built_in(&["x2", "mu*(1 - x1^2)*x2 - x1 + u1"], &[("mu", *mu)], 3.0)
+            }
             System::Lorenz { sigma, rho, beta } => {
                 let formulas = ["s*(x2 - x1)", "x1*(r - x3) - x2 + u1", "x1*x2 - b*x3"];
                 built_in(&formulas, &[("s", *sigma), ("r", *rho), ("b", *beta)], 6.0)
@@ -226,43 +286,93 @@ impl Equations {
             Formulas::Listed(listed) => Layout::numbered(listed.len(), 0).states,
             Formulas::Named(Ordered(named)) => named.iter().map(|(name, _)| name.clone()).collect(),
         };
-        ensure!((1..=1000).contains(&states.len()), "a system has 1 to 1,000 states, not {}", states.len());
+        ensure!(
+            (1..=1000).contains(&states.len()),
+            "a system has 1 to 1,000 states, not {}",
+            states.len()
+        );
         let formulas = self.equations.for_all("state", &states)?;
         let mut inputs = self.inputs.clone();
         if inputs.is_empty() {
-            let is_input =
-                |name: &&str| name.strip_prefix('u').is_some_and(|rest| rest.bytes().all(|b| b.is_ascii_digit()));
-            inputs.extend(formulas.iter().flat_map(Expression::names).filter(is_input).map(String::from));
+            let is_input = |name: &&str| {
+                name.strip_prefix('u')
+                    .is_some_and(|rest| rest.bytes().all(|b| b.is_ascii_digit()))
+            };
+            inputs.extend(
+                formulas
+                    .iter()
+                    .flat_map(Expression::names)
+                    .filter(is_input)
+                    .map(String::from),
+            );
             inputs.retain(|name| !states.contains(name) && !self.parameters.contains_key(name));
             inputs.sort_by_key(|name| (name.len(), name.clone()));
             inputs.dedup();
         }
-        let layout = Layout { states, inputs, disturbances: 0, dt: Some(dt) };
+        let layout = Layout {
+            states,
+            inputs,
+            disturbances: 0,
+            dt: Some(dt),
+        };
         layout.ensure_distinct()?;
-        if let Some(name) = layout.names().find(|name| self.parameters.contains_key(*name)) {
+        if let Some(name) = layout
+            .names()
+            .find(|name| self.parameters.contains_key(*name))
+        {
             bail!("`{name}` is both a parameter and a state or input");
         }
 
         let mut builder = Builder::default();
         let registers: Vec<Register> = (0..=layout.width()).map(|_| builder.input()).collect();
-        let (x, u, t) =
-            (&registers[..formulas.len()], &registers[formulas.len()..layout.width()], registers[layout.width()]);
+        let (x, u, t) = (
+            &registers[..formulas.len()],
+            &registers[formulas.len()..layout.width()],
+            registers[layout.width()],
+        );
         let field = |builder: &mut Builder, x: &[Register], t: Register| -> Result<Vec<Register>> {
-            let mut variables: Vec<_> = layout.names().map(String::as_str).zip(x.iter().chain(u).copied()).collect();
-            variables.extend(self.parameters.iter().map(|(name, &value)| (name.as_str(), builder.number(value))));
+            let mut variables: Vec<_> = layout
+                .names()
+                .map(String::as_str)
+                .zip(x.iter().chain(u).copied())
+                .collect();
+            variables.extend(
+                self.parameters
+                    .iter()
+                    .map(|(name, &value)| (name.as_str(), builder.number(value))),
+            );
             variables.push(("t", t));
-            formulas.iter().map(|formula| builder.expression(formula, &variables)).collect()
+            formulas
+                .iter()
+                .map(|formula| builder.expression(formula, &variables))
+                .collect()
         };
         let mut next = field(&mut builder, x, t)?;
         if integrate {
-            let along = |builder: &mut Builder, base: &[Register], step: f64, slope: &[Register]| -> Vec<Register> {
-                base.iter().zip(slope).map(|(&base, &slope)| builder.add_scaled(base, step, slope)).collect()
+            let along = |builder: &mut Builder,
+                         base: &[Register],
+                         step: f64,
+                         slope: &[Register]|
+             -> Vec<Register> {
+                base.iter()
+                    .zip(slope)
+                    .map(|(&base, &slope)| builder.add_scaled(base, step, slope))
+                    .collect()
             };
             let (mut slope, mut total, one) = (next.clone(), next, builder.number(1.0));
-            let timed = formulas.iter().flat_map(Expression::names).any(|name| name == "t");
+            let timed = formulas
+                .iter()
+                .flat_map(Expression::names)
+                .any(|name| name == "t");
             for (step, weight) in [(dt / 2.0, 2.0), (dt / 2.0, 2.0), (dt, 1.0)] {
-                let (point, time) =
-                    (along(&mut builder, x, step, &slope), if timed { builder.add_scaled(t, step, one) } else { t });
+                let (point, time) = (
+                    along(&mut builder, x, step, &slope),
+                    if timed {
+                        builder.add_scaled(t, step, one)
+                    } else {
+                        t
+                    },
+                );
                 slope = field(&mut builder, &point, time)?;
                 total = along(&mut builder, &total, weight, &slope);
             }
@@ -288,7 +398,10 @@ impl Plant {
 
     /// A workspace for stepping up to `BROAD` trajectories side by side.
     pub fn stepper(&self, lanes: usize) -> Stepper<'_> {
-        Stepper { plant: self, machine: Machine::new(&self.program, lanes) }
+        Stepper {
+            plant: self,
+            machine: Machine::new(&self.program, lanes),
+        }
     }
 }
 
@@ -310,10 +423,16 @@ impl Stepper<'_> {
             return;
         }
         let copy = |to: &mut [f64], from: &[f64]| {
-            if lanes == 1 { to[0] = from[0] } else { to[..lanes].copy_from_slice(&from[..lanes]) }
+            if lanes == 1 {
+                to[0] = from[0]
+            } else {
+                to[..lanes].copy_from_slice(&from[..lanes])
+            }
         };
         (0..rows.rows()).for_each(|j| copy(self.machine.input(j), rows.row(j)));
-        self.machine.input(rows.rows()).fill(k as f64 * self.plant.dt());
+        self.machine
+            .input(rows.rows())
+            .fill(k as f64 * self.plant.dt());
         self.machine.run();
         (0..states).for_each(|j| copy(rows.row_mut(j), self.machine.output(j)));
     }

@@ -32,7 +32,10 @@ pub struct Simulation {
     /// The dynamics.
     pub system: System,
     /// The time between samples. The three Gymnasium tasks have their own.
-    #[serde(default = "param::ratio::<1, 100>", deserialize_with = "param::positive")]
+    #[serde(
+        default = "param::ratio::<1, 100>",
+        deserialize_with = "param::positive"
+    )]
     pub dt: f64,
     /// Transitions in an episode. Required, unless `data` gives a plan to play.
     pub steps: Option<usize>,
@@ -75,20 +78,32 @@ impl Simulation {
     fn default_input(&self) -> Input {
         match self.system {
             System::Chain { .. } => Input::None,
-            _ if self.system.task().is_some() => Input::Policy { epsilon: None, record: false },
-            _ => Input::Random { hold: 1, amplitude: None },
+            _ if self.system.task().is_some() => Input::Policy {
+                epsilon: None,
+                record: false,
+            },
+            _ => Input::Random {
+                hold: 1,
+                amplitude: None,
+            },
         }
     }
 
     /// Fills in the defaults that depend on the system, and checks everything that needs no data.
     pub(crate) fn complete(&mut self, plays_plan: bool) -> Result<()> {
         if plays_plan {
-            ensure!(self.input.is_none(), "give `input` or a plan in `data`, not both");
+            ensure!(
+                self.input.is_none(),
+                "give `input` or a plan in `data`, not both"
+            );
             return self.system.plant(self.dt).map(drop);
         }
         self.input = self.input.take().or_else(|| Some(self.default_input()));
         if !matches!(self.system, System::Chain { .. }) {
-            self.start = self.start.take().or_else(|| Some(self.system.default_start()));
+            self.start = self
+                .start
+                .take()
+                .or_else(|| Some(self.system.default_start()));
         }
         self.simulate(&Seed::default(), None, 0).map(drop)
     }
@@ -100,31 +115,59 @@ impl Simulation {
 
     /// The same, under the inputs of the one episode in `plan`.
     pub fn play(&self, seed: &Seed, plan: &Data) -> Result<Data> {
-        ensure!(plan.pieces.len() == 1, "a plan is one episode without gaps, not {} pieces", plan.pieces.len());
+        ensure!(
+            plan.pieces.len() == 1,
+            "a plan is one episode without gaps, not {} pieces",
+            plan.pieces.len()
+        );
         self.simulate(seed, Some(plan), self.episodes)
     }
 
     fn simulate(&self, seed: &Seed, plan: Option<&Data>, episodes: usize) -> Result<Data> {
         let planned = plan.map(|plan| plan.pieces[0].rows.saturating_sub(1));
-        let steps = self.steps.or(planned).ok_or_else(|| error!("missing key `steps`"))?;
+        let steps = self
+            .steps
+            .or(planned)
+            .ok_or_else(|| error!("missing key `steps`"))?;
         ensure!(
             (1..=planned.unwrap_or(1_000_000_000)).contains(&steps),
             "`steps` must be from 1 to {}, not {steps}",
             planned.unwrap_or(1_000_000_000)
         );
         if let System::Chain { next } = &self.system {
-            let noisy = self.process_noise.0.iter().chain(&self.measurement_noise.0).any(|&x| x != 0.0);
-            let driven = plan.is_some() || self.input.as_ref().is_some_and(|input| *input != Input::None);
-            ensure!(!noisy && !driven && self.start.is_none(), "a chain takes no start, input or noise");
+            let noisy = self
+                .process_noise
+                .0
+                .iter()
+                .chain(&self.measurement_noise.0)
+                .any(|&x| x != 0.0);
+            let driven = plan.is_some()
+                || self
+                    .input
+                    .as_ref()
+                    .is_some_and(|input| *input != Input::None);
+            ensure!(
+                !noisy && !driven && self.start.is_none(),
+                "a chain takes no start, input or noise"
+            );
             chain::validate(next, steps)?;
             return chain::simulate(next, steps, episodes, self.keep, seed);
         }
         let plant = &self.system.plant(self.dt)?;
         let states = plant.layout.states.len();
         plan.map_or(Ok(()), |plan| plant.layout.ensure_matches(&plan.layout))?;
-        let first_state =
-            |plan: &Data| Start::Point(Each((0..states).map(|j| plan.values(j, &plan.pieces[0])[0]).collect()));
-        let start = self.start.clone().or(plan.map(first_state)).unwrap_or_else(|| self.system.default_start());
+        let first_state = |plan: &Data| {
+            Start::Point(Each(
+                (0..states)
+                    .map(|j| plan.values(j, &plan.pieces[0])[0])
+                    .collect(),
+            ))
+        };
+        let start = self
+            .start
+            .clone()
+            .or(plan.map(first_state))
+            .unwrap_or_else(|| self.system.default_start());
         let input = self.input.clone().unwrap_or_else(|| self.default_input());
         let run = Episodes {
             plant,
@@ -139,10 +182,23 @@ impl Simulation {
             streams: ["starts", "inputs", "process noise", "measurement noise"]
                 .map(|purpose| Streams::new(seed, purpose)),
         };
-        let inputs = if run.signal.is_recorded() { plant.layout.inputs.clone() } else { Vec::new() };
-        let layout = Layout { inputs, ..plant.layout.clone() };
-        let values = self.episodes.saturating_mul(run.rows()).saturating_mul(layout.width());
-        ensure!(values <= MAX_VALUES, "the data would hold {values} numbers, over the limit of {MAX_VALUES}");
+        let inputs = if run.signal.is_recorded() {
+            plant.layout.inputs.clone()
+        } else {
+            Vec::new()
+        };
+        let layout = Layout {
+            inputs,
+            ..plant.layout.clone()
+        };
+        let values = self
+            .episodes
+            .saturating_mul(run.rows())
+            .saturating_mul(layout.width());
+        ensure!(
+            values <= MAX_VALUES,
+            "the data would hold {values} numbers, over the limit of {MAX_VALUES}"
+        );
         run.all(layout, episodes, seed)
     }
 }
@@ -161,16 +217,26 @@ struct Episodes<'a> {
 impl Episodes<'_> {
     /// Rows set aside for each episode.
     fn rows(&self) -> usize {
-        if self.keep == Keep::All { self.steps + 1 } else { 2 }
+        if self.keep == Keep::All {
+            self.steps + 1
+        } else {
+            2
+        }
     }
 
     fn all(&self, layout: Layout, episodes: usize, seed: &Seed) -> Result<Data> {
         // Each episode with the last step it needs; those that stop together share a batch.
         let stops = Streams::new(seed, "kept pair");
         let last = |episode| {
-            if self.keep == Keep::All { self.steps } else { 1 + random::index(&mut stops.stream(episode), self.steps) }
+            if self.keep == Keep::All {
+                self.steps
+            } else {
+                1 + random::index(&mut stops.stream(episode), self.steps)
+            }
         };
-        let mut order: Vec<(usize, usize)> = (0..episodes).map(|episode| (last(episode), episode)).collect();
+        let mut order: Vec<(usize, usize)> = (0..episodes)
+            .map(|episode| (last(episode), episode))
+            .collect();
         order.sort_unstable();
         let lanes = match episodes {
             ..4 => 1,
@@ -178,19 +244,40 @@ impl Episodes<'_> {
             _ => BROAD,
         };
         let rows = self.rows();
-        let mut columns: Vec<Vec<f64>> = (0..layout.width()).map(|_| vec![0.0; episodes * rows]).collect();
-        let mut parts: Vec<_> = columns.iter_mut().map(|column| column.chunks_mut(lanes * rows)).collect();
-        let batches: Vec<(_, Vec<&mut [f64]>)> =
-            order.chunks(lanes).map(|batch| (batch, parts.iter_mut().filter_map(Iterator::next).collect())).collect();
-        let lengths: Vec<_> = batches.into_par_iter().map(|(batch, mut out)| self.batch(batch, &mut out)).collect();
-        let lengths = lengths.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten();
+        let mut columns: Vec<Vec<f64>> = (0..layout.width())
+            .map(|_| vec![0.0; episodes * rows])
+            .collect();
+        let mut parts: Vec<_> = columns
+            .iter_mut()
+            .map(|column| column.chunks_mut(lanes * rows))
+            .collect();
+        let batches: Vec<(_, Vec<&mut [f64]>)> = order
+            .chunks(lanes)
+            .map(|batch| (batch, parts.iter_mut().filter_map(Iterator::next).collect()))
+            .collect();
+        let lengths: Vec<_> = batches
+            .into_par_iter()
+            .map(|(batch, mut out)| self.batch(batch, &mut out))
+            .collect();
+        let lengths = lengths
+            .into_iter()
+            .collect::<Result<Vec<_>>>()?
+            .into_iter()
+            .flatten();
         let piece = |(slot, (length, &(_, episode))): (usize, (usize, &(usize, usize)))| {
             Piece::new(slot * rows, length, episode)
         };
         let mut pieces: Vec<Piece> = lengths.zip(&order).enumerate().map(piece).collect();
         pieces.sort_unstable_by_key(|piece| piece.origin);
-        let data = Data { independent: true, ..Data::new(layout, columns, pieces) };
-        Ok(if self.keep == Keep::All && self.plant.task.is_none() { data } else { data.compacted() })
+        let data = Data {
+            independent: true,
+            ..Data::new(layout, columns, pieces)
+        };
+        Ok(if self.keep == Keep::All && self.plant.task.is_none() {
+            data
+        } else {
+            data.compacted()
+        })
     }
 
     /// Fills `out` for one batch of (last step, episode), and returns the rows that each episode has.
@@ -199,16 +286,23 @@ impl Episodes<'_> {
         let states = layout.states.len();
         let (mut lasts, episodes): (Vec<usize>, Vec<usize>) = batch.iter().copied().unzip();
         let [starts, inputs, process, measurement] = &self.streams;
-        let [mut process, mut measurement] =
-            [process, measurement].map(|s| episodes.iter().map(|&e| s.stream(e)).collect::<Vec<_>>());
-        let (mut stepper, mut playing) = (self.plant.stepper(lanes), self.signal.begin(inputs, &episodes));
-        let (mut truth, mut seen) = (Block::new(layout.width(), lanes), Block::new(layout.width(), lanes));
-        episodes
-            .iter()
-            .enumerate()
-            .for_each(|(lane, &episode)| truth.set_lane(lane, (self.start)(&mut starts.stream(episode))));
-        let [process_noise, measurement_noise] =
-            self.noise.each_ref().map(|sizes| Some(sizes).filter(|s| s.iter().any(|&x| x > 0.0)));
+        let [mut process, mut measurement] = [process, measurement]
+            .map(|s| episodes.iter().map(|&e| s.stream(e)).collect::<Vec<_>>());
+        let (mut stepper, mut playing) = (
+            self.plant.stepper(lanes),
+            self.signal.begin(inputs, &episodes),
+        );
+        let (mut truth, mut seen) = (
+            Block::new(layout.width(), lanes),
+            Block::new(layout.width(), lanes),
+        );
+        episodes.iter().enumerate().for_each(|(lane, &episode)| {
+            truth.set_lane(lane, (self.start)(&mut starts.stream(episode)))
+        });
+        let [process_noise, measurement_noise] = self
+            .noise
+            .each_ref()
+            .map(|sizes| Some(sizes).filter(|s| s.iter().any(|&x| x > 0.0)));
         let add_noise = |block: &mut Block, sizes: &[f64], streams: &mut [Stream]| {
             for (j, size) in sizes.iter().enumerate() {
                 let lanes = block.row_mut(j).iter_mut().zip(&mut *streams);
@@ -216,17 +310,26 @@ impl Episodes<'_> {
             }
         };
         // Nothing is kept before this step, unless an episode can end early.
-        let first_kept = if self.keep == Keep::All || self.plant.task.is_some() { 0 } else { lasts[0] - 1 };
+        let first_kept = if self.keep == Keep::All || self.plant.task.is_some() {
+            0
+        } else {
+            lasts[0] - 1
+        };
         for k in 0..=lasts[lanes - 1] {
             if let Some(sizes) = measurement_noise {
                 (0..states).for_each(|j| seen.row_mut(j).copy_from_slice(truth.row(j)));
                 add_noise(&mut seen, sizes, &mut measurement);
                 playing.set(&mut seen, k);
-                (states..layout.width()).for_each(|j| truth.row_mut(j).copy_from_slice(seen.row(j)));
+                (states..layout.width())
+                    .for_each(|j| truth.row_mut(j).copy_from_slice(seen.row(j)));
             } else {
                 playing.set(&mut truth, k);
             }
-            let recorded = if measurement_noise.is_some() { &seen } else { &truth };
+            let recorded = if measurement_noise.is_some() {
+                &seen
+            } else {
+                &truth
+            };
             for lane in 0..if k < first_kept { 0 } else { lanes } {
                 if k > lasts[lane] {
                     continue;
@@ -234,17 +337,27 @@ impl Episodes<'_> {
                 for (j, column) in out.iter_mut().enumerate() {
                     let value = recorded.row(j)[lane];
                     if value.is_nan() || value.abs() > RUNAWAY {
-                        let (name, episode) = (layout.names().nth(j).map_or("", String::as_str), episodes[lane] + 1);
+                        let (name, episode) = (
+                            layout.names().nth(j).map_or("", String::as_str),
+                            episodes[lane] + 1,
+                        );
                         bail!(
                             "the simulation diverged: {name} is {value:e} at step {k} of episode {episode}; try a smaller `dt`, start or input"
                         );
                     }
                     match self.keep {
                         Keep::All => column[lane * rows + k] = value,
-                        Keep::OnePair => [column[2 * lane], column[2 * lane + 1]] = [column[2 * lane + 1], value],
+                        Keep::OnePair => {
+                            [column[2 * lane], column[2 * lane + 1]] = [column[2 * lane + 1], value]
+                        }
                     }
                 }
-                if k > 0 && self.plant.task.is_some_and(|task| task.has_ended(Task::state(&truth, lane, states))) {
+                if k > 0
+                    && self
+                        .plant
+                        .task
+                        .is_some_and(|task| task.has_ended(Task::state(&truth, lane, states)))
+                {
                     lasts[lane] = k;
                 }
             }

@@ -37,7 +37,11 @@ impl Task {
     }
 
     pub fn actions(self) -> &'static [f64] {
-        if self == Task::CartPole { &[-1.0, 1.0] } else { &[-1.0, 0.0, 1.0] }
+        if self == Task::CartPole {
+            &[-1.0, 1.0]
+        } else {
+            &[-1.0, 0.0, 1.0]
+        }
     }
 
     pub fn epsilon(self) -> f64 {
@@ -50,17 +54,29 @@ impl Task {
             Task::MountainCar => (vec![-0.6, 0.0], vec![-0.4, 0.0]),
             Task::Acrobot => (vec![-0.1], vec![0.1]),
         };
-        Start::Uniform { low: Each(low), high: Each(high) }
+        Start::Uniform {
+            low: Each(low),
+            high: Each(high),
+        }
     }
 
     pub fn policy(self, x: State) -> f64 {
         let right_if = |condition: bool| if condition { 1.0 } else { -1.0 };
-        let sign = |value: f64, dead: f64| if value.abs() <= dead { 0.0 } else { value.signum() };
+        let sign = |value: f64, dead: f64| {
+            if value.abs() <= dead {
+                0.0
+            } else {
+                value.signum()
+            }
+        };
         match self {
             Task::CartPole => right_if(x[2] + 0.25 * x[3] + 0.01 * x[0] + 0.1 * x[1] > 0.0),
             Task::MountainCar => right_if(x[0] > 0.45 || x[1] >= 0.0),
             Task::Acrobot if tip_height(x) > 0.6 => sign(x[2] + x[3], 0.0),
-            Task::Acrobot => sign(x[2] + 1.1 * x[3] + 0.4 * sin(x[0] + x[1]) + 0.2 * sin(x[0]), 0.05),
+            Task::Acrobot => sign(
+                x[2] + 1.1 * x[3] + 0.4 * sin(x[0] + x[1]) + 0.2 * sin(x[0]),
+                0.05,
+            ),
         }
     }
 
@@ -78,13 +94,33 @@ impl Task {
                 let (mass, pole_moment, half_length) = (1.1, 0.05, 0.5);
                 let (sine, cosine) = libm::sincos(x[2]);
                 let push = (10.0 * action + pole_moment * x[3] * x[3] * sine) / mass;
-                let turning = (9.8 * sine - cosine * push) / (half_length * (4.0 / 3.0 - 0.1 * cosine * cosine / mass));
-                along(x, self.dt(), [x[1], push - pole_moment * turning * cosine / mass, x[3], turning])
+                let turning = (9.8 * sine - cosine * push)
+                    / (half_length * (4.0 / 3.0 - 0.1 * cosine * cosine / mass));
+                along(
+                    x,
+                    self.dt(),
+                    [
+                        x[1],
+                        push - pole_moment * turning * cosine / mass,
+                        x[3],
+                        turning,
+                    ],
+                )
             }
             Task::MountainCar => {
-                let velocity = (x[1] + (0.001 * action - 0.0025 * cos(3.0 * x[0]))).clamp(-0.07, 0.07);
+                let velocity =
+                    (x[1] + (0.001 * action - 0.0025 * cos(3.0 * x[0]))).clamp(-0.07, 0.07);
                 let position = (x[0] + velocity).clamp(-1.2, 0.6);
-                [position, if position == -1.2 { velocity.max(0.0) } else { velocity }, 0.0, 0.0]
+                [
+                    position,
+                    if position == -1.2 {
+                        velocity.max(0.0)
+                    } else {
+                        velocity
+                    },
+                    0.0,
+                    0.0,
+                ]
             }
             Task::Acrobot => {
                 let dt = self.dt();
@@ -94,7 +130,12 @@ impl Task {
                 let d = acrobot_field(along(x, dt, c), action);
                 let next = along(x, dt / 6.0, along(along(along(a, 2.0, b), 2.0, c), 1.0, d));
                 let wrap = |angle: f64| angle - 2.0 * PI * libm::round(angle / (2.0 * PI));
-                [wrap(next[0]), wrap(next[1]), next[2].clamp(-4.0 * PI, 4.0 * PI), next[3].clamp(-9.0 * PI, 9.0 * PI)]
+                [
+                    wrap(next[0]),
+                    wrap(next[1]),
+                    next[2].clamp(-4.0 * PI, 4.0 * PI),
+                    next[3].clamp(-9.0 * PI, 9.0 * PI),
+                ]
             }
         }
     }
@@ -114,7 +155,7 @@ fn acrobot_field([a1, a2, w1, w2]: State, torque: f64) -> State {
     let (whole, coupling) = (3.5 + cosine, 1.25 + 0.5 * cosine);
     let outer = 4.9 * sin(a1 + a2);
     let inner = -0.5 * w2 * w2 * sine - w1 * w2 * sine + 14.7 * sin(a1) + outer;
-    let second =
-        (torque + coupling / whole * inner - 0.5 * w1 * w1 * sine - outer) / (1.25 - coupling * coupling / whole);
+    let second = (torque + coupling / whole * inner - 0.5 * w1 * w1 * sine - outer)
+        / (1.25 - coupling * coupling / whole);
     [w1, w2, -(coupling * second + inner) / whole, second]
 }

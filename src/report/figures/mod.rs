@@ -37,14 +37,25 @@ fn medians(name: &str, mark: Mark, groups: impl Iterator<Item = (f64, Vec<f64>)>
     for (x, mut values) in groups.filter(|(_, values)| !values.is_empty()) {
         series.points.push([x, statistics::median(&mut values)]);
         values.sort_by(f64::total_cmp);
-        series.intervals.push([x, values[values.len() / 10], values[values.len() - 1 - values.len() / 10]]);
+        series.intervals.push([
+            x,
+            values[values.len() / 10],
+            values[values.len() - 1 - values.len() / 10],
+        ]);
     }
     series.points.sort_by(|a, b| a[0].total_cmp(&b[0]));
     series
 }
 
 fn level(name: &str, y: f64, xs: impl Iterator<Item = f64> + Clone) -> Series {
-    Series::new(name, Mark::Guide, [[xs.clone().fold(f64::NAN, f64::min), y], [xs.fold(f64::NAN, f64::max), y]])
+    Series::new(
+        name,
+        Mark::Guide,
+        [
+            [xs.clone().fold(f64::NAN, f64::min), y],
+            [xs.fold(f64::NAN, f64::max), y],
+        ],
+    )
 }
 
 impl<'a> Subject<'a> {
@@ -53,17 +64,26 @@ impl<'a> Subject<'a> {
     }
 
     fn numbers(&self, rows: &Rows, column: &str) -> Vec<f64> {
-        rows.iter().map(|row| self.number(row, column)).filter(|x| !x.is_nan()).collect()
+        rows.iter()
+            .map(|row| self.number(row, column))
+            .filter(|x| !x.is_nan())
+            .collect()
     }
 
     fn ok(&self) -> impl Iterator<Item = &'a Vec<Cell>> + Clone + use<'a> {
         let status = self.stage.axes.len() + 1;
-        self.table.rows.iter().filter(move |row| row[status].text() == "ok")
+        self.table
+            .rows
+            .iter()
+            .filter(move |row| row[status].text() == "ok")
     }
 
     /// The first few cases, each with its rows.
     fn cases(&self) -> Vec<(String, Rows<'a>)> {
-        grouped(self.ok().take(20_000), |row| case_of(self.stage, row)).into_iter().take(FEW).collect()
+        grouped(self.ok().take(20_000), |row| case_of(self.stage, row))
+            .into_iter()
+            .take(FEW)
+            .collect()
     }
 
     fn kept(&self, field: &'a str) -> impl Iterator<Item = (String, &'a Value)> {
@@ -71,7 +91,10 @@ impl<'a> Subject<'a> {
             Some((
                 case,
                 self.retained
-                    .get(&(self.stage.name.clone(), rows[0][self.stage.axes.len()].text().into()))?
+                    .get(&(
+                        self.stage.name.clone(),
+                        rows[0][self.stage.axes.len()].text().into(),
+                    ))?
                     .get(field)?,
             ))
         };
@@ -98,15 +121,18 @@ impl<'a> Subject<'a> {
                 .chain([self.horizons()])
                 .chain(self.outcome("rmse"))
                 .collect(),
-            "track" => {
-                self.curves("reference", "Closed loop").into_iter().chain(self.outcome("tracking_rmse")).collect()
-            }
+            "track" => self
+                .curves("reference", "Closed loop")
+                .into_iter()
+                .chain(self.outcome("tracking_rmse"))
+                .collect(),
             "spectrum" => {
                 let modes = |(case, rows): (String, Rows)| {
                     Series::new(
                         case,
                         Mark::Dots,
-                        rows.iter().map(|row| ["real", "imaginary"].map(|part| self.number(row, part))),
+                        rows.iter()
+                            .map(|row| ["real", "imaginary"].map(|part| self.number(row, part))),
                     )
                 };
                 vec![Chart {
@@ -116,7 +142,11 @@ impl<'a> Subject<'a> {
             }
             "certify-risk" => vec![self.bracket()],
             "summarize" => self.summary(),
-            _ => self.models().into_iter().chain(self.outcome("one_step_lift_rmse")).collect(),
+            _ => self
+                .models()
+                .into_iter()
+                .chain(self.outcome("one_step_lift_rmse"))
+                .collect(),
         };
         charts.retain(|chart| !chart.is_empty());
         charts
@@ -127,7 +157,11 @@ impl<'a> Subject<'a> {
         if self.stage.nodes <= FEW {
             return grouped(rows, |row| case_of(self.stage, row));
         }
-        let along = |j: usize| grouped(rows.iter().copied(), |row| format!("{}={}", self.stage.axes[j], row[j]));
+        let along = |j: usize| {
+            grouped(rows.iter().copied(), |row| {
+                format!("{}={}", self.stage.axes[j], row[j])
+            })
+        };
         (0..self.stage.axes.len())
             .map(along)
             .find(|groups| (2..=FEW).contains(&groups.len()))

@@ -12,27 +12,44 @@ const MAX_FACETS: usize = 18;
 impl Subject<'_> {
     pub(super) fn bracket(&self) -> Chart {
         let along = |name: &str, rows: Rows, column: &str| {
-            let kappas = grouped(rows, |row| self.table.cell(row, "kappa_formula").to_string());
+            let kappas = grouped(rows, |row| {
+                self.table.cell(row, "kappa_formula").to_string()
+            });
             medians(
                 name,
                 Mark::Both,
                 kappas.iter().map(|(_, rows)| {
-                    (statistics::median(&mut self.numbers(rows, "kappa")), self.numbers(rows, column))
+                    (
+                        statistics::median(&mut self.numbers(rows, "kappa")),
+                        self.numbers(rows, column),
+                    )
                 }),
             )
         };
         let bounds = grouped(self.ok(), |row| self.table.cell(row, "bound").to_string());
-        let mut series: Vec<Series> =
-            bounds.into_iter().map(|(bound, rows)| along(&format!("lower, {bound}"), rows, "lower")).collect();
-        series.push(along("the model's upper bound", self.ok().collect(), "upper"));
+        let mut series: Vec<Series> = bounds
+            .into_iter()
+            .map(|(bound, rows)| along(&format!("lower, {bound}"), rows, "lower"))
+            .collect();
+        series.push(along(
+            "the model's upper bound",
+            self.ok().collect(),
+            "upper",
+        ));
         let kappas: Vec<f64> = series
             .iter()
             .flat_map(|series| &series.points)
             .flat_map(|point| [0.95 * point[0], 1.05 * point[0]])
             .collect();
-        let tolerances = grouped(self.ok(), |row| self.table.cell(row, "tolerance").to_string());
+        let tolerances = grouped(self.ok(), |row| {
+            self.table.cell(row, "tolerance").to_string()
+        });
         series.extend(tolerances.iter().take(FEW).filter_map(|(text, _)| {
-            Some(level(&format!("tolerance {text}"), text.parse().ok()?, kappas.iter().copied()))
+            Some(level(
+                &format!("tolerance {text}"),
+                text.parse().ok()?,
+                kappas.iter().copied(),
+            ))
         }));
         series.retain(|series| !series.points.is_empty());
         let note = format!(
@@ -54,17 +71,33 @@ impl Subject<'_> {
         let (table, metric) = (self.table, self.table.result_position("metric"));
         let count = |j: usize| grouped(self.ok(), |row| row[j].to_string()).len();
         let is_numeric = |j: usize| {
-            matches!(table.columns[j].kind, Type::Whole | Type::Real) && self.ok().all(|row| row[j] != Cell::Null)
+            matches!(table.columns[j].kind, Type::Whole | Type::Real)
+                && self.ok().all(|row| row[j] != Cell::Null)
         };
-        let mut rest: Vec<usize> = dimensions(self.stage, table).into_iter().filter(|&j| Some(j) != metric).collect();
-        let Some(along) = rest.iter().copied().max_by_key(|&j| (is_numeric(j), count(j))) else { return Vec::new() };
+        let mut rest: Vec<usize> = dimensions(self.stage, table)
+            .into_iter()
+            .filter(|&j| Some(j) != metric)
+            .collect();
+        let Some(along) = rest
+            .iter()
+            .copied()
+            .max_by_key(|&j| (is_numeric(j), count(j)))
+        else {
+            return Vec::new();
+        };
         // The first of several axes usually names the plant, whose figures have a scale of their own.
-        let by = rest.iter().copied().rfind(|&j| j != along && count(j) <= 13 && (j > 0 || is_numeric(along)));
+        let by = rest
+            .iter()
+            .copied()
+            .rfind(|&j| j != along && count(j) <= 13 && (j > 0 || is_numeric(along)));
         rest.retain(|&j| j != along && Some(j) != by);
         let names: Vec<String> = if is_numeric(along) {
             Vec::new()
         } else {
-            grouped(self.ok(), |row| row[along].to_string()).into_iter().map(|group| group.0).collect()
+            grouped(self.ok(), |row| row[along].to_string())
+                .into_iter()
+                .map(|group| group.0)
+                .collect()
         };
         let x = |row: &[Cell]| {
             names
@@ -78,13 +111,19 @@ impl Subject<'_> {
         let series = |(name, mut rows): (String, Rows)| {
             rows.sort_by(|a, b| x(a).total_cmp(&x(b)));
             let rows = rows.iter().step_by(rows.len().div_ceil(200));
-            let intervals =
-                rows.clone().map(|row| [x(row), self.number(row, "low"), self.number(row, "high")]).collect();
+            let intervals = rows
+                .clone()
+                .map(|row| [x(row), self.number(row, "low"), self.number(row, "high")])
+                .collect();
             Series {
                 intervals,
                 ..Series::new(
                     name,
-                    if names.is_empty() { Mark::Both } else { Mark::Dots },
+                    if names.is_empty() {
+                        Mark::Both
+                    } else {
+                        Mark::Dots
+                    },
                     rows.map(|row| [x(row), self.number(row, "mean")]),
                 )
             }
@@ -124,6 +163,10 @@ impl Subject<'_> {
                 .collect::<Vec<_>>()
                 .join(", ")
         };
-        grouped(self.ok(), title).into_iter().take(MAX_FACETS).map(chart).collect()
+        grouped(self.ok(), title)
+            .into_iter()
+            .take(MAX_FACETS)
+            .map(chart)
+            .collect()
     }
 }
