@@ -6,12 +6,12 @@ use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::block::Block;
+use super::algebra::block::Block;
 use super::dictionary::Notes;
-use super::embedding::{self, Run};
-use super::matrix::{add_scaled, squared_distance};
-use super::parallel::tree_reduce;
-use super::transitions::{BATCH, Lifter, SIMPLEX_BATCH};
+use super::lift::embedding::{self, Run};
+use super::algebra::matrix::{add_scaled, squared_distance};
+use super::algebra::parallel::tree_reduce;
+use super::lift::transitions::{BATCH, Lifter, SIMPLEX_BATCH};
 use super::{Data, Lift, Matrix, Model, simplex};
 use crate::error::{Result, bail, ensure};
 use crate::param;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use faer::Accum;
 use serde::{Deserialize, Serialize};
 
-use super::block::Block;
-use super::matrix::{dot, multiply};
+use super::algebra::block::Block;
+use super::algebra::matrix::{dot, multiply};
 use super::{Lift, Matrix};
 
 /// `next features = a * features + b * inputs + offset`, in raw units.

@@ -3,9 +3,9 @@
 use faer::Accum;
 use serde::{Deserialize, Serialize};
 
-use super::block::Block;
-use super::matrix::{add_scaled, dot, multiply};
-use super::transitions::{self, Pairs};
+use super::algebra::block::Block;
+use super::algebra::matrix::{add_scaled, dot, multiply};
+use super::lift::transitions::{self, Pairs};
 use super::{Data, Lift, Matrix, statistics};
 use crate::error::{Result, bail, ensure};
 

@@ -5,8 +5,8 @@ mod advice;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::geometry::{self, GEOMETRY_ROWS};
-use super::matrix::RANK_TOLERANCE;
+use super::points::geometry::{self, GEOMETRY_ROWS};
+use super::algebra::matrix::RANK_TOLERANCE;
 use super::{Data, Design, Lift, Matrix, embedding, statistics};
 use crate::error::Result;
 use crate::param;
@@ -292,7 +292,7 @@ fn largest_square_norm(design: &Design, lift: &Lift, data: &Data, rows: &[usize]
         }
         squares.into_iter().fold(0.0, f64::max)
     };
-    rows.chunks(super::transitions::BATCH)
+    rows.chunks(super::lift::transitions::BATCH)
         .map(of_batch)
         .fold(0.0, f64::max)
 }

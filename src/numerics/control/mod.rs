@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::block::Block;
+use super::algebra::block::Block;
 use super::limits::Ranges;
 use super::systems::{Formulas, Start, System};
 use super::{Limits, Matrix, Model, Streams, random};

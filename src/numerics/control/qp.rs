@@ -7,7 +7,7 @@ use clarabel::algebra::CscMatrix;
 use clarabel::solver::{DefaultSettings, DefaultSolver, IPSolver, NonnegativeConeT, SolverStatus};
 
 use crate::numerics::Matrix;
-use crate::numerics::matrix::dot;
+use crate::numerics::algebra::matrix::dot;
 
 /// `row * x` within `range`. A soft one may be broken, at a price.
 pub(super) struct Constraint {

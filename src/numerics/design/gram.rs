@@ -3,12 +3,12 @@
 use super::lagged::{Halves, Lagged};
 use super::tiles::Products;
 use super::{ACTIVITY_TOLERANCE, Design, Pilot};
-use crate::numerics::block::Block;
-use crate::numerics::embedding::{self, Run};
-use crate::numerics::matrix::add_scaled;
-use crate::numerics::parallel::tree_reduce;
+use crate::numerics::algebra::block::Block;
+use crate::numerics::lift::embedding::{self, Run};
+use crate::numerics::algebra::matrix::add_scaled;
+use crate::numerics::algebra::parallel::tree_reduce;
 use crate::numerics::random::mix;
-use crate::numerics::transitions::{self, BATCH, Lifter};
+use crate::numerics::lift::transitions::{self, BATCH, Lifter};
 use crate::numerics::{Data, Lift, Matrix};
 use crate::simd::vectorized;
 

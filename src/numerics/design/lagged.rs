@@ -6,7 +6,7 @@
 
 use super::tiles::Products;
 use crate::numerics::Matrix;
-use crate::numerics::block::Block;
+use crate::numerics::algebra::block::Block;
 use crate::simd::vectorized;
 
 pub(super) struct Lagged {

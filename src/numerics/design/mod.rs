@@ -8,7 +8,7 @@ mod tiles;
 
 use serde::{Deserialize, Serialize};
 
-use super::embedding::{self, Run};
+use super::lift::embedding::{self, Run};
 use super::{Data, Lift, Matrix};
 use crate::error::{Result, ensure};
 pub(crate) use qr::raw_factor;

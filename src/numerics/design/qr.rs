@@ -2,10 +2,10 @@
 
 use super::{ACTIVITY_TOLERANCE, Design};
 use crate::error::{Result, bail};
-use crate::numerics::block::Block;
-use crate::numerics::embedding::{self, Run};
-use crate::numerics::matrix::stacked_factor;
-use crate::numerics::transitions::{self, Pairs};
+use crate::numerics::algebra::block::Block;
+use crate::numerics::lift::embedding::{self, Run};
+use crate::numerics::algebra::matrix::stacked_factor;
+use crate::numerics::lift::transitions::{self, Pairs};
 use crate::numerics::{Data, Lift, Matrix};
 
 /// The triangular factor of `[1, regressors - shift, successor features - shift]`, and each column's largest magnitude.

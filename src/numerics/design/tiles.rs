@@ -6,7 +6,7 @@ use std::collections::hash_map::Entry;
 use pulp::{Simd, WithSimd};
 
 use crate::numerics::Matrix;
-use crate::numerics::block::{Block, PADDING};
+use crate::numerics::algebra::block::{Block, PADDING};
 use crate::simd::ARCH;
 
 /// Four rows against three fill the sixteen AVX2 registers exactly.

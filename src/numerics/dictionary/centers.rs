@@ -53,7 +53,7 @@ pub(super) fn find(
 /// The median distance between two centers; 1 if that is zero or there is no pair.
 pub(super) fn median_distance(centers: &Matrix) -> f64 {
     let distance =
-        |(i, j)| crate::numerics::matrix::squared_distance(centers.row(i), centers.row(j)).sqrt();
+        |(i, j)| crate::numerics::algebra::matrix::squared_distance(centers.row(i), centers.row(j)).sqrt();
     let mut distances: Vec<f64> = (0..centers.rows())
         .flat_map(|i| (0..i).map(move |j| (i, j)))
         .map(distance)

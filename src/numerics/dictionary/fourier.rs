@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Block, FeatureMap, Recipe, Training};
 use crate::error::Result;
-use crate::numerics::elementary::{cos_turns, fused};
-use crate::numerics::matrix::add_scaled;
+use crate::numerics::algebra::elementary::{cos_turns, fused};
+use crate::numerics::algebra::matrix::add_scaled;
 use crate::numerics::{Matrix, Streams, random};
 use crate::param::{self, Seed};
 

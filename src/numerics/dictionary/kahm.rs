@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Block, Centers, FeatureMap, Notes, Recipe, Training, centers, kahm_kernel, kahm_memo};
 use crate::error::{At, Result, ensure, error};
-use crate::numerics::elementary::fused;
-use crate::numerics::matrix::squared_distance;
+use crate::numerics::algebra::elementary::fused;
+use crate::numerics::algebra::matrix::squared_distance;
 use crate::numerics::{Matrix, kmeans};
 use crate::param::{self, Seed};
 

@@ -18,7 +18,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Matrix;
-use super::block::Block;
+use super::algebra::block::Block;
 use crate::error::{Result, ensure};
 use crate::param::Files;
 pub use centers::Centers;

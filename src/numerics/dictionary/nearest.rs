@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Block, Centers, FeatureMap, Notes, Recipe, Training, centers};
 use crate::error::Result;
-use crate::numerics::matrix::squared_distance;
+use crate::numerics::algebra::matrix::squared_distance;
 use crate::numerics::{Matrix, kmeans};
 use crate::param::Seed;
 

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::{Block, Centers, FeatureMap, Recipe, Training, centers};
 use crate::error::{Result, ensure};
 use crate::numerics::Matrix;
-use crate::numerics::elementary::{exp, fused, ln};
-use crate::numerics::kmeans::squared_distances;
+use crate::numerics::algebra::elementary::{exp, fused, ln};
+use crate::numerics::points::kmeans::squared_distances;
 use crate::param::Seed;
 
 /// Parameters of the radial dictionary.

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::matrix::{Svd, dot};
+use super::algebra::matrix::{Svd, dot};
 use super::{Data, Design, Lift, Matrix, Model, certify};
 use crate::error::{Result, bail, ensure};
 use crate::param;

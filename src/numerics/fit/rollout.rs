@@ -5,10 +5,10 @@ use std::collections::VecDeque;
 use faer::Accum;
 
 use super::Problem;
-use crate::numerics::block::Block;
+use crate::numerics::algebra::block::Block;
 use crate::numerics::dictionary::Notes;
 use crate::numerics::evaluate::DIVERGED;
-use crate::numerics::matrix::multiply;
+use crate::numerics::algebra::matrix::multiply;
 use crate::numerics::{Data, Matrix};
 use crate::simd::vectorized;
 

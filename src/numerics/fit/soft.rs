@@ -1,10 +1,10 @@
 //! Fitting on simplex coordinates.
 
 use crate::error::Result;
-use crate::numerics::matrix::{add_scaled, dot};
+use crate::numerics::algebra::matrix::{add_scaled, dot};
 use crate::numerics::model::SimplexTraining;
 use crate::numerics::simplex::Moments;
-use crate::numerics::transitions::{self, Pairs};
+use crate::numerics::lift::transitions::{self, Pairs};
 use crate::numerics::{Data, Design, Lift, Matrix};
 use crate::simd::vectorized;
 

@@ -10,7 +10,7 @@ mod floor;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::matrix::squared_distance;
+use super::algebra::matrix::squared_distance;
 use super::simplex::{Moments, is_on_simplex};
 use super::{Data, Lift, Matrix, Model};
 use crate::error::{Result, ensure, error};

@@ -5,7 +5,7 @@ use super::moments::{Moments, Paths};
 use super::terms::Collected;
 use super::{LANES, Lanes, Selection};
 use crate::error::{Result, bail, ensure};
-use crate::numerics::block::Block;
+use crate::numerics::algebra::block::Block;
 use crate::numerics::dictionary::Notes;
 use crate::numerics::limits::Ranges;
 use crate::numerics::systems::{Plant, RUNAWAY, System};

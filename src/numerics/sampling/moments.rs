@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::eigen::{each, eigenvalues, packed};
 use super::{LANES, Lanes};
-use crate::numerics::block::Block;
+use crate::numerics::algebra::block::Block;
 use crate::numerics::dictionary::Notes;
 use crate::numerics::{Lift, Matrix};
 use crate::simd::vectorized;

@@ -6,7 +6,7 @@ use super::moments::Moments;
 use super::terms::{self, Collected, paths_of};
 use super::{LANES, Lanes, Sampler, Selection};
 use crate::error::{Result, bail, ensure, error};
-use crate::numerics::embedding::Run;
+use crate::numerics::lift::embedding::Run;
 use crate::numerics::{Data, Lift, Limits, Piece, Streams, random};
 use crate::param::Seed;
 

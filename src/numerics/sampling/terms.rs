@@ -9,8 +9,8 @@ use super::eigen::each;
 use super::moments::{Moments, Paths};
 use super::{LANES, Lanes, Sampler};
 use crate::error::Result;
-use crate::numerics::embedding::{self, Run};
-use crate::numerics::geometry::GEOMETRY_ROWS;
+use crate::numerics::lift::embedding::{self, Run};
+use crate::numerics::points::geometry::GEOMETRY_ROWS;
 use crate::numerics::{Data, Lift, Matrix, statistics};
 use crate::simd::vectorized;
 

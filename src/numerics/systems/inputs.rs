@@ -9,7 +9,7 @@ use super::tasks::Task;
 use super::{Formulas, Plant};
 use crate::error::{Result, ensure};
 use crate::expr::{Machine, Program};
-use crate::numerics::block::Block;
+use crate::numerics::algebra::block::Block;
 use crate::numerics::random::{self, Stream};
 use crate::numerics::{Data, Streams};
 use crate::param::{self, Each};

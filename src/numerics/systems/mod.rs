@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::block::Block;
+use super::algebra::block::Block;
 use super::{Layout, random};
 use crate::error::{Result, bail, ensure, position_of};
 use crate::expr::{Builder, Expression, Machine, Program, Register};

@@ -9,7 +9,7 @@ use super::tasks::Task;
 use super::{Input, Plant, RUNAWAY, Start, System, chain};
 use crate::error::{Result, bail, ensure, error};
 use crate::expr::{BROAD, LANES};
-use crate::numerics::block::Block;
+use crate::numerics::algebra::block::Block;
 use crate::numerics::data::MAX_VALUES;
 use crate::numerics::random::{self, Stream};
 use crate::numerics::{Data, Layout, Piece, Streams};

@@ -7,7 +7,7 @@ use std::f64::consts::PI;
 use libm::{cos, sin};
 
 use super::Start;
-use crate::numerics::block::Block;
+use crate::numerics::algebra::block::Block;
 use crate::param::Each;
 
 type State = [f64; 4];

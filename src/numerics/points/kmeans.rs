@@ -2,9 +2,9 @@
 
 use rayon::prelude::*;
 
-use super::block::Block;
-use super::matrix::{add_scaled, squared_distance};
-use super::{Matrix, Streams, random};
+use crate::numerics::algebra::block::Block;
+use crate::numerics::algebra::matrix::{add_scaled, squared_distance};
+use crate::numerics::{Matrix, Streams, random};
 use crate::error::{Result, ensure};
 use crate::param::Seed;
 use crate::simd::vectorized;

@@ -3,8 +3,8 @@
 use rayon::prelude::*;
 use statrs::function::{beta::beta_reg, gamma};
 
-use super::matrix::dot;
-use super::{Data, Design, Matrix};
+use crate::numerics::algebra::matrix::dot;
+use crate::numerics::{Data, Design, Matrix};
 use crate::error::Result;
 use crate::simd::vectorized;
 

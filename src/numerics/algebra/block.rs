@@ -2,7 +2,7 @@
 
 use faer::{MatMut, MatRef};
 
-use super::Matrix;
+use crate::numerics::Matrix;
 
 /// Rows start on cache lines and end with at least this many spare lanes.
 pub(crate) const PADDING: usize = 8;

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::block::Block;
-use super::{Data, Layout, Matrix};
+use crate::numerics::algebra::block::Block;
+use crate::numerics::{Data, Layout, Matrix};
 
 /// How the embedded state `z` and the acting input are read from the rows.
 ///

@@ -1,13 +1,16 @@
 //! A fitted map from rows of data to features: embedding, scaling and dictionary.
 
+pub(crate) mod embedding;
+pub(crate) mod transitions;
+
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::block::Block;
+use super::algebra::block::Block;
 use super::dictionary::{Dictionary, Map, Notes, Training};
-use super::embedding::{self, Run};
+use self::embedding::Run;
 use super::{Data, Embedding, Layout, Matrix};
 use crate::error::{Result, ensure};
 use crate::param::{self, Files};

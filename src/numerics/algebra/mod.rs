@@ -1,0 +1,6 @@
+//! Matrices, vector lanes, elementary functions and ordered parallel sums.
+
+pub(crate) mod block;
+pub(crate) mod elementary;
+pub(crate) mod matrix;
+pub(crate) mod parallel;
