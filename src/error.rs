@@ -1,18 +1,86 @@
-//! The one error type: a sentence that names the place and the cause.
+//! The one error type: a kind, and a sentence that names the place and the cause.
 
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+/// What kind of thing went wrong, for a program to branch on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A parameter or a call that is not valid.
+    Invalid,
+    /// A manifest that cannot be read or expanded.
+    Manifest,
+    /// A name that nothing has.
+    UnknownName,
+    /// Data that cannot be read, or cannot serve as asked.
+    Data,
+    /// A stored model, results folder or cache that is damaged, or is from a later release.
+    Format,
+    /// A request beyond a stated limit, or beyond the machine's memory.
+    Limit,
+    /// A computation that overflowed or did not converge.
+    Numerical,
+    /// The operating system refused.
+    Io,
+    /// The caller asked to stop.
+    Cancelled,
+    /// A fault in koopflow.
+    Internal,
+}
 
 /// What went wrong, ready to show to a user.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(pub String);
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
+}
+
+impl Error {
+    /// An error of this kind, with no further source.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
+        Error { kind, message: message.into(), source: None }
+    }
+
+    /// What kind of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The place and the cause; a line for each, if there are several.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// Gives a kind to an error that has only the general one.
+    pub(crate) fn or_kind(mut self, kind: ErrorKind) -> Error {
+        if self.kind == ErrorKind::Invalid {
+            self.kind = kind;
+        }
+        self
+    }
+}
+
+impl PartialEq for Error {
+    fn eq(&self, other: &Error) -> bool {
+        self.kind == other.kind && self.message == other.message
+    }
+}
+
+impl Eq for Error {}
 
 /// The result of anything in koopflow that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// `error!("...")` is `Invalid`; `error!(Limit: "...")` names another kind. `bail!` and `ensure!` take the same.
 macro_rules! error {
-    ($($message:tt)*) => { $crate::error::Error(format!($($message)*)) };
+    ($kind:ident: $($message:tt)*) => {
+        $crate::error::Error::new($crate::error::ErrorKind::$kind, format!($($message)*))
+    };
+    ($($message:tt)*) => { $crate::error::error!(Invalid: $($message)*) };
 }
 
 macro_rules! bail {
@@ -35,9 +103,22 @@ pub(crate) trait At<T> {
     fn at(self, place: impl Display) -> Result<T>;
 }
 
-impl<T, E: Display> At<T> for Result<T, E> {
+impl<T, E: Into<Box<dyn std::error::Error + Send + Sync>>> At<T> for Result<T, E> {
     fn at(self, place: impl Display) -> Result<T> {
-        self.map_err(|cause| error!("{place}: {cause}"))
+        self.map_err(|cause| placed(&place, cause.into()))
+    }
+}
+
+/// Our own errors keep their kind and source. Another library's error becomes the source.
+fn placed(place: &dyn Display, cause: Box<dyn std::error::Error + Send + Sync>) -> Error {
+    let message = format!("{place}: {cause}");
+    match cause.downcast::<Error>() {
+        Ok(own) => Error { message, ..*own },
+        Err(foreign) => {
+            let is_io = foreign.is::<std::io::Error>();
+            let kind = if is_io { ErrorKind::Io } else { ErrorKind::Invalid };
+            Error { kind, message, source: Some(foreign.into()) }
+        }
     }
 }
 
@@ -48,8 +129,7 @@ pub(crate) fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
             .downcast_ref::<String>()
             .map(String::as_str)
             .or(panic.downcast_ref::<&str>().copied());
-        Err(error!(
-            "damaged input, or a fault in koopflow: {}",
+        Err(error!(Internal: "damaged input, or a fault in koopflow: {}",
             message.unwrap_or("no details")
         ))
     })
@@ -69,14 +149,13 @@ pub(crate) fn unknown<S: AsRef<str>>(
         .rev()
         .max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
     match nearest {
-        None => error!("unknown {what} `{name}`; there are none here"),
+        None => error!(UnknownName: "unknown {what} `{name}`; there are none here"),
         Some(near) if likeness(near) > 0.8 => {
-            error!("unknown {what} `{name}`; did you mean `{near}`?")
+            error!(UnknownName: "unknown {what} `{name}`; did you mean `{near}`?")
         }
         Some(_) => {
             let more = if known.len() > LISTED { ", ..." } else { "" };
-            error!(
-                "unknown {what} `{name}`; expected one of: {}{more}",
+            error!(UnknownName: "unknown {what} `{name}`; expected one of: {}{more}",
                 known[..known.len().min(LISTED)].join(", ")
             )
         }

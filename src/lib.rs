@@ -67,7 +67,7 @@ pub mod table;
 
 pub use cluster::Slurm;
 pub use engine::CODE_DIGEST;
-pub use error::{Error, Result};
+pub use error::{Error, ErrorKind, Result};
 pub use manifest::Manifest;
 pub use pipeline::{Counts, Observer, Pipeline, RunOptions, Summary};
 pub use report::Report;

@@ -276,7 +276,7 @@ impl Table {
         for condition in conditions {
             let (name, value) = condition
                 .split_once('=')
-                .ok_or_else(|| crate::Error(format!("`{condition}` is not COLUMN=VALUE")))?;
+                .ok_or_else(|| crate::error::error!("`{condition}` is not COLUMN=VALUE"))?;
             let j = self.position(name.trim())?;
             self.rows.retain(|row| row[j].matches(value.trim()));
         }

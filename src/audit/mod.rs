@@ -116,7 +116,7 @@ pub fn verify(path: &Path, options: &Options) -> Result<Audit> {
         checks.push(Check::new(
             "Readable",
             "the other checks need the files to open",
-            error.0.lines().map(String::from).collect(),
+            error.message().lines().map(String::from).collect(),
         ));
     }
     Ok(Audit {

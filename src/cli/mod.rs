@@ -193,7 +193,7 @@ pub fn main() -> ExitCode {
     };
     error
         .iter()
-        .flat_map(|error| error.0.lines())
+        .flat_map(|error| error.message().lines())
         .for_each(|line| terminal::complain("error", line));
     ExitCode::from(code)
 }

@@ -257,7 +257,7 @@ pub(crate) fn work(wave: &Path, task: usize, observer: &dyn Observer) -> Result<
             .then(|| own.iter().filter_map(failure).collect::<Failures>()))
     })?;
     let failures = failures.ok_or_else(|| {
-        crate::Error("the results of the wave before never showed on this host".into())
+        crate::error::error!("the results of the wave before never showed on this host")
     })?;
     crate::io::write_bytes(
         &report_path(&wave, task),

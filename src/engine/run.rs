@@ -232,7 +232,7 @@ impl<'a> Run<'a> {
                         );
                         outcome
                     }
-                    Err(error) => Outcome::Failed(error.0),
+                    Err(error) => Outcome::Failed(error.to_string()),
                 };
                 _ = self.states[id].set(State {
                     key,

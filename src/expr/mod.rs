@@ -82,9 +82,9 @@ impl Expression {
                     Some((_, value)) => *value,
                     None if name == "pi" => number(context, std::f64::consts::PI),
                     None => {
-                        let Error(cause) =
+                        let cause =
                             unknown("name", name, variables.iter().map(|v| v.0).chain(["pi"]));
-                        return Err(Error(format!("in `{}`: {cause}", self.text)));
+                        return Err(Error::new(cause.kind(), format!("in `{}`: {cause}", self.text)));
                     }
                 },
                 Step::Call(function) => {

@@ -131,7 +131,7 @@ impl InputFile {
             .collect();
         let faults: Vec<&str> = files
             .iter()
-            .filter_map(|file| Some(file.as_ref().err()?.0.as_str()))
+            .filter_map(|file| Some(file.as_ref().err()?.message()))
             .collect();
         ensure!(faults.is_empty(), "{}", faults.join("\n"));
         files.into_iter().collect()

@@ -47,7 +47,7 @@ pub(super) fn read(path: &Path) -> Result<Columns> {
         rest = later;
     }
     let file = matfile::MatFile::parse(&bytes[..])
-        .map_err(|_| crate::Error("it is damaged, or holds more than numeric arrays".into()))?;
+        .map_err(|_| crate::error::error!("it is damaged, or holds more than numeric arrays"))?;
     let mut columns = Columns::default();
     for array in file.arrays() {
         macro_rules! real {

@@ -99,7 +99,7 @@ impl Request<'_> {
             .collect();
         let missing: Vec<String> = found
             .iter()
-            .filter_map(|position| Some(position.as_ref().err()?.0.clone()))
+            .filter_map(|position| Some(position.as_ref().err()?.to_string()))
             .collect();
         if !missing.is_empty() {
             bail!("{}", missing.join("; "));

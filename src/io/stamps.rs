@@ -129,5 +129,5 @@ pub(super) fn seconds(
     };
     agreed
         .map(|(_, times)| times)
-        .ok_or_else(|| crate::Error(unreadable()))
+        .ok_or_else(|| crate::Error::new(crate::ErrorKind::Data, unreadable()))
 }

@@ -174,7 +174,7 @@ fn declare<'a>(
     let mut fault = |key: &[&str], cause: String| {
         faults.push(Fault::new(key, cause).under(name).under("stages"))
     };
-    check_name(name, names).unwrap_or_else(|cause| fault(&[], cause.0));
+    check_name(name, names).unwrap_or_else(|cause| fault(&[], cause.to_string()));
     let kind = kinds
         .iter()
         .find(|kind| written["kind"] == kind.traits.name);
@@ -444,15 +444,13 @@ impl Builder<'_> {
             return Err(if reported {
                 Vec::new()
             } else {
-                fault(crate::Error("every case is excluded".into()))
+                fault(crate::error::error!("every case is excluded"))
             });
         };
         if prepared.members.iter().any(|(other, _)| {
             other.gathers != *gathers || other.leading_columns != *leading_columns
         }) {
-            return Err(fault(crate::Error(
-                "the axes that it reduces may not be swept".into(),
-            )));
+            return Err(fault(crate::error::error!("the axes that it reduces may not be swept")));
         }
 
         let own_axes = prepared
@@ -591,7 +589,7 @@ impl Builder<'_> {
         let causes = variants
             .iter()
             .filter_map(|variant| variant.as_ref().err())
-            .flat_map(|error| error.0.lines());
+            .flat_map(|error| error.message().lines());
         let faults: Faults = causes
             .filter(|cause| seen.insert(*cause))
             .map(|cause| Fault::new(&[], cause))

@@ -146,6 +146,6 @@ impl Manifest {
             .map(|(line, text)| format!("{}:{line}: {text}", self.path.display()))
             .collect();
         lines.extend((faults.len() > SHOWN).then(|| format!("and {} more", faults.len() - SHOWN)));
-        Error(lines.join("\n"))
+        Error::new(crate::ErrorKind::Manifest, lines.join("\n"))
     }
 }

@@ -142,12 +142,12 @@ impl Stage for Load {
             .iter()
             .filter(|file| thorough || file.format().has_quick_header());
         let faults: Vec<String> = files
-            .filter_map(|file| Some(io::read(file, &self.request(true)).err()?.0))
+            .filter_map(|file| Some(io::read(file, &self.request(true)).err()?.to_string()))
             .collect();
         if faults.is_empty() {
             Ok(())
         } else {
-            Err(Error(faults.join("\n")))
+            Err(Error::new(crate::ErrorKind::Data, faults.join("\n")))
         }
     }
 

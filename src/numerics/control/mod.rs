@@ -178,7 +178,7 @@ impl Tracking {
     pub fn run(&self, model: &Model, seed: &Seed) -> Result<(Performance, Course)> {
         let (lift, layout) = (&model.lift, &model.lift.layout);
         let plant = self.system.plant(layout.dt.ok_or_else(|| {
-            crate::Error("the model's `dt` is unknown; give it in `load`".into())
+            crate::error::error!("the model's `dt` is unknown; give it in `load`")
         })?)?;
         layout.ensure_matches(&plant.layout)?;
         let (states, commands) = (layout.states.len(), layout.commands().len());

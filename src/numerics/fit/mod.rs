@@ -181,7 +181,7 @@ impl Fit {
     ) -> Result<(Model, Summary)> {
         self.validate()?;
         let data = || {
-            data.ok_or_else(|| crate::Error("this fit needs the data".into()))?
+            data.ok_or_else(|| crate::error::error!("this fit needs the data"))?
                 .expanded()
         };
         let soft = matches!(self.method, Method::Nlms { .. } | Method::ClassMean);

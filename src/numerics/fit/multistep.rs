@@ -85,7 +85,7 @@ pub(super) fn gains(
         }
     }
     let (_, rows) = best.ok_or_else(|| {
-        crate::Error("every multistep model diverges; try a bounded dictionary".into())
+        crate::error::error!("every multistep model diverges; try a bounded dictionary")
     })?;
     for (i, row) in rows.iter_rows().enumerate() {
         row.iter()

@@ -65,7 +65,7 @@ impl LiftOptions {
     /// Fits the lift to `data`.
     pub fn learn(&self, data: &Data) -> Result<Lift> {
         self.build(&data.layout, Some(data), &|_, _| {
-            Err(crate::Error("give the centers as a list".into()))
+            Err(crate::error::error!("give the centers as a list"))
         })
     }
 

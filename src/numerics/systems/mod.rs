@@ -133,7 +133,7 @@ impl Formulas {
         let formulas = self.for_names(what, names)?.into_iter().zip(names);
         formulas
             .map(|(formula, name)| {
-                formula.ok_or_else(|| crate::Error(format!("the {what} `{name}` has no formula")))
+                formula.ok_or_else(|| crate::error::error!("the {what} `{name}` has no formula"))
             })
             .collect()
     }
