@@ -42,7 +42,11 @@ pub struct Error {
 impl Error {
     /// An error of this kind, with no further source.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
-        Error { kind, message: message.into(), source: None }
+        Error {
+            kind,
+            message: message.into(),
+            source: None,
+        }
     }
 
     /// What kind of thing went wrong.
@@ -116,8 +120,16 @@ fn placed(place: &dyn Display, cause: Box<dyn std::error::Error + Send + Sync>) 
         Ok(own) => Error { message, ..*own },
         Err(foreign) => {
             let is_io = foreign.is::<std::io::Error>();
-            let kind = if is_io { ErrorKind::Io } else { ErrorKind::Invalid };
-            Error { kind, message, source: Some(foreign.into()) }
+            let kind = if is_io {
+                ErrorKind::Io
+            } else {
+                ErrorKind::Invalid
+            };
+            Error {
+                kind,
+                message,
+                source: Some(foreign.into()),
+            }
         }
     }
 }
@@ -129,9 +141,11 @@ pub(crate) fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
             .downcast_ref::<String>()
             .map(String::as_str)
             .or(panic.downcast_ref::<&str>().copied());
-        Err(error!(Internal: "damaged input, or a fault in koopflow: {}",
-            message.unwrap_or("no details")
-        ))
+        Err(
+            error!(Internal: "damaged input, or a fault in koopflow: {}",
+                message.unwrap_or("no details")
+            ),
+        )
     })
 }
 

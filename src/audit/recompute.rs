@@ -300,6 +300,7 @@ fn of_risk(recorded: Recorded) -> Result<Vec<(f64, String)>> {
             .map(|model| model.get::<Model>())
             .transpose()?,
     );
+    let model = model.as_deref().map(Model::lifted).transpose()?;
     let lift = model.as_ref().map_or_else(
         || lift_for(node.required("features")?, &data.layout),
         |model| Ok(model.lift.clone()),

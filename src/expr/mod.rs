@@ -84,7 +84,10 @@ impl Expression {
                     None => {
                         let cause =
                             unknown("name", name, variables.iter().map(|v| v.0).chain(["pi"]));
-                        return Err(Error::new(cause.kind(), format!("in `{}`: {cause}", self.text)));
+                        return Err(Error::new(
+                            cause.kind(),
+                            format!("in `{}`: {cause}", self.text),
+                        ));
                     }
                 },
                 Step::Call(function) => {

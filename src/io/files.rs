@@ -215,7 +215,7 @@ mod tests {
         assert!(
             crate::io::read(&input, &request)
                 .unwrap_err()
-                .0
+                .message()
                 .contains("changed during the run")
         );
     }

@@ -38,7 +38,10 @@ pub(super) fn header(rows: &[Vec<String>], request: &Request) -> (Vec<String>, u
     let found = |row: &[String]| {
         request
             .names()
-            .filter(|name| !position_of("", name, row).is_err_and(|e| e.kind() == crate::ErrorKind::UnknownName))
+            .filter(|name| {
+                !position_of("", name, row)
+                    .is_err_and(|e| e.kind() == crate::ErrorKind::UnknownName)
+            })
             .count()
     };
     let uncommented = |row: &Vec<String>| {

@@ -195,6 +195,7 @@ pub(crate) fn write_whole(
 ) -> Result<()> {
     let mut file = temporary_file(folder_of(path), ".koopflow-")
         .map_err(|error| error.kind())
+        .map_err(std::io::Error::from)
         .at(path.display())?;
     write(file.as_file_mut()).at(path.display())?;
     file.persist(path).map(drop).at(path.display())

@@ -187,7 +187,7 @@ fn declare<'a>(
                 &label_of(given),
                 kinds.iter().map(|kind| kind.traits.name),
             )
-            .0,
+            .to_string(),
         ),
         Some(_) => {}
     }
@@ -216,7 +216,7 @@ fn declare<'a>(
                     &[port.name],
                     "an edge cannot be swept; sweep the parameters of the stage it names".into(),
                 ),
-                None => fault(&[port.name], unknown("stage", &parent, names).0),
+                None => fault(&[port.name], unknown("stage", &parent, names).to_string()),
             }
         }
     }
@@ -450,7 +450,9 @@ impl Builder<'_> {
         if prepared.members.iter().any(|(other, _)| {
             other.gathers != *gathers || other.leading_columns != *leading_columns
         }) {
-            return Err(fault(crate::error::error!("the axes that it reduces may not be swept")));
+            return Err(fault(crate::error::error!(
+                "the axes that it reduces may not be swept"
+            )));
         }
 
         let own_axes = prepared

@@ -60,6 +60,8 @@ pub struct Data {
     pub independent: bool,
     /// Each column's declared rounding step; empty if none is declared.
     pub(crate) resolution: Vec<Option<f64>>,
+    /// Whether a state may be NaN, for a reading that is missing. Inputs never are.
+    pub(crate) has_holes: bool,
 }
 
 impl Piece {
@@ -266,6 +268,7 @@ impl Data {
             pieces,
             independent: self.independent,
             resolution: self.resolution.clone(),
+            has_holes: self.has_holes,
         }
     }
 
@@ -279,6 +282,7 @@ impl Data {
 
     /// Adds the pieces of `other`, whose sources come after `sources` others.
     pub(crate) fn append(&mut self, other: &Data, sources: u32) {
+        self.has_holes |= other.has_holes;
         let columns = Arc::make_mut(&mut self.columns);
         let mut start = columns[0].len();
         for (j, column) in columns.iter_mut().enumerate() {
@@ -300,6 +304,35 @@ impl Data {
             });
             start += piece.rows;
         }
+    }
+
+    /// The same data, cut at every row that lacks a state.
+    pub(crate) fn complete(&self) -> std::borrow::Cow<'_, Data> {
+        if !self.has_holes {
+            return std::borrow::Cow::Borrowed(self);
+        }
+        let states = &self.columns[..self.layout.states.len()];
+        let mut pieces = Vec::new();
+        for piece in &self.pieces {
+            let holes = piece
+                .range()
+                .filter(|&row| states.iter().any(|column| column[row].is_nan()));
+            let mut start = piece.start;
+            for end in holes.chain([piece.range().end]) {
+                if end > start {
+                    pieces.push(Piece {
+                        start,
+                        rows: end - start,
+                        ..*piece
+                    });
+                }
+                start = end + 1;
+            }
+        }
+        std::borrow::Cow::Owned(Data {
+            has_holes: false,
+            ..self.with_pieces(pieces)
+        })
     }
 
     /// The same data with every counted episode listed on its own.

@@ -7,12 +7,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::algebra::block::Block;
-use super::dictionary::Notes;
-use super::lift::embedding::{self, Run};
 use super::algebra::matrix::{add_scaled, squared_distance};
 use super::algebra::parallel::tree_reduce;
+use super::dictionary::Notes;
+use super::lift::embedding::{self, Run};
 use super::lift::transitions::{BATCH, Lifter, SIMPLEX_BATCH};
-use super::{Data, Lift, Matrix, Model, simplex};
+use super::{Data, Lift, Lifted, Matrix, Model, simplex};
 use crate::error::{Result, bail, ensure};
 use crate::param;
 use crate::table::record;
@@ -105,7 +105,7 @@ record! {
 
 /// Advances a batch of rollouts, longest first, so that those still running are the leading lanes.
 struct Roller<'a> {
-    model: &'a Model,
+    model: &'a Lifted,
     data: &'a Data,
     rollout: Rollout,
     project: bool,
@@ -179,7 +179,7 @@ struct Targets<'a> {
 
 impl<'a> Targets<'a> {
     fn new(
-        model: &'a Model,
+        model: &'a Lifted,
         data: &'a Data,
         target: Option<&'a Lift>,
         runs: &[Run],
@@ -385,6 +385,7 @@ impl Evaluation {
     /// A score for each rollout and horizon, then its free run. With `target`, errors are in that lift's coordinates.
     pub fn run(&self, model: &Model, data: &Data, target: Option<&Lift>) -> Result<Vec<Score>> {
         self.validate()?;
+        let model = model.lifted()?;
         let data = &*data.expanded()?;
         let mut runs = model.lift.runs(data)?;
         let targets = Targets::new(model, data, target, &runs)?;
@@ -465,7 +466,7 @@ impl Evaluation {
         Ok(scores)
     }
 
-    fn rollouts(&self, model: &Model) -> Result<Vec<Rollout>> {
+    fn rollouts(&self, model: &Lifted) -> Result<Vec<Rollout>> {
         let simplex = model.lift.is_simplex();
         ensure!(
             !simplex || !self.rollouts.contains(&Rollout::Relift),
@@ -483,7 +484,7 @@ impl Evaluation {
         })
     }
 
-    fn projected<'a>(&self, model: &'a Model) -> Result<Cow<'a, Model>> {
+    fn projected<'a>(&self, model: &'a Lifted) -> Result<Cow<'a, Lifted>> {
         ensure!(
             self.projection == Projection::None || model.lift.is_simplex(),
             "`projection` needs simplex coordinates"
@@ -515,6 +516,7 @@ fn every_start(batch: &[Run], data: &Data, steps: usize) -> Vec<Run> {
 
 /// The measured and the predicted states of a free run over the longest piece, for at most `steps` steps.
 pub fn free_run(model: &Model, data: &Data, rollout: Rollout, steps: usize) -> Result<[Matrix; 2]> {
+    let model = model.lifted()?;
     ensure!(
         !model.lift.is_simplex(),
         "simplex coordinates have no state read-out"

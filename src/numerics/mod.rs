@@ -23,11 +23,11 @@ pub mod spectrum;
 pub mod statistics;
 pub mod systems;
 
+pub use algebra::matrix::Matrix;
 pub use data::{Data, Layout, Origin, Piece};
 pub use design::Design;
 pub use lift::embedding::Embedding;
 pub use lift::{Lift, LiftOptions};
 pub use limits::{Bounds, Limits};
-pub use algebra::matrix::Matrix;
-pub use model::Model;
+pub use model::{Lifted, Model};
 pub(crate) use random::Streams;

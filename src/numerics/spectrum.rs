@@ -50,6 +50,7 @@ fn square(vector: &[c64]) -> f64 {
 
 /// The model's modes, largest modulus first.
 pub fn modes(model: &Model, data: &Data) -> Result<Vec<Mode>> {
+    let model = model.lifted()?;
     let (p, q) = (model.lift.regressors(), model.lift.features());
     let factor = raw_factor(&model.lift, data)?;
     let (ones, regressors, next) = (

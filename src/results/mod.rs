@@ -134,10 +134,7 @@ impl Results {
             .iter()
             .find(|input| input.patterns == pattern.0);
         let recorded = recorded.ok_or_else(|| {
-            crate::error::error!(
-                "no files are recorded for {}",
-                pattern.0.join(", ")
-            )
+            crate::error::error!("no files are recorded for {}", pattern.0.join(", "))
         })?;
         let find = |file: &description::FileInfo| {
             let hash = blake3::Hash::from_hex(&file.hash).at(&file.name)?;

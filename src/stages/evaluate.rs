@@ -53,7 +53,7 @@ impl Stage for Evaluate {
             .transpose()?;
         let scores = self.0.run(&model, &data, target.as_deref())?;
         let mut curves = Curves::default();
-        if self.0.free_run && !model.lift.is_simplex() {
+        if self.0.free_run && !model.lifted()?.lift.is_simplex() {
             let [measured, predicted] = free_run(
                 &model,
                 &data,

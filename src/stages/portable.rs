@@ -14,7 +14,8 @@ pub(crate) const MODEL_FORMAT: u32 = 1;
 
 /// Enough to predict and control without koopflow.
 pub(crate) fn model(node: Node) -> Result<Value> {
-    let model = node.get::<Model>()?;
+    let whole = node.get::<Model>()?;
+    let model = whole.lifted()?;
     let (lift, layout, embedding) = (&model.lift, &model.lift.layout, &model.lift.embedding);
     let (features, names, has_states) = (lift.features(), lift.names(), !lift.is_simplex());
     let read_out = |part: usize, count: usize| {
@@ -52,8 +53,8 @@ pub(crate) fn model(node: Node) -> Result<Value> {
         "offset": model.offset,
         "c": has_states.then_some(c),
         "c_offset": has_states.then(|| read_out(0, embedding.states)),
-        "training_low": model.range.iter().map(|range| range[0]).collect::<Vec<_>>(),
-        "training_high": model.range.iter().map(|range| range[1]).collect::<Vec<_>>(),
+        "training_low": whole.range.iter().map(|range| range[0]).collect::<Vec<_>>(),
+        "training_high": whole.range.iter().map(|range| range[1]).collect::<Vec<_>>(),
     }))
 }
 

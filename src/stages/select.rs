@@ -95,13 +95,13 @@ impl Stage for Select {
                 Source::System(system),
                 Arc::new(system.plant(self.0.dt)?.layout),
             ),
-            (_, Some(model), _) => (Source::Model(model), model.lift.layout.clone()),
+            (_, Some(model), _) => (Source::Model(model), model.layout.clone()),
             (.., Some(pool)) => (Source::Pool(pool), pool.layout.clone()),
             _ => bail!("there is nothing to select from"),
         };
         let lift = match (node.input("features"), &self.0.dictionary, &model) {
             (Some(features), ..) => lift_for(features, &layout)?,
-            (None, None, Some(model)) => model.lift.clone(),
+            (None, None, Some(model)) => model.lifted()?.lift.clone(),
             (None, dictionary, _) => {
                 let options = LiftOptions {
                     dictionary: dictionary.clone().unwrap_or_default(),

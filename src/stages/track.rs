@@ -40,7 +40,7 @@ impl Stage for Track {
     fn run(&self, node: Node) -> Result<Output> {
         let model = node.required("model")?.get::<Model>()?;
         let (performance, course) = self.0.run(&model, node.seed())?;
-        let (layout, values) = (&model.lift.layout, [&course.references, &course.values]);
+        let (layout, values) = (&model.layout, [&course.references, &course.values]);
         Output::table([performance]).with(Curves::of(
             course.tracked.iter().map(|&j| &layout.states[j]),
             layout.dt.unwrap_or(1.0),

@@ -51,7 +51,12 @@ fn a_linear_system_is_recovered_from_episodes_of_any_length() {
         .run(&0.into())
         .unwrap();
         let (model, _) = fit(&LiftOptions::default(), &data, Method::Ridge, 0.0);
-        let found = [model.a().values(), model.b().values(), &model.offset].concat();
+        let found = [
+            model.a().values(),
+            model.b().values(),
+            &model.lifted().unwrap().offset,
+        ]
+        .concat();
         assert_near(
             &found,
             &[0.9, 0.2, -0.2, 0.7, 1.0, 0.0, 0.0, -2.0, 3.0, 0.0],

@@ -164,13 +164,13 @@ fn state_limits_hold_or_the_error_says_why() {
     assert!(
         select(&within(0.05, vec![3.0]), &DUFFING, 0)
             .unwrap_err()
-            .0
+            .message()
             .contains("x1 starts at 0.1")
     );
     assert!(
         select(&within(0.4, vec![2.0, 3.0]), &DUFFING, 0)
             .unwrap_err()
-            .0
+            .message()
             .contains("within their limits")
     );
 }
@@ -189,14 +189,14 @@ fn one_diverging_candidate_is_only_a_bad_one() {
         assert!(
             select(&quick(method), &map("9 + x1^2 + u1"), 0)
                 .unwrap_err()
-                .0
+                .message()
                 .contains("diverges")
         );
     }
     assert!(
         select(&quick(RegDopt), &map("0.5 * x1"), 0)
             .unwrap_err()
-            .0
+            .message()
             .contains("no input")
     );
     let refusal = quick(RegDopt).run(
@@ -208,7 +208,7 @@ fn one_diverging_candidate_is_only_a_bad_one() {
     assert!(
         refusal
             .unwrap_err()
-            .0
+            .message()
             .contains("larger than the pool, which holds 8")
     );
 }
@@ -219,7 +219,12 @@ fn a_plan_on_an_exact_model_continues_the_log_and_plays_as_predicted() {
     let log = plant.run(&0.into()).unwrap();
     let (model, _) = fit(&LiftOptions::default(), &log, Method::Ridge, 0.0);
     let plan = quick(Plan)
-        .run(Source::Model(&model), &model.lift, Some(&log), &0.into())
+        .run(
+            Source::Model(&model),
+            &model.lifted().unwrap().lift,
+            Some(&log),
+            &0.into(),
+        )
         .unwrap();
     let played = Simulation {
         steps: None,
@@ -274,7 +279,12 @@ fn a_slow_disturbance_does_not_distract_the_plan() {
             ..quick(RegEopt)
         };
         let plan = selection
-            .run(Source::Model(&model), &model.lift, Some(&log), &0.into())
+            .run(
+                Source::Model(&model),
+                &model.lifted().unwrap().lift,
+                Some(&log),
+                &0.into(),
+            )
             .unwrap();
         plan.values(1, &plan.pieces()[0]).to_vec()
     };

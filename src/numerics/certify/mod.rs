@@ -5,9 +5,10 @@ mod advice;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::points::geometry::{self, GEOMETRY_ROWS};
 use super::algebra::matrix::RANK_TOLERANCE;
-use super::{Data, Design, Lift, Matrix, embedding, statistics};
+use super::lift::embedding;
+use super::points::geometry::{self, GEOMETRY_ROWS};
+use super::{Data, Design, Lift, Matrix, statistics};
 use crate::error::Result;
 use crate::param;
 use crate::table::record;

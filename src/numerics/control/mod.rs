@@ -123,6 +123,7 @@ impl Tracking {
         tracked: &[usize],
         input_ranges: &[[f64; 2]],
     ) -> Result<Problem> {
+        let model = model.lifted()?;
         let (lift, layout) = (&model.lift, &model.lift.layout);
         ensure!(
             !lift.is_simplex(),
@@ -176,7 +177,7 @@ impl Tracking {
 
     /// Runs the loop.
     pub fn run(&self, model: &Model, seed: &Seed) -> Result<(Performance, Course)> {
-        let (lift, layout) = (&model.lift, &model.lift.layout);
+        let (lift, layout) = (&model.lifted()?.lift, &model.layout);
         let plant = self.system.plant(layout.dt.ok_or_else(|| {
             crate::error::error!("the model's `dt` is unknown; give it in `load`")
         })?)?;

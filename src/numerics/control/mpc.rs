@@ -3,8 +3,8 @@
 use super::Problem;
 use super::qp::{self, Constraint};
 use crate::numerics::Matrix;
-use crate::numerics::limits::UNBOUNDED;
 use crate::numerics::algebra::matrix::dot;
+use crate::numerics::limits::UNBOUNDED;
 
 /// The cost of a unit of excess over a state limit, relative to the largest curvature.
 const SOFTNESS: f64 = 1e4;

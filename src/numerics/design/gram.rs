@@ -4,11 +4,11 @@ use super::lagged::{Halves, Lagged};
 use super::tiles::Products;
 use super::{ACTIVITY_TOLERANCE, Design, Pilot};
 use crate::numerics::algebra::block::Block;
-use crate::numerics::lift::embedding::{self, Run};
 use crate::numerics::algebra::matrix::add_scaled;
 use crate::numerics::algebra::parallel::tree_reduce;
-use crate::numerics::random::mix;
+use crate::numerics::lift::embedding::{self, Run};
 use crate::numerics::lift::transitions::{self, BATCH, Lifter};
+use crate::numerics::random::mix;
 use crate::numerics::{Data, Lift, Matrix};
 use crate::simd::vectorized;
 

@@ -3,8 +3,8 @@
 use super::{ACTIVITY_TOLERANCE, Design};
 use crate::error::{Result, bail};
 use crate::numerics::algebra::block::Block;
-use crate::numerics::lift::embedding::{self, Run};
 use crate::numerics::algebra::matrix::stacked_factor;
+use crate::numerics::lift::embedding::{self, Run};
 use crate::numerics::lift::transitions::{self, Pairs};
 use crate::numerics::{Data, Lift, Matrix};
 

@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Training;
 use crate::error::{Result, bail, ensure};
+use crate::numerics::Matrix;
 use crate::numerics::lift::ensure_size;
-use crate::numerics::{Matrix, kmeans};
+use crate::numerics::points::kmeans;
 use crate::param::{Files, Seed};
 
 /// k-means sees at most this many states, spread over the data.
@@ -52,8 +53,9 @@ pub(super) fn find(
 
 /// The median distance between two centers; 1 if that is zero or there is no pair.
 pub(super) fn median_distance(centers: &Matrix) -> f64 {
-    let distance =
-        |(i, j)| crate::numerics::algebra::matrix::squared_distance(centers.row(i), centers.row(j)).sqrt();
+    let distance = |(i, j)| {
+        crate::numerics::algebra::matrix::squared_distance(centers.row(i), centers.row(j)).sqrt()
+    };
     let mut distances: Vec<f64> = (0..centers.rows())
         .flat_map(|i| (0..i).map(move |j| (i, j)))
         .map(distance)

@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Block, Centers, FeatureMap, Notes, Recipe, Training, centers, kahm_kernel, kahm_memo};
 use crate::error::{At, Result, ensure, error};
+use crate::numerics::Matrix;
 use crate::numerics::algebra::elementary::fused;
 use crate::numerics::algebra::matrix::squared_distance;
-use crate::numerics::{Matrix, kmeans};
+use crate::numerics::points::kmeans;
 use crate::param::{self, Seed};
 
 /// Every training state becomes a kernel term of every later evaluation.

@@ -5,9 +5,10 @@ use std::f64::consts::{LOG2_E, PI};
 
 use super::kahm::{LocalModel, Machines, Numerics};
 use super::{Block, Notes};
+use crate::numerics::Matrix;
 use crate::numerics::algebra::elementary::{acos, exp, fused, ln, mul_add, normal_exp2};
 use crate::numerics::algebra::matrix::{add_scaled, dot, squared_distance};
-use crate::numerics::{Matrix, kmeans};
+use crate::numerics::points::kmeans;
 
 const WIDTH: usize = 16;
 type Lanes = [f64; WIDTH];

@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Block, Centers, FeatureMap, Notes, Recipe, Training, centers};
 use crate::error::Result;
+use crate::numerics::Matrix;
 use crate::numerics::algebra::matrix::squared_distance;
-use crate::numerics::{Matrix, kmeans};
+use crate::numerics::points::kmeans;
 use crate::param::Seed;
 
 /// How the classes are found.

@@ -14,7 +14,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::algebra::matrix::{Svd, dot};
-use super::{Data, Design, Lift, Matrix, Model, certify};
+use super::model::Dynamics;
+use super::{Data, Design, Lift, Lifted, Matrix, Model, certify};
 use crate::error::{Result, bail, ensure};
 use crate::param;
 use crate::table::record;
@@ -248,6 +249,12 @@ impl Fit {
         ensure!(model.coefficients.is_finite(), "the fit overflowed");
         model.training = training;
         let summary = problem.summary(&model, &self.method)?;
+        let model = Model {
+            layout: lift.layout.clone(),
+            range: design.range.clone(),
+            input_means: design.mean[lift.features()..][..lift.embedding.inputs].to_vec(),
+            dynamics: Dynamics::Lifted(model),
+        };
         Ok((model, summary))
     }
 }
@@ -271,7 +278,7 @@ impl Problem<'_> {
     }
 
     /// The model in raw units.
-    fn model(&self, gains: &Matrix) -> Model {
+    fn model(&self, gains: &Matrix) -> Lifted {
         let (design, features) = (self.design, self.lift.features());
         let mut coefficients = Matrix::zeros(features, self.lift.regressors());
         for (row, &j) in gains.iter_rows().zip(&design.active) {
@@ -287,31 +294,29 @@ impl Problem<'_> {
             coefficients = coefficients.map(|i, j, x| if j < features { x + offset[i] } else { x });
             offset.fill(0.0);
         }
-        let input_means = design.mean[features..][..self.lift.embedding.inputs].to_vec();
-        Model {
+        Lifted {
             lift: self.lift.clone(),
             coefficients,
             offset,
-            range: design.range.clone(),
-            input_means,
+
             training: None,
         }
     }
 
     /// The model that predicts `B'U`.
-    fn autonomous(&self, b: impl FnOnce() -> Result<Matrix>) -> Result<Model> {
+    fn autonomous(&self, b: impl FnOnce() -> Result<Matrix>) -> Result<Lifted> {
         ensure!(
             self.lift.embedding.inputs == 0,
             "this method takes data without inputs"
         );
-        Ok(Model {
+        Ok(Lifted {
             coefficients: b()?.transposed(),
             ..self.model(&Matrix::default())
         })
     }
 
     /// The mean outer product of the model's one-step errors.
-    fn error_covariance(&self, model: &Model) -> Matrix {
+    fn error_covariance(&self, model: &Lifted) -> Matrix {
         let design = self.design;
         let gain = |k: usize, i: usize| {
             model.coefficients[(i, design.active[k])] * design.scale[design.active[k]]
@@ -331,7 +336,7 @@ impl Problem<'_> {
             .map(|i, j, x| x + design.residual[(i, j)] + bias(i) * bias(j))
     }
 
-    fn summary(&self, model: &Model, method: &Method) -> Result<Summary> {
+    fn summary(&self, model: &Lifted, method: &Method) -> Result<Summary> {
         let (lift, a) = (self.lift, model.a());
         let (q, states) = (lift.features(), lift.embedding.states);
         let diagnose = || {

@@ -5,9 +5,9 @@
 use super::Problem;
 use super::rollout::{self, LANES, Sums, Window};
 use crate::error::{Result, ensure};
-use crate::numerics::lift::embedding::Run;
 use crate::numerics::algebra::matrix::dot;
 use crate::numerics::algebra::parallel::tree_reduce;
+use crate::numerics::lift::embedding::Run;
 use crate::numerics::{Data, Matrix};
 
 const MAX_PARAMETERS: usize = 4000;

@@ -6,9 +6,9 @@ use faer::Accum;
 
 use super::Problem;
 use crate::numerics::algebra::block::Block;
+use crate::numerics::algebra::matrix::multiply;
 use crate::numerics::dictionary::Notes;
 use crate::numerics::evaluate::DIVERGED;
-use crate::numerics::algebra::matrix::multiply;
 use crate::numerics::{Data, Matrix};
 use crate::simd::vectorized;
 

@@ -2,9 +2,9 @@
 
 use crate::error::Result;
 use crate::numerics::algebra::matrix::{add_scaled, dot};
+use crate::numerics::lift::transitions::{self, Pairs};
 use crate::numerics::model::SimplexTraining;
 use crate::numerics::simplex::Moments;
-use crate::numerics::lift::transitions::{self, Pairs};
 use crate::numerics::{Data, Design, Lift, Matrix};
 use crate::simd::vectorized;
 

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use self::embedding::Run;
 use super::algebra::block::Block;
 use super::dictionary::{Dictionary, Map, Notes, Training};
-use self::embedding::Run;
 use super::{Data, Embedding, Layout, Matrix};
 use crate::error::{Result, ensure};
 use crate::param::{self, Files};

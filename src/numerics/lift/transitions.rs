@@ -1,9 +1,9 @@
 //! Lifts batches of transitions, each row once: a successor's features are the next row's.
 
 use crate::numerics::algebra::block::Block;
+use crate::numerics::algebra::parallel::tree_reduce;
 use crate::numerics::dictionary::Notes;
 use crate::numerics::lift::embedding::{self, Run};
-use crate::numerics::algebra::parallel::tree_reduce;
 use crate::numerics::{Data, Lift};
 
 /// Lanes in a batch. A few hundred features of it stay in the second-level cache.

@@ -3,9 +3,9 @@
 use rayon::prelude::*;
 use statrs::function::{beta::beta_reg, gamma};
 
+use crate::error::Result;
 use crate::numerics::algebra::matrix::dot;
 use crate::numerics::{Data, Design, Matrix};
-use crate::error::Result;
 use crate::simd::vectorized;
 
 /// Above this many rows the certificates use an even sample.

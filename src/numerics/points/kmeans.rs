@@ -2,10 +2,10 @@
 
 use rayon::prelude::*;
 
+use crate::error::{Result, ensure};
 use crate::numerics::algebra::block::Block;
 use crate::numerics::algebra::matrix::{add_scaled, squared_distance};
 use crate::numerics::{Matrix, Streams, random};
-use crate::error::{Result, ensure};
 use crate::param::Seed;
 use crate::simd::vectorized;
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::algebra::matrix::squared_distance;
 use super::simplex::{Moments, is_on_simplex};
-use super::{Data, Lift, Matrix, Model};
+use super::{Data, Lift, Lifted, Matrix, Model};
 use crate::error::{Result, ensure, error};
 use crate::expr::Expression;
 use crate::param;
@@ -200,11 +200,14 @@ impl Risk {
     /// subject, and says among how many `cases` delta is divided.
     pub fn run(&self, subject: Subject, data: &Data, cases: usize) -> Result<Vec<Certificate>> {
         let (lift, model, class_means) = match subject {
-            Subject::Model(model) => (
-                &*model.lift,
-                Some(model),
-                model.training.as_ref().map(|t| &t.current_means),
-            ),
+            Subject::Model(model) => {
+                let model = model.lifted()?;
+                (
+                    &*model.lift,
+                    Some(model),
+                    model.training.as_ref().map(|t| &t.current_means),
+                )
+            }
             Subject::Coordinates(lift, means) => (lift, None, means),
         };
         self.validate(model.is_some())?;
@@ -366,7 +369,7 @@ fn episode_weights(lift: &Lift, data: &Data) -> (Vec<f64>, usize, bool) {
 
 /// Adds the model's error, its upper bound and its decomposition, and returns its norm.
 fn judge_model(
-    model: &Model,
+    model: &Lifted,
     moments: &Moments,
     sample: bounds::Sample,
     into: &mut Certificate,

@@ -9,12 +9,12 @@ use crate::numerics::algebra::block::Block;
 use crate::numerics::dictionary::Notes;
 use crate::numerics::limits::Ranges;
 use crate::numerics::systems::{Plant, RUNAWAY, System};
-use crate::numerics::{Data, Layout, Lift, Matrix, Model, Piece, Streams};
+use crate::numerics::{Data, Layout, Lift, Lifted, Matrix, Model, Piece, Streams};
 use crate::param::Seed;
 
 enum Dynamics<'a> {
     System(Plant),
-    Model(&'a Model),
+    Model(&'a Model, &'a Lifted),
 }
 
 pub(super) struct Experiment<'a> {
@@ -75,13 +75,14 @@ impl<'a> Experiment<'a> {
         given: Option<&Data>,
         seed: &Seed,
     ) -> Result<Self> {
+        let lifted = model.lifted()?;
         ensure!(
-            !model.lift.is_simplex(),
+            !lifted.lift.is_simplex(),
             "planning needs a model with a state read-out"
         );
-        let layout = (*model.lift.layout).clone();
+        let layout = (*model.layout).clone();
         let (states, commands) = (layout.states.len(), layout.commands().len());
-        let history = lift.embedding.warmup().max(model.lift.embedding.warmup());
+        let history = lift.embedding.warmup().max(lifted.lift.embedding.warmup());
         let collected = Collected::new(lift, Moments::without_disturbances(lift), given)?;
         let last = given.and_then(|data| {
             Some((
@@ -121,7 +122,7 @@ impl<'a> Experiment<'a> {
             let margin = options.margin * (most - least);
             (*low, *high) = (low.max(least - margin), high.min(most + margin));
         }
-        let dynamics = Dynamics::Model(model);
+        let dynamics = Dynamics::Model(model, lifted);
         Experiment {
             options,
             lift,
@@ -162,7 +163,7 @@ impl<'a> Experiment<'a> {
     /// With feedthrough a command acts on the row that holds it, so plans start one row later.
     fn lead(&self) -> usize {
         usize::from(
-            matches!(self.dynamics, Dynamics::Model(model) if model.lift.embedding.feedthrough),
+            matches!(self.dynamics, Dynamics::Model(_, model) if model.lift.embedding.feedthrough),
         )
     }
 
@@ -170,7 +171,7 @@ impl<'a> Experiment<'a> {
     pub fn paths(&self, past: &[Vec<f64>], steps: usize) -> Paths {
         let column = |(j, past): (usize, &Vec<f64>)| {
             let disturbance = match self.dynamics {
-                Dynamics::Model(model) => j
+                Dynamics::Model(model, _) => j
                     .checked_sub(self.layout.states.len())
                     .map(|j| model.input_means[j]),
                 Dynamics::System(_) => None,
@@ -209,7 +210,7 @@ impl<'a> Experiment<'a> {
                     store(paths, row, &block);
                 }
             }
-            Dynamics::Model(model) => {
+            Dynamics::Model(_, model) => {
                 let (lift, embedding) = (&model.lift, &model.lift.embedding);
                 let [mut z, mut regressors, mut next] =
                     [embedding.dimension(), lift.regressors(), states]

@@ -44,6 +44,7 @@ pub(super) fn simulate(
     for (kind, &first) in firsts.iter().enumerate() {
         let share = 1.0 / (firsts.len() - kind) as f64;
         let count = Binomial::new((episodes - drawn) as u64, share)
+            .map_err(|cause| cause.to_string())
             .at("drawing starts")?
             .sample(stream);
         if count > 0 {

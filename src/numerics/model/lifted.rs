@@ -5,23 +5,19 @@ use std::sync::Arc;
 use faer::Accum;
 use serde::{Deserialize, Serialize};
 
-use super::algebra::block::Block;
-use super::algebra::matrix::{dot, multiply};
-use super::{Lift, Matrix};
+use crate::numerics::algebra::block::Block;
+use crate::numerics::algebra::matrix::{dot, multiply};
+use crate::numerics::{Lift, Matrix};
 
 /// `next features = a * features + b * inputs + offset`, in raw units.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Model {
+pub struct Lifted {
     /// The features it acts on.
     pub lift: Arc<Lift>,
     /// `a` beside `b`.
     pub(crate) coefficients: Matrix,
     /// The constant term.
     pub offset: Vec<f64>,
-    /// The least and greatest training value of each state and input.
-    pub range: Vec<[f64; 2]>,
-    /// Each input's training mean.
-    pub input_means: Vec<f64>,
     /// What simplex coordinates looked like in training.
     pub(crate) training: Option<SimplexTraining>,
 }
@@ -34,7 +30,7 @@ pub(crate) struct SimplexTraining {
     pub span: Matrix,
 }
 
-impl Model {
+impl Lifted {
     /// The coefficients of the features.
     pub fn a(&self) -> Matrix {
         self.coefficients.columns(0..self.lift.features())
