@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::algebra::block::Block;
 use super::algebra::matrix::{add_scaled, squared_distance};
 use super::algebra::parallel::tree_reduce;
-use super::dictionary::Notes;
-use super::lift::embedding::{self, Run};
+use super::dictionary::Classification;
+use super::lift::embedding::{self, Stretch};
 use super::lift::transitions::{BATCH, Lifter, SIMPLEX_BATCH};
 use super::{Data, Lift, Lifted, Matrix, Model, simplex};
 use crate::error::{Result, bail, ensure};
@@ -113,7 +113,7 @@ struct Roller<'a> {
 
 impl Roller<'_> {
     /// Calls `visit` with the step count, the rows reached, and the predicted states or simplex coordinates.
-    fn roll(&self, starts: &[Run], mut visit: impl FnMut(usize, &[usize], &Block)) {
+    fn roll(&self, starts: &[Stretch], mut visit: impl FnMut(usize, &[usize], &Block)) {
         let Roller {
             model,
             data,
@@ -121,7 +121,8 @@ impl Roller<'_> {
             project,
         } = *self;
         let (lift, embedding) = (&model.lift, &model.lift.embedding);
-        let (features, mut notes, mut scratch) = (lift.features(), Notes::default(), Vec::new());
+        let (features, mut notes, mut scratch) =
+            (lift.features(), Classification::default(), Vec::new());
         let mut rows: Vec<usize> = starts.iter().map(|start| start.start).collect();
         let (mut z, mut regressors) = (
             Block::new(embedding.dimension(), rows.len()),
@@ -182,7 +183,7 @@ impl<'a> Targets<'a> {
         model: &'a Lifted,
         data: &'a Data,
         target: Option<&'a Lift>,
-        runs: &[Run],
+        runs: &[Stretch],
     ) -> Result<Self> {
         let own = &*model.lift;
         let through = target.filter(|_| !own.is_simplex());
@@ -209,7 +210,7 @@ impl<'a> Targets<'a> {
             .iter()
             .map(|column| column[runs[0].start + 1])
             .collect();
-        let all_finite = |run: &Run| {
+        let all_finite = |run: &Stretch| {
             columns.iter().all(|c| {
                 c[run.start..][..=run.transitions]
                     .iter()
@@ -229,7 +230,7 @@ impl<'a> Targets<'a> {
     }
 }
 
-fn coordinates(lift: &Lift, data: &Data, runs: &[Run]) -> Vec<Vec<f64>> {
+fn coordinates(lift: &Lift, data: &Data, runs: &[Stretch]) -> Vec<Vec<f64>> {
     let mut columns = vec![vec![0.0; data.columns[0].len()]; lift.features()];
     let capacity = if lift.is_simplex() {
         SIMPLEX_BATCH
@@ -237,7 +238,7 @@ fn coordinates(lift: &Lift, data: &Data, runs: &[Run]) -> Vec<Vec<f64>> {
         BATCH
     };
     for batches in embedding::batches(runs, capacity, 1).chunks(64 * BATCH / capacity) {
-        let lift_batch = |batch: &Vec<Run>| {
+        let lift_batch = |batch: &Vec<Stretch>| {
             let mut lifter = Lifter::new(lift, data, capacity);
             lifter.lift(batch, 1);
             lifter.lifted
@@ -276,7 +277,7 @@ impl Errors {
                 Block::new(lift.features(), rows.len()),
             );
             (0..z.rows()).for_each(|j| z.row_mut(j).copy_from_slice(predicted.row(j)));
-            lift.apply(&z, &mut out, &mut Notes::default());
+            lift.apply(&z, &mut out, &mut Classification::default());
             // Bounded coordinates would hide a state that ran away.
             (0..rows.len())
                 .filter(|&lane| z.lane(lane).any(|x| x.is_nan() || x.abs() > 1e30))
@@ -419,7 +420,7 @@ impl Evaluation {
                 rollout,
                 project: self.projection == Projection::Vector,
             };
-            let ahead = |batches: &[Vec<Run>]| {
+            let ahead = |batches: &[Vec<Stretch>]| {
                 let mut errors = vec![zero.clone(); self.horizons.len()];
                 for batch in batches.iter().filter(|_| furthest.is_some()) {
                     roller.roll(
@@ -435,7 +436,7 @@ impl Evaluation {
                 }
                 errors
             };
-            let free = |starts: &[Run]| {
+            let free = |starts: &[Stretch]| {
                 let mut errors = zero.clone();
                 roller.roll(starts, |_, rows, predicted| {
                     errors.add(&targets, rows, predicted)
@@ -500,16 +501,16 @@ impl Evaluation {
 }
 
 /// A rollout of at most `steps` from each transition of the batch, longest first.
-fn every_start(batch: &[Run], data: &Data, steps: usize) -> Vec<Run> {
-    let from = |run: Run| {
+fn every_start(batch: &[Stretch], data: &Data, steps: usize) -> Vec<Stretch> {
+    let from = |run: Stretch| {
         let last = data.pieces[run.piece].range().end - 1;
-        (run.start..run.start + run.transitions).map(move |start| Run {
+        (run.start..run.start + run.transitions).map(move |start| Stretch {
             start,
             transitions: steps.min(last - start),
             ..run
         })
     };
-    let mut starts: Vec<Run> = batch.iter().copied().flat_map(from).collect();
+    let mut starts: Vec<Stretch> = batch.iter().copied().flat_map(from).collect();
     starts.sort_by_key(|start| std::cmp::Reverse(start.transitions));
     starts
 }
@@ -527,7 +528,7 @@ pub fn free_run(model: &Model, data: &Data, rollout: Rollout, steps: usize) -> R
         .rev()
         .max_by_key(|run| run.transitions)
         .unwrap_or(&runs[0]);
-    let run = Run {
+    let run = Stretch {
         transitions: longest.transitions.min(steps),
         ..*longest
     };

@@ -64,10 +64,10 @@ pub struct Moments {
 impl Moments {
     /// The moments with every transition weighted alike.
     pub fn of(lift: &Lift, data: &Data) -> Result<Moments> {
-        let runs = lift.runs(data)?;
-        let total: f64 = runs
+        let stretches = lift.runs(data)?;
+        let total: f64 = stretches
             .iter()
-            .map(|run| run.transitions as f64 * data.pieces[run.piece].count as f64)
+            .map(|stretch| stretch.transitions as f64 * data.pieces[stretch.piece].count as f64)
             .sum();
         Self::weighted(lift, data, |piece| data.pieces[piece].count as f64 / total)
     }
@@ -115,12 +115,12 @@ impl Moments {
     }
 
     fn add(&mut self, pairs: &Pairs, data: &Data, weight: &impl Fn(usize) -> f64) -> Result<()> {
-        let (classes, notes) = (self.shares.len(), pairs.notes);
+        let (classes, classification) = (self.shares.len(), pairs.classification);
         let mut weighted = Block::new(classes, pairs.places.len());
         let (mut now, mut next) = (Vec::new(), Vec::new());
         for (lane, &(piece, place)) in pairs.places.iter().enumerate() {
             let (label, weight, episode) = (
-                notes.labels[place],
+                classification.labels[place],
                 weight(piece),
                 data.pieces[piece].origin.episode + 1,
             );
@@ -149,10 +149,10 @@ impl Moments {
             self.energy += weight * dot(&next, &next);
             self.label_error += weight * (1.0 - now[label]).powi(2);
             weighted.set_lane(lane, now.iter().map(|x| weight * x));
-            if let Some(&margin) = notes.margins.get(place) {
+            if let Some(&margin) = classification.margins.get(place) {
                 *self.margin_share.get_or_insert(0.0) += weight * f64::from(margin);
-                self.underflows += notes.underflows[place] as usize;
-                self.uniform_fallbacks += usize::from(notes.uniform[place]);
+                self.underflows += classification.underflows[place] as usize;
+                self.uniform_fallbacks += usize::from(classification.uniform[place]);
             }
         }
         for (sum, other) in [(&mut self.gram, pairs.now), (&mut self.cross, pairs.next)] {

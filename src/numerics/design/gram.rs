@@ -6,7 +6,7 @@ use super::{ACTIVITY_TOLERANCE, Design, Pilot};
 use crate::numerics::algebra::block::Block;
 use crate::numerics::algebra::matrix::add_scaled;
 use crate::numerics::algebra::parallel::tree_reduce;
-use crate::numerics::lift::embedding::{self, Run};
+use crate::numerics::lift::embedding::{self, Stretch};
 use crate::numerics::lift::transitions::{self, BATCH, Lifter};
 use crate::numerics::random::mix;
 use crate::numerics::{Data, Lift, Matrix};
@@ -16,12 +16,21 @@ use crate::simd::vectorized;
 const MAX_CONDITION: f64 = 1e8;
 /// A state's residual variance below this share of its variance has lost most of its digits.
 const LEAST_RESIDUAL: f64 = 1e-9;
-/// A run takes a lane for its last successor, and a lane of zeros that keeps it from the next run.
+/// A stretch takes a lane for its last successor, and a lane of zeros that keeps it from the next stretch.
 const EXTRA: usize = 2;
 
 /// The design, or `None` where only a QR factor would get it right.
-pub(super) fn design(lift: &Lift, data: &Data, runs: &[Run], pilot: &Pilot) -> Option<Design> {
-    let (p, q, samples) = (lift.regressors(), lift.features(), embedding::count(runs));
+pub(super) fn design(
+    lift: &Lift,
+    data: &Data,
+    stretches: &[Stretch],
+    pilot: &Pilot,
+) -> Option<Design> {
+    let (p, q, samples) = (
+        lift.regressors(),
+        lift.features(),
+        embedding::count(stretches),
+    );
     let near_zero = pilot
         .mean
         .iter()
@@ -48,7 +57,7 @@ pub(super) fn design(lift: &Lift, data: &Data, runs: &[Run], pilot: &Pilot) -> O
             .for_each(|(a, b)| add_scaled(a, 1.0, b));
         a
     };
-    let batches = embedding::batches(runs, BATCH, EXTRA);
+    let batches = embedding::batches(stretches, BATCH, EXTRA);
     let grain = (batches.len() / 64).clamp(4, 64);
     let [strides, steps, inner, first, last] =
         tree_reduce(&batches, grain, &|batches| pass.sums(batches), &merge);
@@ -126,7 +135,7 @@ fn signatures(lift: &Lift) -> Vec<u128> {
     signatures
 }
 
-/// The two sums of `Lagged`; then Gram sums over the inner, first and last rows of runs.
+/// The two sums of `Lagged`; then Gram sums over the inner, first and last rows of stretches.
 /// Current states are the first and inner rows, successors the inner and last, so nothing is subtracted.
 type Sums = [Vec<f64>; 5];
 
@@ -139,7 +148,7 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    fn sums(&self, batches: &[Vec<Run>]) -> Sums {
+    fn sums(&self, batches: &[Vec<Stretch>]) -> Sums {
         let (ones, capacity) = (
             self.lift.regressors(),
             transitions::capacity(batches, EXTRA),
@@ -168,12 +177,12 @@ impl Pass<'_> {
             }
             block.row_mut(ones).fill(1.0);
             block.clear_padding();
-            let firsts = batch.iter().scan(0, |lane, run| {
-                Some(std::mem::replace(lane, *lane + run.transitions + EXTRA))
+            let firsts = batch.iter().scan(0, |lane, stretch| {
+                Some(std::mem::replace(lane, *lane + stretch.transitions + EXTRA))
             });
             let spans = firsts
                 .zip(batch)
-                .map(|(first, run)| [first, first + run.transitions]);
+                .map(|(first, stretch)| [first, first + stretch.transitions]);
             let clear =
                 |block: &mut Block, lane| block.set_lane(lane, std::iter::repeat_n(0.0, ones + 1));
             spans.clone().for_each(|[_, last]| clear(block, last + 1));
@@ -196,7 +205,7 @@ impl Pass<'_> {
     }
 }
 
-/// First or last rows of runs, set aside until they fill a block.
+/// First or last rows of stretches, set aside until they fill a block.
 struct Ends {
     rows: Block,
     room: usize,

@@ -8,7 +8,7 @@ mod tiles;
 
 use serde::{Deserialize, Serialize};
 
-use super::lift::embedding::{self, Run};
+use super::lift::embedding::{self, Stretch};
 use super::{Data, Lift, Matrix};
 use crate::error::{Result, ensure};
 pub(crate) use qr::raw_factor;
@@ -46,18 +46,19 @@ impl Design {
     /// Lifts `data` block by block and accumulates its moments.
     pub fn of(lift: &Lift, data: &Data) -> Result<Design> {
         let data = &*data.expanded()?;
-        let runs = lift.runs(data)?;
+        let stretches = lift.runs(data)?;
         ensure!(
-            embedding::count(&runs) >= 2,
+            embedding::count(&stretches) >= 2,
             "too few rows: the data holds a single transition"
         );
-        let pilot = Pilot::of(lift, data, &runs);
+        let pilot = Pilot::of(lift, data, &stretches);
         let by_gram = if lift.is_simplex() {
             None
         } else {
-            gram::design(lift, data, &runs, &pilot)
+            gram::design(lift, data, &stretches, &pilot)
         };
-        let mut design = by_gram.map_or_else(|| qr::design(lift, data, &runs, &pilot.mean), Ok)?;
+        let mut design =
+            by_gram.map_or_else(|| qr::design(lift, data, &stretches, &pilot.mean), Ok)?;
         design.feedback = feedback::rounded_inputs(&design, lift, data)?;
         design.range = data.ranges();
         Ok(design)
@@ -90,8 +91,8 @@ struct Pilot {
 }
 
 impl Pilot {
-    fn of(lift: &Lift, data: &Data, runs: &[Run]) -> Pilot {
-        let sample = lift.regressors_at(data, &embedding::spread_rows(runs, 64));
+    fn of(lift: &Lift, data: &Data, stretches: &[Stretch]) -> Pilot {
+        let sample = lift.regressors_at(data, &embedding::spread_rows(stretches, 64));
         let (rows, count) = (
             (0..sample.rows()).map(|i| sample.row(i)),
             sample.lanes() as f64,

@@ -4,12 +4,17 @@ use super::{ACTIVITY_TOLERANCE, Design};
 use crate::error::{Result, bail};
 use crate::numerics::algebra::block::Block;
 use crate::numerics::algebra::matrix::stacked_factor;
-use crate::numerics::lift::embedding::{self, Run};
+use crate::numerics::lift::embedding::{self, Stretch};
 use crate::numerics::lift::transitions::{self, Pairs};
 use crate::numerics::{Data, Lift, Matrix};
 
 /// The triangular factor of `[1, regressors - shift, successor features - shift]`, and each column's largest magnitude.
-fn factor(lift: &Lift, data: &Data, runs: &[Run], shift: &[f64]) -> Result<(Matrix, Vec<f64>)> {
+fn factor(
+    lift: &Lift,
+    data: &Data,
+    stretches: &[Stretch],
+    shift: &[f64],
+) -> Result<(Matrix, Vec<f64>)> {
     let (p, q) = (lift.regressors(), lift.features());
     let width = 1 + p + q;
     let add = |(factor, largest): &mut (Matrix, Vec<f64>), pairs: Pairs| {
@@ -41,7 +46,7 @@ fn factor(lift: &Lift, data: &Data, runs: &[Run], shift: &[f64]) -> Result<(Matr
         (stacked_factor(&a, b.view()), largest.collect())
     };
     let start = || (Matrix::zeros(width, width), vec![0.0; p + q]);
-    let (factor, largest) = transitions::fold((lift, data, runs), start, add, merge);
+    let (factor, largest) = transitions::fold((lift, data, stretches), start, add, merge);
     if let Some(column) = largest.iter().position(|x| !x.is_finite() || *x > 1e150) {
         let name = &lift.names()[if column < p { column } else { column - p }];
         bail!(
@@ -57,13 +62,22 @@ pub(crate) fn raw_factor(lift: &Lift, data: &Data) -> Result<Matrix> {
     Ok(factor(lift, data, &lift.runs(data)?, &vec![0.0; lift.regressors()])?.0)
 }
 
-pub(super) fn design(lift: &Lift, data: &Data, runs: &[Run], shift: &[f64]) -> Result<Design> {
-    let (p, q, samples) = (lift.regressors(), lift.features(), embedding::count(runs));
+pub(super) fn design(
+    lift: &Lift,
+    data: &Data,
+    stretches: &[Stretch],
+    shift: &[f64],
+) -> Result<Design> {
+    let (p, q, samples) = (
+        lift.regressors(),
+        lift.features(),
+        embedding::count(stretches),
+    );
     let shift: Vec<f64> = shift
         .iter()
         .map(|&x| if x.is_finite() { x } else { 0.0 })
         .collect();
-    let (whole, largest) = factor(lift, data, runs, &shift)?;
+    let (whole, largest) = factor(lift, data, stretches, &shift)?;
     // The column of ones takes the means into the first row, and leaves the centered factor below.
     let mean = |column: usize, j: usize| shift[j] + whole[(0, 1 + column)] / whole[(0, 0)];
     let centered = whole

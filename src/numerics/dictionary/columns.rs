@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Block, FeatureMap, Notes, Recipe, Training};
+use super::{Block, Classification, FeatureMap, Recipe, Training};
 use crate::error::{Result, ensure, position_of};
 
 /// Parameters of the dictionary of ready-made coordinates.
@@ -57,7 +57,7 @@ impl FeatureMap for Selection {
         true
     }
 
-    fn classify(&self, z: &Block, out: &mut Block, notes: &mut Notes) {
+    fn classify(&self, z: &Block, out: &mut Block, classification: &mut Classification) {
         for (i, &j) in self.coordinates.iter().enumerate() {
             out.row_mut(i).copy_from_slice(z.row(j));
         }
@@ -69,6 +69,6 @@ impl FeatureMap for Selection {
                 .max_by(|&a, &b| out.row(a)[lane].total_cmp(&out.row(b)[lane]))
                 .unwrap_or(0),
         };
-        notes.labels = (0..z.lanes()).map(label).collect();
+        classification.labels = (0..z.lanes()).map(label).collect();
     }
 }

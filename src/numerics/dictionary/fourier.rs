@@ -27,18 +27,18 @@ pub struct Fourier {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Waves {
+pub(crate) struct FourierBasis {
     frequencies: Matrix,
     phases: Vec<f64>,
 }
 
 impl Recipe for Fourier {
-    type Map = Waves;
+    type Map = FourierBasis;
 
-    fn learn(&self, training: &Training) -> Result<Waves> {
+    fn learn(&self, training: &Training) -> Result<FourierBasis> {
         let streams = Streams::new(&self.seed, "fourier");
         let (mut first, mut second) = (streams.stream(0), streams.stream(1));
-        Ok(Waves {
+        Ok(FourierBasis {
             frequencies: Matrix::from_fn(self.count, training.names.len(), |_, _| {
                 random::normal(&mut first) / self.width
             }),
@@ -49,7 +49,7 @@ impl Recipe for Fourier {
     }
 }
 
-impl FeatureMap for Waves {
+impl FeatureMap for FourierBasis {
     fn count(&self) -> usize {
         self.phases.len()
     }
@@ -64,9 +64,9 @@ impl FeatureMap for Waves {
 }
 
 #[inline(always)]
-fn evaluate<const FUSED: bool>(waves: &Waves, block: &mut Block, first: usize) {
+fn evaluate<const FUSED: bool>(basis: &FourierBasis, block: &mut Block, first: usize) {
     let mut angles = vec![0.0; block.lanes()];
-    for (i, (frequency, &phase)) in waves.frequencies.iter_rows().zip(&waves.phases).enumerate() {
+    for (i, (frequency, &phase)) in basis.frequencies.iter_rows().zip(&basis.phases).enumerate() {
         angles.fill(phase);
         for (j, &weight) in frequency.iter().enumerate() {
             add_scaled(&mut angles, weight, block.row(j));

@@ -4,7 +4,9 @@ use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Block, Centers, FeatureMap, Notes, Recipe, Training, centers, kahm_kernel, kahm_memo};
+use super::{
+    Block, Centers, Classification, FeatureMap, Recipe, Training, centers, kahm_kernel, kahm_memo,
+};
 use crate::error::{At, Result, ensure, error};
 use crate::numerics::Matrix;
 use crate::numerics::algebra::elementary::fused;
@@ -213,14 +215,14 @@ impl FeatureMap for Machines {
         true
     }
 
-    fn classify(&self, z: &Block, out: &mut Block, notes: &mut Notes) {
+    fn classify(&self, z: &Block, out: &mut Block, classification: &mut Classification) {
         let scores = kahm_memo::scores(self, z);
-        notes.clone_from(&scores.notes);
+        classification.clone_from(&scores.classification);
         fused!(kahm_kernel::coordinates(
             self,
             &scores.values,
             out,
-            &mut notes.uniform
+            &mut classification.uniform
         ));
     }
 }

@@ -4,7 +4,7 @@ use std::array::from_fn;
 use std::f64::consts::{LOG2_E, PI};
 
 use super::kahm::{LocalModel, Machines, Numerics};
-use super::{Block, Notes};
+use super::{Block, Classification};
 use crate::numerics::Matrix;
 use crate::numerics::algebra::elementary::{acos, exp, fused, ln, mul_add, normal_exp2};
 use crate::numerics::algebra::matrix::{add_scaled, dot, squared_distance};
@@ -24,7 +24,7 @@ const VANISHED: f64 = -1076.0;
 pub(super) struct Scores {
     /// A row for each class, a lane for each state.
     pub values: Block,
-    pub notes: Notes,
+    pub classification: Classification,
 }
 
 pub(super) fn scores(machines: &Machines, z: &Block) -> Scores {
@@ -38,7 +38,7 @@ pub(super) fn scores(machines: &Machines, z: &Block) -> Scores {
             .cmp(&labels[b])
             .then(z.row(0)[a].total_cmp(&z.row(0)[b]))
     });
-    let notes = Notes {
+    let classification = Classification {
         labels,
         margins: vec![false; lanes],
         underflows: vec![0; lanes],
@@ -57,7 +57,7 @@ pub(super) fn scores(machines: &Machines, z: &Block) -> Scores {
         Scratch::default(),
         Scores {
             values: Block::new(machines.centers.rows(), lanes),
-            notes,
+            classification,
         },
     );
     for group in order.chunks(WIDTH) {
@@ -73,7 +73,7 @@ pub(super) fn scores(machines: &Machines, z: &Block) -> Scores {
     scores
 }
 
-/// Writes `(1 - score + tau)^omega`, normalized, and notes where it fell back to uniform.
+/// Writes `(1 - score + tau)^omega`, normalized, and classification where it fell back to uniform.
 #[inline(always)]
 pub(super) fn coordinates<const FUSED: bool>(
     machines: &Machines,
@@ -145,7 +145,10 @@ fn score_group<const FUSED: bool>(
     points: &Matrix,
     group: &[usize],
     scratch: &mut Scratch,
-    Scores { values, notes }: &mut Scores,
+    Scores {
+        values,
+        classification,
+    }: &mut Scores,
 ) {
     scratch.x.clear();
     scratch.x.extend(
@@ -169,7 +172,8 @@ fn score_group<const FUSED: bool>(
                         .zip(sums)
                         .for_each(|(lanes, sum)| lanes[lane] = sum);
                 }
-                notes.underflows[point] += u32::from(scratch.sums[points.cols()][lane] == 0.0);
+                classification.underflows[point] +=
+                    u32::from(scratch.sums[points.cols()][lane] == 0.0);
             }
         }
         let (score, least) = (
@@ -185,8 +189,9 @@ fn score_group<const FUSED: bool>(
         }
     }
     for (lane, &point) in group.iter().enumerate() {
-        let own = scores[notes.labels[point]][lane];
-        notes.margins[point] = scores.iter().filter(|score| score[lane] <= own).count() == 1;
+        let own = scores[classification.labels[point]][lane];
+        classification.margins[point] =
+            scores.iter().filter(|score| score[lane] <= own).count() == 1;
         values.set_lane(point, scores.iter().map(|score| score[lane]));
     }
 }

@@ -95,9 +95,9 @@ dictionaries! {
     /// All monomials of degree 1 to `degree`, graded lexicographic, with no constant.
     Polynomial => polynomial::Monomials,
     /// Radial basis functions around centers.
-    Rbf => rbf::Bumps,
+    Rbf => rbf::RadialBasis,
     /// Random Fourier features of a Gaussian kernel.
-    Fourier => fourier::Waves,
+    Fourier => fourier::FourierBasis,
     /// Your own observables.
     Expressions => expressions::Observables,
     /// Simplex coordinates from kernel affine hull machines.
@@ -127,7 +127,7 @@ pub(crate) struct Training<'a> {
 
 /// What a simplex map observed about each lane.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Notes {
+pub(crate) struct Classification {
     pub labels: Vec<usize>,
     /// KAHM only: whether the labelled class has the strictly least score.
     pub margins: Vec<bool>,
@@ -170,8 +170,8 @@ pub(crate) trait FeatureMap {
         false
     }
 
-    /// Writes the coordinates of each lane to `out`, and replaces the notes.
-    fn classify(&self, _z: &Block, _out: &mut Block, _notes: &mut Notes) {}
+    /// Writes the coordinates of each lane to `out`, and replaces the classification.
+    fn classify(&self, _z: &Block, _out: &mut Block, _notes: &mut Classification) {}
 }
 
 impl Dictionary {

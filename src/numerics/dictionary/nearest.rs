@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Block, Centers, FeatureMap, Notes, Recipe, Training, centers};
+use super::{Block, Centers, Classification, FeatureMap, Recipe, Training, centers};
 use crate::error::Result;
 use crate::numerics::Matrix;
 use crate::numerics::algebra::matrix::squared_distance;
@@ -82,11 +82,11 @@ impl FeatureMap for Weights {
         true
     }
 
-    fn classify(&self, z: &Block, out: &mut Block, notes: &mut Notes) {
-        notes.labels = kmeans::nearest(&self.centers, z);
+    fn classify(&self, z: &Block, out: &mut Block, classification: &mut Classification) {
+        classification.labels = kmeans::nearest(&self.centers, z);
         let mut weights = vec![0.0; self.count()];
         for (lane, point) in z.points().iter_rows().enumerate() {
-            let label = notes.labels[lane];
+            let label = classification.labels[lane];
             let least = squared_distance(point, self.centers.row(label));
             for (class, (weight, center)) in
                 weights.iter_mut().zip(self.centers.iter_rows()).enumerate()

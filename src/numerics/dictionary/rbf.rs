@@ -39,26 +39,26 @@ pub enum Shape {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Bumps {
+pub(crate) struct RadialBasis {
     shape: Shape,
     width: f64,
     centers: Matrix,
 }
 
 impl Recipe for Rbf {
-    type Map = Bumps;
+    type Map = RadialBasis;
 
     fn learns(&self) -> bool {
         self.centers.is_none()
     }
 
-    fn learn(&self, training: &Training) -> Result<Bumps> {
+    fn learn(&self, training: &Training) -> Result<RadialBasis> {
         let centers = centers::find(&self.centers, ("count", self.count), &self.seed, training)?;
         let width = self
             .width
             .unwrap_or_else(|| centers::median_distance(&centers));
         ensure!(width > 0.0, "`width` must be above 0, not {width}");
-        Ok(Bumps {
+        Ok(RadialBasis {
             shape: self.shape,
             width,
             centers,
@@ -66,7 +66,7 @@ impl Recipe for Rbf {
     }
 }
 
-impl FeatureMap for Bumps {
+impl FeatureMap for RadialBasis {
     fn count(&self) -> usize {
         self.centers.rows()
     }
@@ -81,12 +81,12 @@ impl FeatureMap for Bumps {
 }
 
 #[inline(always)]
-fn evaluate<const FUSED: bool>(bumps: &Bumps, block: &mut Block, first: usize) {
-    let (mut squares, unit) = (vec![0.0; block.lanes()], bumps.width.powi(-2));
-    for (i, center) in bumps.centers.iter_rows().enumerate() {
+fn evaluate<const FUSED: bool>(basis: &RadialBasis, block: &mut Block, first: usize) {
+    let (mut squares, unit) = (vec![0.0; block.lanes()], basis.width.powi(-2));
+    for (i, center) in basis.centers.iter_rows().enumerate() {
         squared_distances(block, center, &mut squares);
         let pairs = block.row_mut(first + i).iter_mut().zip(&squares);
-        if bumps.shape == Shape::Gaussian {
+        if basis.shape == Shape::Gaussian {
             for (out, square) in pairs {
                 *out = exp::<FUSED>(-0.5 * unit * square);
             }

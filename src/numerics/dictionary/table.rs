@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Block, FeatureMap, Notes, Recipe, Training};
+use super::{Block, Classification, FeatureMap, Recipe, Training};
 use crate::error::{Result, ensure};
 use crate::numerics::Matrix;
 use crate::numerics::simplex::is_on_simplex;
@@ -56,8 +56,8 @@ impl FeatureMap for Table {
         true
     }
 
-    fn classify(&self, z: &Block, out: &mut Block, notes: &mut Notes) {
-        notes.labels.clear();
+    fn classify(&self, z: &Block, out: &mut Block, classification: &mut Classification) {
+        classification.labels.clear();
         for (lane, &state) in z.row(0).iter().enumerate() {
             // A state that is not in the table gets coordinates that every later check refuses.
             let row =
@@ -66,7 +66,9 @@ impl FeatureMap for Table {
                 lane,
                 (0..self.count()).map(|j| row.map_or(f64::NAN, |row| self.coordinates[(row, j)])),
             );
-            notes.labels.push(row.map_or(0, |row| self.classes[row]));
+            classification
+                .labels
+                .push(row.map_or(0, |row| self.classes[row]));
         }
     }
 }

@@ -7,7 +7,7 @@ use super::rollout::{self, LANES, Sums, Window};
 use crate::error::{Result, ensure};
 use crate::numerics::algebra::matrix::dot;
 use crate::numerics::algebra::parallel::tree_reduce;
-use crate::numerics::lift::embedding::Run;
+use crate::numerics::lift::embedding::Stretch;
 use crate::numerics::{Data, Matrix};
 
 const MAX_PARAMETERS: usize = 4000;
@@ -22,7 +22,7 @@ pub(super) fn gains(
     horizon: Option<usize>,
     iterations: usize,
 ) -> Result<Matrix> {
-    let (states, runs) = (problem.lift.embedding.states, problem.lift.runs(data)?);
+    let (states, stretches) = (problem.lift.embedding.states, problem.lift.runs(data)?);
     let parameters = states * problem.design.active.len();
     ensure!(
         parameters <= MAX_PARAMETERS,
@@ -32,7 +32,11 @@ pub(super) fn gains(
     if parameters == 0 {
         return Ok(gains);
     }
-    let longest = runs.iter().map(|run| run.transitions).max().unwrap_or(1);
+    let longest = stretches
+        .iter()
+        .map(|stretch| stretch.transitions)
+        .max()
+        .unwrap_or(1);
     let weight = |state: usize| {
         Some(problem.design.next_variance(state))
             .filter(|&v| v > 0.0)
@@ -41,7 +45,7 @@ pub(super) fn gains(
     let search = Search {
         problem,
         data,
-        runs,
+        stretches,
         iterations,
         weights: (0..states).map(weight).collect(),
     };
@@ -98,7 +102,7 @@ pub(super) fn gains(
 struct Search<'a> {
     problem: &'a Problem<'a>,
     data: &'a Data,
-    runs: Vec<Run>,
+    stretches: Vec<Stretch>,
     iterations: usize,
     /// Each state's errors count in units of its standard deviation.
     weights: Vec<f64>,
@@ -173,24 +177,24 @@ impl Search<'_> {
     /// Consecutive rollouts of `length` steps, and the staggered ones, longest first.
     fn windows(&self, length: usize) -> Vec<Window> {
         let mut windows = Vec::new();
-        for (run, k) in self
-            .runs
-            .iter()
-            .flat_map(|run| (0..run.transitions).step_by(length).map(move |k| (run, k)))
-        {
-            let steps = length.min(run.transitions - k);
+        for (stretch, k) in self.stretches.iter().flat_map(|stretch| {
+            (0..stretch.transitions)
+                .step_by(length)
+                .map(move |k| (stretch, k))
+        }) {
+            let steps = length.min(stretch.transitions - k);
             windows.push(Window {
-                start: run.start + k,
+                start: stretch.start + k,
                 steps,
                 staggered: false,
             });
-            let few = run.transitions.div_ceil(length) * self.runs.len() < ENOUGH_STARTS;
+            let few = stretch.transitions.div_ceil(length) * self.stretches.len() < ENOUGH_STARTS;
             let later = STAGGER
                 .iter()
                 .map(|share| (share * steps as f64).ceil() as usize)
                 .filter(|&skip| few && skip < steps);
             windows.extend(later.map(|skip| Window {
-                start: run.start + k + skip,
+                start: stretch.start + k + skip,
                 steps: steps - skip,
                 staggered: true,
             }));

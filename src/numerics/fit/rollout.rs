@@ -7,7 +7,7 @@ use faer::Accum;
 use super::Problem;
 use crate::numerics::algebra::block::Block;
 use crate::numerics::algebra::matrix::multiply;
-use crate::numerics::dictionary::Notes;
+use crate::numerics::dictionary::Classification;
 use crate::numerics::evaluate::DIVERGED;
 use crate::numerics::{Data, Matrix};
 use crate::simd::vectorized;
@@ -70,7 +70,7 @@ pub(super) fn sums(
     );
     let [mut z, mut regressors, mut next] = [embedding.dimension(), lift.regressors(), states]
         .map(|rows| Block::new(rows, LANES * (1 + nudged)));
-    let (mut notes, mut at) = (Notes::default(), vec![0; LANES * (1 + nudged)]);
+    let (mut classification, mut at) = (Classification::default(), vec![0; LANES * (1 + nudged)]);
     let (mut standardized, mut predicted) = (
         vec![[0.0; LANES]; count],
         vec![vec![[0.0; LANES]; 1 + nudged]; states],
@@ -108,7 +108,7 @@ pub(super) fn sums(
                     .iter_mut()
                     .for_each(|x| *x += nudges[d])
             });
-            lift.apply(&z, &mut regressors, &mut notes);
+            lift.apply(&z, &mut regressors, &mut classification);
             (0..nudged).for_each(|d| z.row_mut(d).copy_within(..LANES, LANES * (1 + d)));
             embedding.gather_inputs(data, &at, &mut regressors, features);
             lift.multiply_inputs(&mut regressors);

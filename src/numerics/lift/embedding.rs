@@ -25,7 +25,7 @@ pub struct Embedding {
 
 /// Consecutive transitions of one piece.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Run {
+pub(crate) struct Stretch {
     /// The row of the first transition's current state.
     pub start: usize,
     pub transitions: usize,
@@ -90,7 +90,7 @@ impl Embedding {
     }
 
     /// The transitions of every piece long enough to hold one.
-    pub(crate) fn runs(&self, data: &Data) -> Vec<Run> {
+    pub(crate) fn runs(&self, data: &Data) -> Vec<Stretch> {
         let warmup = self.warmup();
         let long_enough = data
             .pieces
@@ -98,7 +98,7 @@ impl Embedding {
             .enumerate()
             .filter(|(_, piece)| piece.rows > warmup + 1);
         long_enough
-            .map(|(i, p)| Run {
+            .map(|(i, p)| Stretch {
                 start: p.start + warmup,
                 transitions: p.rows - warmup - 1,
                 piece: i,
@@ -169,58 +169,58 @@ fn lagged(name: &str, lag: isize) -> String {
     }
 }
 
-pub(crate) fn count(runs: &[Run]) -> usize {
-    runs.iter().map(|run| run.transitions).sum()
+pub(crate) fn count(stretches: &[Stretch]) -> usize {
+    stretches.iter().map(|stretch| stretch.transitions).sum()
 }
 
 /// The current-state rows of the transitions at the ascending `positions`.
-pub(crate) fn rows_at(runs: &[Run], positions: impl Iterator<Item = usize>) -> Vec<usize> {
-    let (mut run, mut before) = (0, 0);
+pub(crate) fn rows_at(stretches: &[Stretch], positions: impl Iterator<Item = usize>) -> Vec<usize> {
+    let (mut stretch, mut before) = (0, 0);
     let row = |position: usize| {
-        while position >= before + runs[run].transitions {
-            before += runs[run].transitions;
-            run += 1;
+        while position >= before + stretches[stretch].transitions {
+            before += stretches[stretch].transitions;
+            stretch += 1;
         }
-        runs[run].start + position - before
+        stretches[stretch].start + position - before
     };
     positions.map(row).collect()
 }
 
 /// The rows of at most `most` transitions, spread over the data without falling in step with a period.
-pub(crate) fn spread_rows(runs: &[Run], most: usize) -> Vec<usize> {
+pub(crate) fn spread_rows(stretches: &[Stretch], most: usize) -> Vec<usize> {
     const GOLDEN: f64 = 0.618_033_988_749_894_9;
-    let total = count(runs);
+    let total = count(stretches);
     if total <= most {
-        return rows_at(runs, 0..total);
+        return rows_at(stretches, 0..total);
     }
     rows_at(
-        runs,
+        stretches,
         (0..most).map(|i| {
             ((i as f64 + (i as f64 * GOLDEN).fract()) * total as f64 / most as f64) as usize
         }),
     )
 }
 
-/// Cuts runs into batches of at most `capacity` lanes, where a run takes `extra` lanes beyond its transitions.
-pub(crate) fn batches(runs: &[Run], capacity: usize, extra: usize) -> Vec<Vec<Run>> {
-    let (mut batches, mut room) = (Vec::<Vec<Run>>::new(), 0);
-    for mut run in runs.iter().copied() {
-        while run.transitions > 0 {
+/// Cuts stretches into batches of at most `capacity` lanes, where a stretch takes `extra` lanes beyond its transitions.
+pub(crate) fn batches(stretches: &[Stretch], capacity: usize, extra: usize) -> Vec<Vec<Stretch>> {
+    let (mut batches, mut room) = (Vec::<Vec<Stretch>>::new(), 0);
+    for mut stretch in stretches.iter().copied() {
+        while stretch.transitions > 0 {
             if room <= extra {
                 batches.push(Vec::new());
                 room = capacity;
             }
-            let taken = run.transitions.min(room - extra);
+            let taken = stretch.transitions.min(room - extra);
             batches.last_mut().into_iter().for_each(|batch| {
-                batch.push(Run {
+                batch.push(Stretch {
                     transitions: taken,
-                    ..run
+                    ..stretch
                 })
             });
-            run = Run {
-                start: run.start + taken,
-                transitions: run.transitions - taken,
-                ..run
+            stretch = Stretch {
+                start: stretch.start + taken,
+                transitions: stretch.transitions - taken,
+                ..stretch
             };
             room -= taken + extra;
         }

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use self::embedding::Run;
+use self::embedding::Stretch;
 use super::algebra::block::Block;
-use super::dictionary::{Dictionary, Map, Notes, Training};
+use super::dictionary::{Classification, Dictionary, Map, Training};
 use super::{Data, Embedding, Layout, Matrix};
 use crate::error::{Result, ensure};
 use crate::param::{self, Files};
@@ -105,7 +105,7 @@ impl LiftOptions {
             maps: vec![],
             bilinear: vec![],
         };
-        let runs = data
+        let stretches = data
             .as_ref()
             .map(|data| lift.runs(data))
             .transpose()?
@@ -113,12 +113,12 @@ impl LiftOptions {
         if let Some(data) = data.as_ref().filter(|_| self.scale) {
             lift.scaling = embedding
                 .taps()
-                .map(|(column, lag)| moments(&data.columns[column], lag, &runs))
+                .map(|(column, lag)| moments(&data.columns[column], lag, &stretches))
                 .collect();
         }
         let points = |most: usize| match &data {
             Some(data) => {
-                lift.scaled(&embedding.points(data, &embedding::spread_rows(&runs, most)))
+                lift.scaled(&embedding.points(data, &embedding::spread_rows(&stretches, most)))
             }
             None => Matrix::default(),
         };
@@ -146,12 +146,16 @@ pub(crate) fn ensure_size(features: f64) -> Result<()> {
 }
 
 /// The mean and standard deviation of one tap; 1 stands in for the deviation of a constant.
-fn moments(column: &[f64], lag: usize, runs: &[Run]) -> [f64; 2] {
+fn moments(column: &[f64], lag: usize, stretches: &[Stretch]) -> [f64; 2] {
     let values = || {
-        runs.iter()
-            .flat_map(|run| &column[run.start - lag..][..run.transitions])
+        stretches
+            .iter()
+            .flat_map(|stretch| &column[stretch.start - lag..][..stretch.transitions])
     };
-    let (count, first) = (embedding::count(runs) as f64, column[runs[0].start - lag]);
+    let (count, first) = (
+        embedding::count(stretches) as f64,
+        column[stretches[0].start - lag],
+    );
     let mean = first + values().map(|x| x - first).sum::<f64>() / count;
     let deviation = (values().map(|x| (x - mean).powi(2)).sum::<f64>() / count).sqrt();
     [
@@ -224,24 +228,27 @@ impl Lift {
             "the lift takes {expected} values per row, not {}",
             z.cols()
         );
-        let (mut features, mut notes) = (Block::new(self.features(), z.rows()), Notes::default());
-        self.apply(&Block::of_points(z), &mut features, &mut notes);
-        Ok((features.points(), notes.labels))
+        let (mut features, mut classification) = (
+            Block::new(self.features(), z.rows()),
+            Classification::default(),
+        );
+        self.apply(&Block::of_points(z), &mut features, &mut classification);
+        Ok((features.points(), classification.labels))
     }
 
     /// The transitions of `data`, which must fit this lift and hold at least one.
-    pub(crate) fn runs(&self, data: &Data) -> Result<Vec<Run>> {
+    pub(crate) fn runs(&self, data: &Data) -> Result<Vec<Stretch>> {
         self.layout.ensure_matches(&data.layout)?;
-        let runs = self.embedding.runs(data);
+        let stretches = self.embedding.runs(data);
         let (needed, longest) = (
             self.embedding.warmup() + 2,
             data.pieces.iter().map(|p| p.rows).max().unwrap_or(0),
         );
         ensure!(
-            !runs.is_empty(),
+            !stretches.is_empty(),
             "too few rows: a transition needs {needed} in a row, and the longest stretch has {longest}"
         );
-        Ok(runs)
+        Ok(stretches)
     }
 
     fn scaled(&self, points: &Matrix) -> Matrix {
@@ -258,7 +265,7 @@ impl Lift {
     }
 
     /// Writes the features of each lane of `z` to the leading rows of `out`.
-    pub(crate) fn apply(&self, z: &Block, out: &mut Block, notes: &mut Notes) {
+    pub(crate) fn apply(&self, z: &Block, out: &mut Block, classification: &mut Classification) {
         out.set_lanes(z.lanes());
         let scale = |into: &mut Block| {
             for j in 0..z.rows() {
@@ -276,7 +283,7 @@ impl Lift {
         if self.is_simplex() {
             let mut scaled = Block::new(z.rows(), z.lanes());
             scale(&mut scaled);
-            return self.maps[0].get().classify(&scaled, out, notes);
+            return self.maps[0].get().classify(&scaled, out, classification);
         }
         scale(out);
         let mut first = z.rows();
@@ -313,7 +320,7 @@ impl Lift {
         let mut z = Block::new(self.embedding.dimension(), rows.len());
         let mut out = Block::new(self.regressors(), rows.len());
         self.embedding.gather(data, rows, &mut z);
-        self.apply(&z, &mut out, &mut Notes::default());
+        self.apply(&z, &mut out, &mut Classification::default());
         self.embedding
             .gather_inputs(data, rows, &mut out, self.features());
         self.multiply_inputs(&mut out);

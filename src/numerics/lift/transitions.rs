@@ -2,8 +2,8 @@
 
 use crate::numerics::algebra::block::Block;
 use crate::numerics::algebra::parallel::tree_reduce;
-use crate::numerics::dictionary::Notes;
-use crate::numerics::lift::embedding::{self, Run};
+use crate::numerics::dictionary::Classification;
+use crate::numerics::lift::embedding::{self, Stretch};
 use crate::numerics::{Data, Lift};
 
 /// Lanes in a batch. A few hundred features of it stay in the second-level cache.
@@ -16,9 +16,9 @@ pub(crate) struct Lifter<'a> {
     lift: &'a Lift,
     data: &'a Data,
     z: Block,
-    /// The regressors, and one more row for the caller. A run of `n` transitions fills `n + 1` lanes.
+    /// The regressors, and one more row for the caller. A stretch of `n` transitions fills `n + 1` lanes.
     pub lifted: Block,
-    pub notes: Notes,
+    pub classification: Classification,
 }
 
 /// A batch of transitions, one per lane.
@@ -27,9 +27,9 @@ pub(crate) struct Pairs<'a> {
     pub now: &'a Block,
     /// The successors' features.
     pub next: &'a Block,
-    /// For each lane, the piece it comes from and the position of its current state in `notes`.
+    /// For each lane, the piece it comes from and the position of its current state in `classification`.
     pub places: &'a [(usize, usize)],
-    pub notes: &'a Notes,
+    pub classification: &'a Classification,
 }
 
 impl<'a> Lifter<'a> {
@@ -43,33 +43,33 @@ impl<'a> Lifter<'a> {
             data,
             z,
             lifted,
-            notes: Notes::default(),
+            classification: Classification::default(),
         }
     }
 
-    /// Lifts the runs side by side, each in `extra` more lanes than it has transitions.
-    pub fn lift(&mut self, batch: &[Run], extra: usize) {
+    /// Lifts the stretches side by side, each in `extra` more lanes than it has transitions.
+    pub fn lift(&mut self, batch: &[Stretch], extra: usize) {
         let Lifter {
             lift,
             data,
             z,
             lifted,
-            notes,
+            classification,
         } = self;
         let fill = |row: &mut [f64], column: &[f64], lag: isize, beyond: usize| {
             let mut lane = 0;
-            for run in batch {
-                let values =
-                    &column[run.start.wrapping_add_signed(-lag)..][..run.transitions + beyond];
+            for stretch in batch {
+                let values = &column[stretch.start.wrapping_add_signed(-lag)..]
+                    [..stretch.transitions + beyond];
                 row[lane..][..values.len()].copy_from_slice(values);
-                lane += run.transitions + extra;
+                lane += stretch.transitions + extra;
             }
         };
         z.set_lanes(lanes(batch, extra));
         for (i, (column, lag)) in lift.embedding.taps().enumerate() {
             fill(z.row_mut(i), &data.columns[column], lag as isize, 1);
         }
-        lift.apply(z, lifted, notes);
+        lift.apply(z, lifted, classification);
         for (j, column) in data.columns[lift.embedding.states..].iter().enumerate() {
             fill(
                 lifted.row_mut(lift.features() + j),
@@ -82,12 +82,12 @@ impl<'a> Lifter<'a> {
     }
 }
 
-pub(crate) fn lanes(batch: &[Run], extra: usize) -> usize {
+pub(crate) fn lanes(batch: &[Stretch], extra: usize) -> usize {
     embedding::count(batch) + batch.len() * extra
 }
 
 /// The lanes that the largest batch fills.
-pub(crate) fn capacity(batches: &[Vec<Run>], extra: usize) -> usize {
+pub(crate) fn capacity(batches: &[Vec<Stretch>], extra: usize) -> usize {
     batches
         .iter()
         .map(|batch| lanes(batch, extra))
@@ -97,12 +97,12 @@ pub(crate) fn capacity(batches: &[Vec<Run>], extra: usize) -> usize {
 
 /// Folds every transition into a `T`, in parallel and in a fixed order.
 pub(crate) fn fold<T: Send>(
-    (lift, data, runs): (&Lift, &Data, &[Run]),
+    (lift, data, stretches): (&Lift, &Data, &[Stretch]),
     start: impl Fn() -> T + Sync,
     add: impl Fn(&mut T, Pairs) + Sync,
     merge: impl Fn(T, T) -> T + Sync,
 ) -> T {
-    let fold_batches = |batches: &[Vec<Run>]| {
+    let fold_batches = |batches: &[Vec<Stretch>]| {
         let capacity = capacity(batches, 1);
         let mut lifter = Lifter::new(lift, data, capacity);
         let (mut now, mut next) = (
@@ -113,9 +113,10 @@ pub(crate) fn fold<T: Send>(
         for batch in batches {
             lifter.lift(batch, 1);
             places.clear();
-            for (i, run) in batch.iter().enumerate() {
+            for (i, stretch) in batch.iter().enumerate() {
                 let first = places.len() + i;
-                places.extend((first..first + run.transitions).map(|lane| (run.piece, lane)));
+                places
+                    .extend((first..first + stretch.transitions).map(|lane| (stretch.piece, lane)));
             }
             for (block, ahead) in [(&mut now, 0), (&mut next, 1)] {
                 block.set_lanes(places.len());
@@ -134,7 +135,7 @@ pub(crate) fn fold<T: Send>(
                     now: &now,
                     next: &next,
                     places: &places,
-                    notes: &lifter.notes,
+                    classification: &lifter.classification,
                 },
             );
         }
@@ -147,7 +148,7 @@ pub(crate) fn fold<T: Send>(
         (8, 512.max(8 * lift.regressors()))
     };
     tree_reduce(
-        &embedding::batches(runs, batch_size, 1),
+        &embedding::batches(stretches, batch_size, 1),
         grain,
         &fold_batches,
         &merge,

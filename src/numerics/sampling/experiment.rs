@@ -6,7 +6,7 @@ use super::terms::Collected;
 use super::{LANES, Lanes, Selection};
 use crate::error::{Result, bail, ensure};
 use crate::numerics::algebra::block::Block;
-use crate::numerics::dictionary::Notes;
+use crate::numerics::dictionary::Classification;
 use crate::numerics::limits::Ranges;
 use crate::numerics::systems::{Plant, RUNAWAY, System};
 use crate::numerics::{Data, Layout, Lift, Lifted, Matrix, Model, Piece, Streams};
@@ -219,7 +219,7 @@ impl<'a> Experiment<'a> {
                     embedding.taps().enumerate().for_each(|(i, (column, lag))| {
                         z.row_mut(i).copy_from_slice(&paths[column][row - lag])
                     });
-                    lift.apply(&z, &mut regressors, &mut Notes::default());
+                    lift.apply(&z, &mut regressors, &mut Classification::default());
                     for j in 0..embedding.inputs {
                         regressors
                             .row_mut(lift.features() + j)

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::eigen::{each, eigenvalues, packed};
 use super::{LANES, Lanes};
 use crate::numerics::algebra::block::Block;
-use crate::numerics::dictionary::Notes;
+use crate::numerics::dictionary::Classification;
 use crate::numerics::{Lift, Matrix};
 use crate::simd::vectorized;
 
@@ -109,7 +109,7 @@ impl<'a> Moments<'a> {
             embedding.taps().enumerate().for_each(|(i, (column, lag))| {
                 z.row_mut(i).copy_from_slice(of(column, first - lag))
             });
-            lift.apply(&z, &mut lifted, &mut Notes::default());
+            lift.apply(&z, &mut lifted, &mut Classification::default());
             for j in 0..embedding.inputs {
                 lifted
                     .row_mut(lift.features() + j)

@@ -6,7 +6,7 @@ use super::moments::Moments;
 use super::terms::{self, Collected, paths_of};
 use super::{LANES, Lanes, Sampler, Selection};
 use crate::error::{Result, bail, ensure, error};
-use crate::numerics::lift::embedding::Run;
+use crate::numerics::lift::embedding::Stretch;
 use crate::numerics::{Data, Lift, Limits, Piece, Streams, random};
 use crate::param::Seed;
 
@@ -22,21 +22,21 @@ pub(super) fn select(
         "a pool takes no `start` or `limits`"
     );
     let (length, history, budget) = (options.segment, lift.embedding.warmup(), options.budget);
-    let cut = |run: Run| {
-        (0..run.transitions / length).map(move |i| Run {
+    let cut = |run: Stretch| {
+        (0..run.transitions / length).map(move |i| Stretch {
             start: run.start + i * length,
             transitions: length,
             ..run
         })
     };
-    let mut left: Vec<Run> = lift.runs(pool)?.into_iter().flat_map(cut).collect();
+    let mut left: Vec<Stretch> = lift.runs(pool)?.into_iter().flat_map(cut).collect();
     ensure!(
         budget <= left.len(),
         "the budget of {budget} is larger than the pool, which holds {} segments of {length} steps",
         left.len()
     );
     let stream = &mut Streams::new(seed, "inputs").stream(0);
-    let mut chosen: Vec<Run> = match (options.method, terms::defaults(options.method)) {
+    let mut chosen: Vec<Stretch> = match (options.method, terms::defaults(options.method)) {
         (Sampler::Random, _) => random::shuffled(stream, left.len())[..budget]
             .iter()
             .map(|&i| left[i])
@@ -61,7 +61,7 @@ pub(super) fn select(
         }
     };
     chosen.sort_unstable_by_key(|run| (run.piece, run.start));
-    let piece = |run: &Run| Piece {
+    let piece = |run: &Stretch| Piece {
         start: run.start - history,
         rows: history + length + 1,
         ..pool.pieces[run.piece]
@@ -81,8 +81,8 @@ fn greedy(
     pool: &Data,
     lift: &Lift,
     given: Option<&Data>,
-    mut left: Vec<Run>,
-) -> Result<Vec<Run>> {
+    mut left: Vec<Stretch>,
+) -> Result<Vec<Stretch>> {
     let (history, mut whole) = (lift.embedding.warmup(), Moments::new(lift));
     terms::add_data(&mut whole, lift, pool)?;
     ensure!(
@@ -94,7 +94,7 @@ fn greedy(
     let (mut collected, mut chosen) =
         (Collected::new(lift, whole.about_mean(), given)?, Vec::new());
     while chosen.len() < options.budget {
-        let score = |runs: &[Run]| {
+        let score = |runs: &[Stretch]| {
             let (paths, mut moments) = (paths_of(pool, runs, history), collected.moments.clone());
             moments.add(&paths, history..history + options.segment);
             collected.terms(weights, &moments, &paths, history, fixed)

@@ -9,7 +9,7 @@ use super::eigen::each;
 use super::moments::{Moments, Paths};
 use super::{LANES, Lanes, Sampler};
 use crate::error::Result;
-use crate::numerics::lift::embedding::{self, Run};
+use crate::numerics::lift::embedding::{self, Stretch};
 use crate::numerics::points::geometry::GEOMETRY_ROWS;
 use crate::numerics::{Data, Lift, Matrix, statistics};
 use crate::simd::vectorized;
@@ -96,7 +96,7 @@ pub(super) struct Collected<'a> {
 }
 
 /// Copies stretches of `data`, each with `history` rows before it, into lanes. Short ones repeat their last row.
-pub(super) fn paths_of(data: &Data, runs: &[Run], history: usize) -> Paths {
+pub(super) fn paths_of(data: &Data, runs: &[Stretch], history: usize) -> Paths {
     let rows = history + runs.iter().map(|run| run.transitions).max().unwrap_or(0) + 1;
     let at = |row: usize, lane: usize| {
         let run = runs[lane.min(runs.len() - 1)];
@@ -111,7 +111,7 @@ pub(super) fn paths_of(data: &Data, runs: &[Run], history: usize) -> Paths {
 /// Adds every transition of `data` to `moments`, in all lanes alike.
 pub(super) fn add_data(moments: &mut Moments, lift: &Lift, data: &Data) -> Result<()> {
     let history = lift.embedding.warmup();
-    let stretches: Vec<Run> = embedding::batches(&lift.runs(data)?, 96, 0).concat();
+    let stretches: Vec<Stretch> = embedding::batches(&lift.runs(data)?, 96, 0).concat();
     let mut added = moments.emptied();
     for runs in stretches.chunks(LANES) {
         let paths = paths_of(data, runs, history);
