@@ -304,8 +304,16 @@ pub(super) fn read_ipc(path: &Path, request: &Request) -> Result<Log> {
     let reader = ipc(path)?;
     let schema = reader.schema();
     let batches: Vec<RecordBatch> = reader.collect::<Result<_, _>>().at("decoding")?;
+    read_batches(&schema, &batches, request)
+}
+
+pub(super) fn read_batches(
+    schema: &Schema,
+    batches: &[RecordBatch],
+    request: &Request,
+) -> Result<Log> {
     let sizes: Vec<usize> = batches.iter().map(RecordBatch::num_rows).collect();
-    assemble(&schema, &sizes, request, |group, column, take| {
+    assemble(schema, &sizes, request, |group, column, take| {
         take(batches[group].column(column))
     })
 }

@@ -4,12 +4,13 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use blake3::Hash;
 use blake3::hazmat::{self, HasherExt, Mode};
 use rayon::prelude::*;
 
-use super::Format;
+use super::{Format, MemoryTable};
 use crate::error::{At, Result, ensure, error};
 use crate::param::Files;
 
@@ -26,6 +27,8 @@ pub(crate) struct InputFile {
     pub hash: Hash,
     /// Its identity, size and dates before it was hashed, and whether those can be trusted; `None` if it is missing.
     stamp: Option<([i64; 6], bool)>,
+    /// The content, if it is in memory and not at `path`.
+    pub table: Option<Arc<MemoryTable>>,
 }
 
 /// The files behind each pattern in a set of parameters.
@@ -70,6 +73,7 @@ impl InputFile {
             stamp: Some((before, settled)),
             name,
             path,
+            table: None,
         })
     }
 
@@ -80,15 +84,27 @@ impl InputFile {
             name,
             hash,
             stamp: None,
+            table: None,
+        }
+    }
+
+    /// A table in memory, in place of a file.
+    pub fn in_memory(name: String, table: Arc<MemoryTable>) -> InputFile {
+        InputFile {
+            table: Some(table.clone()),
+            ..InputFile::missing(name, table.hash)
         }
     }
 
     pub fn is_missing(&self) -> bool {
-        self.stamp.is_none()
+        self.stamp.is_none() && self.table.is_none()
     }
 
     pub fn format(&self) -> Format {
-        Format::of(Path::new(&self.name))
+        match self.table {
+            Some(_) => Format::Arrow,
+            None => Format::of(Path::new(&self.name)),
+        }
     }
 
     /// The files that `patterns` name, relative to `folder`, in name order.

@@ -50,17 +50,14 @@ pub(super) fn header(rows: &[Vec<String>], request: &Request) -> (Vec<String>, u
             .collect::<Vec<_>>()
     };
     // A line such as `Rate,100` above the header looks like data, but is narrower than the table.
-    let width = crate::numerics::statistics::median(
-        &mut rows
-            .iter()
-            .filter(|row| is_data(row))
-            .map(|row| filled(row) as f64)
-            .collect::<Vec<_>>(),
-    );
+    let data = rows.iter().filter(|row| is_data(row));
+    let mut widths: Vec<usize> = data.map(|row| filled(row)).collect();
+    widths.sort_unstable();
+    let width = widths.get(widths.len() / 2).copied().unwrap_or(1);
     let first_data = rows.iter().position(|row| {
         is_data(row)
-            && filled(row) as f64 >= width
-            && row.iter().filter(|c| is_number(c)).count() > 1.min(width as usize - 1)
+            && filled(row) >= width
+            && row.iter().filter(|c| is_number(c)).count() > 1.min(width - 1)
     });
     let candidates = rows.iter().enumerate().filter(|(_, row)| {
         !is_blank(row) && !row.iter().all(|cell| is_missing(cell) || is_number(cell))

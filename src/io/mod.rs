@@ -6,10 +6,12 @@ mod delimited;
 mod files;
 mod grid;
 pub(crate) mod matlab;
+mod memory;
 mod numbers;
 pub(crate) mod numpy;
 mod stamps;
 pub(crate) mod tables;
+mod units;
 mod workbook;
 
 use std::path::Path;
@@ -17,7 +19,9 @@ use std::path::Path;
 use crate::error::{At, Result, bail, position_of};
 pub(crate) use arrays::Array;
 pub(crate) use files::{InputFile, InputFiles, hash_file};
+pub(crate) use memory::MemoryTable;
 pub(crate) use numbers::Decimal;
+pub(crate) use units::unit_in;
 
 /// The most bytes that an archive or a workbook may unpack to.
 const MAX_UNPACKED: u64 = 4 << 30;
@@ -135,6 +139,9 @@ impl Format {
 
 /// Reads the requested columns of a file, and makes sure that it is still the one that was hashed.
 pub(crate) fn read(file: &InputFile, request: &Request) -> Result<Log> {
+    if let Some(table) = &file.table {
+        return crate::error::guarded(|| table.read(request)).at(&file.name);
+    }
     let log = crate::error::guarded(|| read_path(&file.path, request));
     (if request.header_only {
         Ok(())

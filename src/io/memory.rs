@@ -1,0 +1,70 @@
+//! A table in memory, in place of a file.
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+
+use super::{Log, Request, columnar};
+use crate::error::{At, Result, ensure};
+
+/// Arrow record batches, known by their content.
+#[derive(Debug, Clone)]
+pub(crate) struct MemoryTable {
+    schema: SchemaRef,
+    batches: Vec<RecordBatch>,
+    pub hash: blake3::Hash,
+}
+
+impl MemoryTable {
+    pub fn new(schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<MemoryTable> {
+        let mut hasher = blake3::Hasher::new();
+        let mut stream =
+            arrow_ipc::writer::StreamWriter::try_new(&mut hasher, &schema).at("hashing")?;
+        for batch in &batches {
+            ensure!(
+                batch.schema().fields() == schema.fields(),
+                Data: "its batches have different columns"
+            );
+            stream.write(batch).at("hashing")?;
+        }
+        stream.finish().at("hashing")?;
+        drop(stream);
+        Ok(MemoryTable {
+            schema,
+            batches,
+            hash: hasher.finalize(),
+        })
+    }
+
+    pub(super) fn read(&self, request: &Request) -> Result<Log> {
+        columnar::read_batches(&self.schema, &self.batches, request)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow_array::{ArrayRef, Int32Array};
+
+    use super::*;
+    use crate::io::InputFile;
+
+    fn table(values: [i32; 2]) -> InputFile {
+        let column: ArrayRef = Arc::new(Int32Array::from(values.to_vec()));
+        let batch = RecordBatch::try_from_iter([("x", column)]).unwrap();
+        let table = MemoryTable::new(batch.schema(), vec![batch.clone(), batch]).unwrap();
+        InputFile::in_memory("frame".into(), Arc::new(table))
+    }
+
+    #[test]
+    fn it_reads_as_a_file_does_and_is_known_by_its_values() {
+        let request = Request {
+            numbers: vec!["x"],
+            ..Default::default()
+        };
+        let log = crate::io::read(&table([1, 2]), &request).unwrap();
+        assert_eq!(log.columns, [[1.0, 2.0, 1.0, 2.0]]);
+        assert_eq!(table([1, 2]).hash, table([1, 2]).hash);
+        assert_ne!(table([1, 2]).hash, table([1, 3]).hash);
+    }
+}
