@@ -1,5 +1,6 @@
 //! A set of episodes, stored by column.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -22,6 +23,21 @@ pub struct Layout {
     pub disturbances: usize,
     /// The time between rows, if known.
     pub dt: Option<f64>,
+    /// The name of the log's time column, if it has one.
+    pub time: Option<String>,
+    /// The unit of each column whose log states one, by name. The time column's is that of `dt`.
+    pub units: BTreeMap<String, String>,
+}
+
+/// A reading that was taken for a sensor's fault, and set aside.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Suspect {
+    /// Its row, as `Piece::range` counts. A row with no input is cut out; a row beside it then stands here.
+    pub row: usize,
+    /// Its column: states first, then inputs.
+    pub column: usize,
+    /// What the log says.
+    pub value: f64,
 }
 
 /// Which episode of which source rows came from.
@@ -62,6 +78,8 @@ pub struct Data {
     pub(crate) resolution: Vec<Option<f64>>,
     /// Whether a state may be NaN, for a reading that is missing. Inputs never are.
     pub(crate) has_holes: bool,
+    /// In the order of their rows, which may lie outside the pieces.
+    pub(crate) suspects: Arc<Vec<Suspect>>,
 }
 
 impl Piece {
@@ -102,6 +120,11 @@ impl Layout {
     /// The inputs that are not disturbances.
     pub fn commands(&self) -> &[String] {
         &self.inputs[..self.inputs.len() - self.disturbances]
+    }
+
+    /// The unit of a state, an input or the time column, if the log states one.
+    pub fn unit(&self, name: &str) -> Option<&str> {
+        self.units.get(name).map(String::as_str)
     }
 
     pub(crate) fn width(&self) -> usize {
@@ -196,6 +219,18 @@ impl Data {
         &self.columns[column][piece.range()]
     }
 
+    /// The readings that were set aside within a piece.
+    pub fn suspects(&self, piece: &Piece) -> &[Suspect] {
+        let before = |row| self.suspects.partition_point(|suspect| suspect.row < row);
+        &self.suspects[before(piece.start)..before(piece.range().end)]
+    }
+
+    /// Whether every state has a reading in this row.
+    pub(crate) fn is_complete(&self, row: usize) -> bool {
+        let states = &self.columns[..self.layout.states.len()];
+        states.iter().all(|column| !column[row].is_nan())
+    }
+
     /// The pieces, grouped by episode.
     pub fn episodes(&self) -> impl Iterator<Item = &[Piece]> {
         self.pieces.chunk_by(|a, b| a.origin == b.origin)
@@ -269,6 +304,7 @@ impl Data {
             independent: self.independent,
             resolution: self.resolution.clone(),
             has_holes: self.has_holes,
+            suspects: self.suspects.clone(),
         }
     }
 
@@ -276,6 +312,7 @@ impl Data {
     pub(crate) fn compacted(&self) -> Data {
         let mut compact = self.with_pieces(Vec::new());
         compact.columns = Arc::new(vec![Vec::new(); self.columns.len()]);
+        compact.suspects = Arc::default();
         compact.append(self, 0);
         compact
     }
@@ -302,6 +339,10 @@ impl Data {
                 origin,
                 ..*piece
             });
+            for suspect in other.suspects(piece) {
+                let row = start + suspect.row - piece.start;
+                Arc::make_mut(&mut self.suspects).push(Suspect { row, ..*suspect });
+            }
             start += piece.rows;
         }
     }
@@ -311,12 +352,9 @@ impl Data {
         if !self.has_holes {
             return std::borrow::Cow::Borrowed(self);
         }
-        let states = &self.columns[..self.layout.states.len()];
         let mut pieces = Vec::new();
         for piece in &self.pieces {
-            let holes = piece
-                .range()
-                .filter(|&row| states.iter().any(|column| column[row].is_nan()));
+            let holes = piece.range().filter(|&row| !self.is_complete(row));
             let mut start = piece.start;
             for end in holes.chain([piece.range().end]) {
                 if end > start {

@@ -24,7 +24,7 @@ pub mod statistics;
 pub mod systems;
 
 pub use algebra::matrix::Matrix;
-pub use data::{Data, Layout, Origin, Piece};
+pub use data::{Data, Layout, Origin, Piece, Suspect};
 pub use design::Design;
 pub use lift::embedding::Embedding;
 pub use lift::{Lift, LiftOptions};

@@ -77,15 +77,21 @@ record! {
     }
 }
 
+impl Extent {
+    /// Counts the rows that have every state, as most stages see the data.
+    pub(super) fn of(data: &Data) -> Extent {
+        let complete = data.complete();
+        Extent {
+            episodes: complete.episode_count() as usize,
+            rows: complete.rows() as usize,
+            gaps: complete.pieces().len() - complete.episodes().count(),
+            dt: data.layout.dt,
+        }
+    }
+}
+
 pub(super) fn data_output(data: Data) -> Result<Output> {
-    let (episodes, rows) = (data.episode_count() as usize, data.rows() as usize);
-    Output::table([Extent {
-        episodes,
-        rows,
-        gaps: data.pieces().len() - data.episodes().count(),
-        dt: data.layout.dt,
-    }])
-    .with(data)
+    Output::table([Extent::of(&data)]).with(data)
 }
 
 /// Pieces of `data`: in place if it is bulky, so that memory does not double; else copied, so that only they are hashed.
@@ -99,7 +105,7 @@ pub(super) fn part_of(data: &Data, pieces: Vec<crate::numerics::Piece>) -> Data 
 }
 
 /// The episodes of every stage that `port` names, or `None` if it names none.
-pub(crate) fn optional_data(node: Node, port: &str) -> Result<Option<Arc<Data>>> {
+fn joined(node: Node, port: &str) -> Result<Option<Arc<Data>>> {
     let mut parents = node.inputs(port);
     let Some(first) = parents.next() else {
         return Ok(None);
@@ -120,8 +126,31 @@ pub(crate) fn optional_data(node: Node, port: &str) -> Result<Option<Arc<Data>>>
     Ok(Some(joined))
 }
 
+fn without_holes(data: Arc<Data>) -> Result<Arc<Data>> {
+    if !data.has_holes {
+        return Ok(data);
+    }
+    let complete = data.complete().into_owned();
+    ensure!(
+        !complete.pieces().is_empty(),
+        Data: "too few rows: none has a reading of every state; `resample` in `load` puts them on one grid"
+    );
+    Ok(Arc::new(complete))
+}
+
+/// The data of `port`, where a state is NaN in the rows that have no reading of it.
+pub(crate) fn data_with_holes(node: Node, port: &str) -> Result<Arc<Data>> {
+    joined(node, port)?.ok_or_else(|| error!("`{}` has no `{port}`", node.stage.name))
+}
+
+/// The data of `port`, cut at every row that lacks a state.
 pub(crate) fn data_of(node: Node, port: &str) -> Result<Arc<Data>> {
-    optional_data(node, port)?.ok_or_else(|| error!("`{}` has no `{port}`", node.stage.name))
+    without_holes(data_with_holes(node, port)?)
+}
+
+/// Like `data_of`, or `None` if `port` names no stage.
+pub(crate) fn optional_data(node: Node, port: &str) -> Result<Option<Arc<Data>>> {
+    joined(node, port)?.map(without_holes).transpose()
 }
 
 /// Fits a lift whose files of centers belong to `node`.

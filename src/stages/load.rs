@@ -58,7 +58,11 @@ pub(crate) struct Load {
 impl Load {
     fn layout(&self) -> Layout {
         let inputs = [&self.inputs[..], &self.disturbances].concat();
+        let names = self.states.iter().chain(&inputs).chain(&self.time);
+        let units = names.filter_map(|name| Some((name.clone(), io::unit_in(name)?.to_owned())));
         Layout {
+            units: units.collect(),
+            time: self.time.clone(),
             states: self.states.clone(),
             inputs,
             disturbances: self.disturbances.len(),

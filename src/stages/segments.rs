@@ -55,7 +55,7 @@ pub(super) fn of_log(load: &Load, mut log: Log, layout: Layout) -> Result<Part> 
             .nth(j)
             .map_or("", String::as_str)
     };
-    let holes = holes(&log.columns);
+    let mut holes = holes(&log.columns);
     for &row in holes
         .iter()
         .filter(|&&row| !original.is_empty() || (from..to).contains(&row))
@@ -72,6 +72,18 @@ pub(super) fn of_log(load: &Load, mut log: Log, layout: Layout) -> Result<Part> 
             );
         }
     }
+    // A row that lacks only states stays, for the stages that can run through it.
+    let states = layout.states.len();
+    let incomplete = holes.len();
+    let is_empty = |column: &Vec<f64>| column.iter().all(|x| x.is_nan());
+    if load.next.is_empty() && load.resample.is_none() && !log.columns.iter().any(is_empty) {
+        holes.retain(|&row| {
+            log.columns[states..]
+                .iter()
+                .any(|column| column[row].is_nan())
+        });
+    }
+    let has_holes = holes.len() < incomplete;
     let mut pieces = Vec::new();
     for (rows, episode) in stretches {
         let inside = holes[holes.partition_point(|&hole| hole < rows.start)..]
@@ -106,6 +118,7 @@ pub(super) fn of_log(load: &Load, mut log: Log, layout: Layout) -> Result<Part> 
     }
     let time = load.time.as_ref().and_then(|_| log.columns.pop());
     let mut data = Data::new(layout, log.columns, pieces);
+    data.has_holes = has_holes;
     if !load.next.is_empty() {
         data = pairs(&data, load.episode.is_some());
     } else if let Some(step) = load.resample {

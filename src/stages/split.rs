@@ -6,11 +6,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::DATA;
-use super::inputs::{Extent, data_of, data_output, part_of};
+use super::inputs::{Extent, data_output, data_with_holes, part_of};
 use crate::engine::{Node, Output, Traits};
 use crate::error::{Result, bail, ensure};
 use crate::manifest::{Port, Scope, Stage};
-use crate::numerics::Piece;
+use crate::numerics::{Data, Piece};
 use crate::table::{Column, Record};
 
 #[derive(PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -64,6 +64,45 @@ impl Split {
             [0..test.start, test.end..count]
         }
     }
+
+    /// The stretches of an episode's rows in the part. Only rows with every state are counted, so that
+    /// each part has its share of readings.
+    fn kept_rows(&self, data: &Data, episode: &[Piece]) -> [Range<usize>; 2] {
+        let total = episode.iter().map(|piece| piece.rows).sum();
+        let mut complete = Vec::new();
+        if data.has_holes {
+            let rows = episode.iter().flat_map(Piece::range).enumerate();
+            complete.extend(rows.filter_map(|(i, row)| data.is_complete(row).then_some(i)));
+        }
+        if complete.is_empty() {
+            return self.kept(total);
+        }
+        let position = |count: usize| match count {
+            0 => 0,
+            _ => complete.get(count).copied().unwrap_or(total),
+        };
+        self.kept(complete.len())
+            .map(|kept| position(kept.start)..position(kept.end))
+    }
+}
+
+/// The pieces that hold these rows of an episode, counted from its start.
+fn stretch_of(episode: &[Piece], rows: Range<usize>) -> Vec<Piece> {
+    let mut stretch = Vec::new();
+    let mut before = 0;
+    for piece in episode {
+        let from = rows.start.max(before);
+        let to = rows.end.min(before + piece.rows);
+        if from < to {
+            stretch.push(Piece {
+                start: piece.start + from - before,
+                rows: to - from,
+                ..*piece
+            });
+        }
+        before += piece.rows;
+    }
+    stretch
 }
 
 impl Stage for Split {
@@ -103,26 +142,21 @@ impl Stage for Split {
     }
 
     fn run(&self, node: Node) -> Result<Output> {
-        let data = data_of(node, "data")?;
+        let data = data_with_holes(node, "data")?;
         let data = data.expanded()?;
-        let (episodes, mut pieces) = (data.episodes().collect::<Vec<_>>(), Vec::new());
-        if self.unit == Unit::Episode {
-            pieces = self
-                .kept(episodes.len())
-                .map(|kept| episodes[kept].concat())
-                .concat();
-        }
-        for episode in episodes.iter().filter(|_| self.unit == Unit::Time) {
-            for kept in self.kept(episode.iter().map(|piece| piece.rows).sum()) {
-                let mut before = 0;
-                for piece in *episode {
-                    let (from, to) = (kept.start.max(before), kept.end.min(before + piece.rows));
-                    pieces.extend((from < to).then(|| Piece {
-                        start: piece.start + from - before,
-                        rows: to - from,
-                        ..*piece
-                    }));
-                    before += piece.rows;
+        let episodes: Vec<&[Piece]> = data.episodes().collect();
+        let mut pieces = Vec::new();
+        match self.unit {
+            Unit::Episode => {
+                for kept in self.kept(episodes.len()) {
+                    pieces.extend(episodes[kept].concat());
+                }
+            }
+            Unit::Time => {
+                for episode in &episodes {
+                    for kept in self.kept_rows(&data, episode) {
+                        pieces.extend(stretch_of(episode, kept));
+                    }
                 }
             }
         }

@@ -241,3 +241,18 @@ fn an_oversized_archive_is_refused_unread() {
         &["log.npz", "8000000000 bytes, over the limit"],
     );
 }
+
+#[test]
+fn a_split_counts_the_rows_that_have_every_state() {
+    let holed = each_row(&linear_log(40), |k, row| match k {
+        4..24 => format!("{k},,1"),
+        _ => row.into(),
+    });
+    let project = Project::with_log(&holed);
+    let test = "  test: {kind: split, data: log, part: test, test: 0.25}\n";
+    project.write("study.yaml", project.read("study.yaml") + test);
+    project.run("");
+    assert_eq!(project.cell("log", "rows"), Cell::Whole(20));
+    assert_eq!(project.cell("test", "rows"), Cell::Whole(5));
+    assert_eq!(project.cell("design", "samples"), Cell::Whole(18));
+}

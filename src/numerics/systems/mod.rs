@@ -312,8 +312,8 @@ impl Equations {
         let layout = Layout {
             states,
             inputs,
-            disturbances: 0,
             dt: Some(dt),
+            ..Default::default()
         };
         layout.ensure_distinct()?;
         if let Some(name) = layout
