@@ -52,6 +52,7 @@ pub mod cli;
 mod cluster;
 mod engine;
 mod error;
+mod export;
 pub mod expr;
 mod io;
 mod manifest;

@@ -174,7 +174,7 @@ impl Pipeline {
     }
 
     /// The part of a run that only a bad call can fail.
-    pub(crate) fn begin<'a>(&'a self, options: &'a RunOptions) -> Result<Begun<'a>> {
+    pub(crate) fn begin<'a>(&'a self, options: &'a RunOptions) -> Result<PreparedRun<'a>> {
         let needed = self.graph.needed_for(&options.stages)?;
         let writer = Writer::begin(
             &options.out,
@@ -184,7 +184,7 @@ impl Pipeline {
             &options.stages,
         )?;
         Store::create(&options.cache)?;
-        Ok(Begun {
+        Ok(PreparedRun {
             pipeline: self,
             options,
             needed,
@@ -193,16 +193,16 @@ impl Pipeline {
     }
 }
 
-pub(crate) struct Begun<'a> {
+pub(crate) struct PreparedRun<'a> {
     pipeline: &'a Pipeline,
     options: &'a RunOptions,
     needed: Vec<bool>,
     writer: Writer,
 }
 
-impl Begun<'_> {
+impl PreparedRun<'_> {
     pub fn finish(self, observer: &dyn Observer) -> Result<Summary> {
-        let Begun {
+        let PreparedRun {
             pipeline,
             options,
             needed,

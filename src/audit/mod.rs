@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::engine::{CODE_DIGEST, Maker, Run};
+use crate::engine::{CODE_DIGEST, Machine, Run};
 use crate::error::{At, Result, ensure};
 use crate::pipeline::Pipeline;
 use crate::results::{DESCRIPTION, MANIFEST, PROVENANCE, RETAINED, Results, SUMS, folder};
@@ -238,7 +238,7 @@ fn inputs(results: &Results, elsewhere: Option<&Path>) -> Result<(Check, Vec<Str
 
 /// The check, and whether this is the code that wrote the results.
 fn environment(results: &Results) -> (Check, bool) {
-    let (then, now) = (&results.description, Maker::here());
+    let (then, now) = (&results.description, Machine::here());
     let pairs = [
         ("version", &*then.version, env!("CARGO_PKG_VERSION")),
         ("code", &then.code, CODE_DIGEST),

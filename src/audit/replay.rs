@@ -106,7 +106,7 @@ pub(super) fn check(
     let exact = same_code
         && records
             .all(run)
-            .all(|recorded| recorded.provenance.cpu == run.maker.cpu);
+            .all(|recorded| recorded.provenance.cpu == run.machine.cpu);
     let shares = tolerance::shares(run);
     let settled = || {
         records

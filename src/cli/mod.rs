@@ -48,7 +48,7 @@ enum Command {
     Check(check::Check),
     Plan(plan::Plan),
     Graph(graph::Graph),
-    Run(Box<run::Run>),
+    Run(Box<run::RunCommand>),
     Show(show::Show),
     Report(report::Report),
     Export(export::Export),

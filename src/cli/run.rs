@@ -23,7 +23,7 @@ enum Executor {
   koopflow run study.yaml
   koopflow run study.yaml quality --set stages.features.delays=4
   koopflow run study.yaml --executor slurm --shards 100 --time 30")]
-pub(super) struct Run {
+pub(super) struct RunCommand {
     #[command(flatten)]
     study: StudyArguments,
     /// Print the counts as JSON, and nothing else
@@ -39,7 +39,7 @@ pub(super) struct Run {
     slurm: Slurm,
 }
 
-impl Run {
+impl RunCommand {
     pub fn run(self) -> Outcome {
         let on_cluster = self.executor == Executor::Slurm;
         ensure!(

@@ -8,7 +8,7 @@ mod task;
 
 pub(crate) use graph::{Axis, Cases, Edge, Family, Graph, Reads, Stage, Traits, Variant};
 pub(crate) use node::Node;
-pub(crate) use record::Maker;
+pub(crate) use record::Machine;
 pub(crate) use run::{Outcome, Policy, Run};
 pub(crate) use task::{Artifact, Output, Task};
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use blake3::Hash;
 
-use super::record::{Kept, Record};
+use super::record::{CachedNode, Storage};
 use super::run::{Outcome, Run, State};
 use super::{Artifact, Edge, Reads, Stage, Variant};
 use crate::error::{Result, error};
@@ -91,7 +91,7 @@ impl<'a> Node<'a> {
 
     /// The node that made the artifact on this edge.
     pub fn input(self, name: &str) -> Option<Node<'a>> {
-        self.inputs(name).next().map(Node::maker)
+        self.inputs(name).next().map(Node::producer)
     }
 
     pub fn required(self, name: &str) -> Result<Node<'a>> {
@@ -100,21 +100,21 @@ impl<'a> Node<'a> {
     }
 
     /// The node whose artifact this one passes on, or else itself.
-    pub fn maker(self) -> Node<'a> {
+    pub fn producer(self) -> Node<'a> {
         match self.state().map(|state| &state.outcome) {
             Some(Outcome::Done {
-                kept: Kept::Forwarded(position),
+                storage: Storage::Forwarded(position),
                 ..
             }) => self
                 .parents()
                 .nth(*position)
-                .map_or(self, |(_, p)| p.maker()),
+                .map_or(self, |(_, p)| p.producer()),
             _ => self,
         }
     }
 
     pub fn get<A: Artifact>(self) -> Result<Arc<A>> {
-        self.run.artifact(self.maker())
+        self.run.artifact(self.producer())
     }
 
     pub(super) fn state(self) -> Option<&'a State> {
@@ -134,7 +134,7 @@ impl<'a> Node<'a> {
         matches!(self.outcome(), Outcome::Done { .. })
     }
 
-    pub fn record(self) -> Option<Record<'a>> {
+    pub fn record(self) -> Option<CachedNode<'a>> {
         match self.outcome() {
             Outcome::Done { head, .. } => postcard::from_bytes(head).ok(),
             _ => None,

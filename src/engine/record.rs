@@ -5,20 +5,20 @@ use serde::{Deserialize, Serialize};
 
 /// Where a node is computed.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Maker {
+pub(crate) struct Machine {
     pub host: String,
     /// The scheduler's name for the task, if any.
     pub job: String,
     pub cpu: String,
 }
 
-impl Maker {
-    pub fn here() -> Maker {
+impl Machine {
+    pub fn here() -> Machine {
         let variable = |name: &str| std::env::var(name).ok();
         let task = variable("SLURM_ARRAY_JOB_ID")
             .zip(variable("SLURM_ARRAY_TASK_ID"))
             .map(|(job, task)| format!("{job}_{task}"));
-        Maker {
+        Machine {
             host: variable("SLURMD_NODENAME")
                 .unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into()),
             job: task
@@ -31,9 +31,9 @@ impl Maker {
 
 /// Where a node's artifact is.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Kept {
+pub(crate) enum Storage {
     Nothing,
-    Stored,
+    Cached,
     /// Too bulky to store; it is computed again when needed.
     Transient,
     Forwarded(usize),
@@ -41,10 +41,10 @@ pub(crate) enum Kept {
 
 /// The head of a cache entry. Only the code that wrote it reads it, since the code's digest is in the key.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Record<'a> {
+pub(crate) struct CachedNode<'a> {
     pub output: Hash,
     pub table: Hash,
-    pub kept: Kept,
+    pub storage: Storage,
     pub host: &'a str,
     pub job: &'a str,
     pub cpu: &'a str,

@@ -10,9 +10,9 @@ use blake3::Hash;
 use bytes::Bytes;
 use rayon::prelude::*;
 
-use super::record::{Kept, Record};
+use super::record::{CachedNode, Storage};
 use super::task::{Product, Shared};
-use super::{Artifact, Graph, Maker, Node, Output, Reads};
+use super::{Artifact, Graph, Machine, Node, Output, Reads};
 use crate::error::{At, Result, error, guarded};
 use crate::store::Store;
 
@@ -26,7 +26,7 @@ pub(crate) enum Outcome {
     Done {
         output: Hash,
         table: Hash,
-        kept: Kept,
+        storage: Storage,
         head: Bytes,
         executed: bool,
     },
@@ -57,7 +57,7 @@ pub(crate) struct Policy<'a> {
 
 pub(crate) struct Run<'a> {
     pub graph: &'a Graph,
-    pub maker: Maker,
+    pub machine: Machine,
     store: &'a Store,
     pub(super) states: Vec<OnceLock<State>>,
     artifacts: Vec<Mutex<Option<Shared>>>,
@@ -82,16 +82,16 @@ impl Outcome {
     }
 
     fn done(head: Bytes, executed: bool) -> Option<Outcome> {
-        let Record {
+        let CachedNode {
             output,
             table,
-            kept,
+            storage,
             ..
         } = postcard::from_bytes(&head).ok()?;
         Some(Outcome::Done {
             output,
             table,
-            kept,
+            storage,
             head,
             executed,
         })
@@ -143,7 +143,7 @@ impl<'a> Run<'a> {
         );
         Run {
             graph,
-            maker: Maker::here(),
+            machine: Machine::here(),
             store,
             states,
             artifacts,
@@ -269,16 +269,16 @@ impl<'a> Run<'a> {
         };
         let rows = postcard::to_stdvec(&rows).at("encoding rows")?;
         let (table, mut payload) = (blake3::hash(&rows), None);
-        let (kept, mut output, artifact) = match product {
-            Product::Nothing => (Kept::Nothing, table, None),
+        let (storage, mut output, artifact) = match product {
+            Product::Nothing => (Storage::Nothing, table, None),
             Product::Encoded(artifact, bytes) => {
                 let (hash, size) = (blake3::hash(&bytes), 2 * bytes.len() + 512);
                 payload = Some((bytes, hash));
-                (Kept::Stored, hash, Some((artifact, size)))
+                (Storage::Cached, hash, Some((artifact, size)))
             }
             // The same key gives the same artifact, so the key can stand for it.
             Product::Bulky(artifact, size) => (
-                Kept::Transient,
+                Storage::Transient,
                 blake3::hash(key.as_bytes()),
                 Some((artifact, size)),
             ),
@@ -287,7 +287,7 @@ impl<'a> Run<'a> {
                     .parents()
                     .nth(position)
                     .and_then(|(_, parent)| parent.hash(Reads::Artifact));
-                (Kept::Forwarded(position), parent.unwrap_or(table), None)
+                (Storage::Forwarded(position), parent.unwrap_or(table), None)
             }
         };
         for (edge, parent) in node.parents().filter(|_| node.stage.traits.exposes_inputs) {
@@ -296,14 +296,14 @@ impl<'a> Run<'a> {
                 parent.hash(edge.reads).unwrap_or(key).as_bytes(),
             );
         }
-        let Maker { host, job, cpu } = &self.maker;
+        let Machine { host, job, cpu } = &self.machine;
         let finished = SystemTime::UNIX_EPOCH
             .elapsed()
             .map_or(0, |since| since.as_secs());
-        let record = Record {
+        let record = CachedNode {
             output,
             table,
-            kept,
+            storage,
             host,
             job,
             cpu,
@@ -322,7 +322,7 @@ impl<'a> Run<'a> {
             Outcome::Done {
                 output,
                 table,
-                kept,
+                storage,
                 head: head.into(),
                 executed: true,
             },
@@ -352,7 +352,7 @@ impl<'a> Run<'a> {
         let is_stored = matches!(
             node.outcome(),
             Outcome::Done {
-                kept: Kept::Stored,
+                storage: Storage::Cached,
                 ..
             }
         );

@@ -89,7 +89,7 @@ impl<'a> Scope<'a> {
 }
 
 /// One kind of stage.
-pub(crate) trait Stage: Serialize + Send + Sync + Sized + 'static {
+pub(crate) trait StageKind: Serialize + Send + Sync + Sized + 'static {
     /// As written in the manifest. `Self`, serialized, is their canonical form.
     type Parameters: DeserializeOwned + JsonSchema;
     const TRAITS: Traits;
@@ -118,13 +118,13 @@ pub(crate) trait Stage: Serialize + Send + Sync + Sized + 'static {
     fn run(&self, node: Node) -> Result<Output>;
 }
 
-impl<S: Stage> Task for S {
+impl<S: StageKind> Task for S {
     fn run(&self, node: Node) -> Result<Output> {
-        Stage::run(self, node)
+        StageKind::run(self, node)
     }
 
     fn inspect(&self, files: &InputFiles, thorough: bool) -> Result<()> {
-        Stage::inspect(self, files, thorough)
+        StageKind::inspect(self, files, thorough)
     }
 }
 
@@ -135,7 +135,7 @@ pub(super) struct Prepared {
     pub leading_columns: Vec<Column>,
 }
 
-/// A registry entry: a `Stage` with its type erased.
+/// A registry entry: a `StageKind` with its type erased.
 pub(crate) struct Kind {
     pub traits: Traits,
     pub ports: &'static [Port],
@@ -147,7 +147,7 @@ pub(crate) struct Kind {
 }
 
 impl Kind {
-    pub const fn of<S: Stage>() -> Kind {
+    pub const fn of<S: StageKind>() -> Kind {
         Kind {
             traits: S::TRAITS,
             ports: S::PORTS,
@@ -158,7 +158,7 @@ impl Kind {
     }
 }
 
-fn prepare<S: Stage>(
+fn prepare<S: StageKind>(
     bindings: &Bindings,
     written: &Value,
     scope: Option<&Scope>,

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use crate::error::{At, Error, Result, bail, error, unknown};
 pub(crate) use build::{Options, build};
-pub(crate) use kind::{Gather, Kind, Port, Scope, Stage};
+pub(crate) use kind::{Gather, Kind, Port, Scope, StageKind};
 pub(crate) use sweep::label_of;
 
 /// A parsed manifest, with anchors expanded and overrides applied.

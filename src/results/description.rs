@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{CODE_DIGEST, Graph, Maker};
+use crate::engine::{CODE_DIGEST, Graph, Machine};
 use crate::manifest::Manifest;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -148,7 +148,7 @@ impl Description {
             patterns: patterns.clone(),
             files: files.iter().map(FileInfo::of).collect(),
         };
-        let Maker { host, cpu, .. } = Maker::here();
+        let Machine { host, cpu, .. } = Machine::here();
         Description {
             format: super::FORMAT,
             version: env!("CARGO_PKG_VERSION").into(),

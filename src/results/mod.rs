@@ -1,7 +1,6 @@
 //! The results folder: written whole or not at all, and read by everything downstream of a run.
 
 mod description;
-pub(crate) mod export;
 pub(crate) mod findings;
 pub(crate) mod folder;
 pub(crate) mod lineage;

@@ -34,7 +34,7 @@ pub(crate) fn explain(run: &Run, needed: &[bool], earlier: Option<&Results>) -> 
         .map(|node| ((&*node.stage, &*node.case), node))
         .collect();
     let causes = |node: Node| {
-        let now = Provenance::of(node, &run.maker);
+        let now = Provenance::of(node, &run.machine);
         let Some(before) = known.get(&(&*now.stage, &*now.case)) else {
             return vec![
                 if earlier.is_some_and(|results| results.stage(&now.stage).is_ok()) {

@@ -145,7 +145,7 @@ impl Provenance {
         })
     }
 
-    pub(crate) fn of(node: Node, here: &crate::engine::Maker) -> Provenance {
+    pub(crate) fn of(node: Node, here: &crate::engine::Machine) -> Provenance {
         let (record, traits) = (node.record(), node.stage.traits);
         let [host, job, cpu] = record
             .as_ref()

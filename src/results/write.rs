@@ -149,7 +149,7 @@ impl Writer {
         };
         let provenance = || {
             self.table(PROVENANCE, &Provenance::columns(), &nodes, |id| {
-                vec![Provenance::of(run.node(id), &run.maker).cells()]
+                vec![Provenance::of(run.node(id), &run.machine).cells()]
             })
         };
         let (tables, rest) = rayon::join(

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{DESIGN, TABLE, regression_of};
 use crate::engine::{Node, Output, Traits};
 use crate::error::Result;
-use crate::manifest::{Port, Scope, Stage};
+use crate::manifest::{Port, Scope, StageKind};
 use crate::numerics::certify::{Certificates, Thresholds, certify};
 use crate::table::{Column, Record};
 
@@ -17,7 +17,7 @@ pub(crate) struct Certify {
     thresholds: Thresholds,
 }
 
-impl Stage for Certify {
+impl StageKind for Certify {
     type Parameters = Self;
     const TRAITS: Traits = Traits::new(
         "certify",

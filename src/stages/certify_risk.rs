@@ -4,7 +4,7 @@ use super::inputs::Features;
 use super::{DATA, FEATURES, MODEL, TABLE, data_of, independence, lift_for};
 use crate::engine::{Axis, Node, Output, Traits};
 use crate::error::{At, Result, ensure};
-use crate::manifest::{Port, Scope, Stage};
+use crate::manifest::{Port, Scope, StageKind};
 use crate::numerics::risk::{Certificate, Joint, Risk, Subject};
 use crate::table::{Column, Record};
 
@@ -26,7 +26,7 @@ impl CertifyRisk {
     }
 }
 
-impl Stage for CertifyRisk {
+impl StageKind for CertifyRisk {
     type Parameters = Risk;
     const TRAITS: Traits = Traits {
         reads_lineage: true,

@@ -9,7 +9,7 @@ use super::certify_risk::CertifyRisk;
 use super::summarize::{Filter, column_in, reduced_axes};
 use crate::engine::{self, Axis, Node, Output, Traits};
 use crate::error::{At, Result, bail, ensure, error};
-use crate::manifest::{Gather, Port, Scope, Stage};
+use crate::manifest::{Gather, Port, Scope, StageKind};
 use crate::numerics::statistics;
 use crate::table::{Cell, Column, Record, record};
 
@@ -107,7 +107,7 @@ fn preference(name: &str, over: &[usize], by: &engine::Stage, scope: &Scope) -> 
     })
 }
 
-impl Stage for Choose {
+impl StageKind for Choose {
     type Parameters = Parameters;
     const TRAITS: Traits = Traits {
         reads_lineage: true,
@@ -296,7 +296,7 @@ impl Stage for Choose {
                     Preference::By(column) => Some(statistics::mean(&values(candidate, *column))),
                     Preference::Upstream(stage, column) => {
                         let mut line = std::iter::successors(Some(candidate), |node| {
-                            node.maker().parents().next().map(|(_, parent)| parent)
+                            node.producer().parents().next().map(|(_, parent)| parent)
                         });
                         line.find(|node| node.stage.name == *stage)
                             .and_then(|node| node.rows().first()?[*column].number())

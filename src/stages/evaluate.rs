@@ -4,7 +4,7 @@ use super::inputs::Curves;
 use super::{DATA, FEATURES, MODEL, TABLE, data_of, lift_for};
 use crate::engine::{Node, Output, Traits};
 use crate::error::Result;
-use crate::manifest::{Port, Scope, Stage};
+use crate::manifest::{Port, Scope, StageKind};
 use crate::numerics::Model;
 use crate::numerics::evaluate::{Evaluation, Rollout, Score, free_run};
 use crate::table::{Column, Record};
@@ -15,7 +15,7 @@ const DRAWN: usize = 4000;
 #[derive(serde::Serialize)]
 pub(crate) struct Evaluate(Evaluation);
 
-impl Stage for Evaluate {
+impl StageKind for Evaluate {
     type Parameters = Evaluation;
     const TRAITS: Traits = Traits::new(
         "evaluate",

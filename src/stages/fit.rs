@@ -3,14 +3,14 @@
 use super::{DESIGN, MODEL, regression_of};
 use crate::engine::{Node, Output, Traits};
 use crate::error::Result;
-use crate::manifest::{Port, Scope, Stage};
+use crate::manifest::{Port, Scope, StageKind};
 use crate::numerics::fit::{Fit, Summary};
 use crate::table::{Column, Record};
 
 #[derive(serde::Serialize)]
 pub(crate) struct FitStage(pub Fit);
 
-impl Stage for FitStage {
+impl StageKind for FitStage {
     type Parameters = Fit;
     const TRAITS: Traits = Traits::new("fit", MODEL, "fitted", "A linear model of the features.");
     const PORTS: &[Port] = &[Port::new("design", DESIGN, "The design to fit.")];

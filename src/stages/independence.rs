@@ -22,7 +22,7 @@ pub(super) struct Source {
 
 /// What `Origin::source` counts, for the data that `node` gives.
 pub(super) fn sources(node: Node) -> Vec<Source> {
-    let node = node.maker();
+    let node = node.producer();
     if let Some(load) = node.task::<Load>() {
         let division = format!(
             "{:?}",

@@ -185,11 +185,11 @@ pub(super) fn build_lift(
 pub(crate) fn lift_for(features: Node, layout: &Arc<Layout>) -> Result<Arc<Lift>> {
     match (
         &features.get::<Features>()?.lift,
-        features.maker().task::<super::lift::LiftStage>(),
+        features.producer().task::<super::lift::LiftStage>(),
     ) {
         (Some(lift), _) => Ok(lift.clone()),
         (None, Some(stage)) => Ok(Arc::new(build_lift(
-            features.maker(),
+            features.producer(),
             &stage.0,
             layout,
             None,

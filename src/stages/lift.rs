@@ -4,7 +4,7 @@ use super::inputs::{Features, build_lift, optional_data};
 use super::{DATA, FEATURES};
 use crate::engine::{Node, Output, Traits};
 use crate::error::{Result, ensure};
-use crate::manifest::{Port, Scope, Stage};
+use crate::manifest::{Port, Scope, StageKind};
 use crate::numerics::LiftOptions;
 use crate::numerics::simplex::Moments;
 use crate::table::{Column, Record, record};
@@ -28,7 +28,7 @@ record! {
     }
 }
 
-impl Stage for LiftStage {
+impl StageKind for LiftStage {
     type Parameters = LiftOptions;
     const TRAITS: Traits = Traits {
         exposes_inputs: true,

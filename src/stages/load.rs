@@ -11,7 +11,7 @@ use super::{DATA, segments};
 use crate::engine::{Artifact, Node, Output, Traits};
 use crate::error::{At, Error, Result, ensure};
 use crate::io::{self, Decimal, InputFiles, Request};
-use crate::manifest::{Port, Scope, Stage};
+use crate::manifest::{Port, Scope, StageKind};
 use crate::numerics::{Data, Layout};
 use crate::param::{self, Files};
 use crate::table::{Column, Record};
@@ -96,7 +96,7 @@ impl Load {
     }
 }
 
-impl Stage for Load {
+impl StageKind for Load {
     type Parameters = Self;
     const TRAITS: Traits = Traits::new(
         "load",

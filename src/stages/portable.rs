@@ -29,7 +29,7 @@ pub(crate) fn model(node: Node) -> Result<Value> {
     Ok(json!({
         "format": "koopflow-model",
         "version": MODEL_FORMAT,
-        "node": node.maker().key().map(|key| key.to_string()),
+        "node": node.producer().key().map(|key| key.to_string()),
         "dt": layout.dt,
         "states": layout.states,
         "inputs": layout.commands(),
@@ -95,32 +95,34 @@ pub(crate) fn data_table(data: &Data) -> (Vec<Column>, impl Iterator<Item = Vec<
 
 /// What a results folder keeps of a node beyond its rows: models, plans, and what the report draws.
 pub(crate) fn retained(node: Node) -> Result<Option<Value>> {
-    Ok(match (node.stage.gives, node.maker().stage.traits.name) {
-        (MODEL, _) => Some(json!({"model": model(node)?})),
-        (DATA, "select") => {
-            let data = node.get::<Data>()?;
-            let (columns, rows) = data_table(&data);
-            let rows = rows.map(|row| row.iter().map(Cell::number).collect::<Vec<_>>());
-            let names: Vec<&String> = columns.iter().map(|column| &column.name).collect();
-            (data.rows() <= 20_000)
-                .then(|| json!({"data": {"columns": names, "rows": rows.collect::<Vec<_>>()}}))
-        }
-        (_, "evaluate" | "track") => Some(json!({"curves": *node.get::<Curves>()?})),
-        (_, "certify") => {
-            // Bulky data is not read again just for a picture.
-            let design = node.required("design")?;
-            let is_small = design
-                .rows()
-                .first()
-                .and_then(|row| row[0].number())
-                .is_some_and(|samples| samples <= 100_000.0);
-            let data = is_small
-                .then(|| regression_of(design)?.data())
-                .transpose()?;
-            data.map(|data| json!({"coverage": coverage(&data)}))
-        }
-        _ => None,
-    })
+    Ok(
+        match (node.stage.gives, node.producer().stage.traits.name) {
+            (MODEL, _) => Some(json!({"model": model(node)?})),
+            (DATA, "select") => {
+                let data = node.get::<Data>()?;
+                let (columns, rows) = data_table(&data);
+                let rows = rows.map(|row| row.iter().map(Cell::number).collect::<Vec<_>>());
+                let names: Vec<&String> = columns.iter().map(|column| &column.name).collect();
+                (data.rows() <= 20_000)
+                    .then(|| json!({"data": {"columns": names, "rows": rows.collect::<Vec<_>>()}}))
+            }
+            (_, "evaluate" | "track") => Some(json!({"curves": *node.get::<Curves>()?})),
+            (_, "certify") => {
+                // Bulky data is not read again just for a picture.
+                let design = node.required("design")?;
+                let is_small = design
+                    .rows()
+                    .first()
+                    .and_then(|row| row[0].number())
+                    .is_some_and(|samples| samples <= 100_000.0);
+                let data = is_small
+                    .then(|| regression_of(design)?.data())
+                    .transpose()?;
+                data.map(|data| json!({"coverage": coverage(&data)}))
+            }
+            _ => None,
+        },
+    )
 }
 
 /// The data that `retained` kept, if any.

@@ -6,7 +6,7 @@ use super::inputs::{Extent, build_lift, data_output, optional_data};
 use super::{DATA, FEATURES, MODEL, lift_for};
 use crate::engine::{Node, Output, Traits};
 use crate::error::{Result, bail, ensure};
-use crate::manifest::{Port, Scope, Stage};
+use crate::manifest::{Port, Scope, StageKind};
 use crate::numerics::sampling::{Selection, Source};
 use crate::numerics::{LiftOptions, Model};
 use crate::table::{Column, Record};
@@ -14,7 +14,7 @@ use crate::table::{Column, Record};
 #[derive(serde::Serialize)]
 pub(crate) struct Select(Selection);
 
-impl Stage for Select {
+impl StageKind for Select {
     type Parameters = Selection;
     const TRAITS: Traits = Traits {
         seeded: true,

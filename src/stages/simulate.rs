@@ -4,14 +4,14 @@ use super::DATA;
 use super::inputs::{Extent, data_output, optional_data};
 use crate::engine::{Node, Output, Traits};
 use crate::error::Result;
-use crate::manifest::{Port, Scope, Stage};
+use crate::manifest::{Port, Scope, StageKind};
 use crate::numerics::systems::Simulation;
 use crate::table::{Column, Record};
 
 #[derive(serde::Serialize)]
 pub(crate) struct Simulate(pub Simulation);
 
-impl Stage for Simulate {
+impl StageKind for Simulate {
     type Parameters = Simulation;
     const TRAITS: Traits = Traits {
         seeded: true,

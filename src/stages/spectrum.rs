@@ -3,14 +3,14 @@
 use super::{DATA, MODEL, Nothing, TABLE, data_of};
 use crate::engine::{Node, Output, Traits};
 use crate::error::Result;
-use crate::manifest::{Port, Scope, Stage};
+use crate::manifest::{Port, Scope, StageKind};
 use crate::numerics::spectrum::{Mode, modes};
 use crate::table::{Column, Record};
 
 #[derive(serde::Serialize)]
 pub(crate) struct Spectrum {}
 
-impl Stage for Spectrum {
+impl StageKind for Spectrum {
     type Parameters = Nothing;
     const TRAITS: Traits = Traits::new(
         "spectrum",

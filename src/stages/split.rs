@@ -9,7 +9,7 @@ use super::DATA;
 use super::inputs::{Extent, data_output, data_with_holes, part_of};
 use crate::engine::{Node, Output, Traits};
 use crate::error::{Result, bail, ensure};
-use crate::manifest::{Port, Scope, Stage};
+use crate::manifest::{Port, Scope, StageKind};
 use crate::numerics::{Data, Piece};
 use crate::table::{Column, Record};
 
@@ -105,7 +105,7 @@ fn stretch_of(episode: &[Piece], rows: Range<usize>) -> Vec<Piece> {
     stretch
 }
 
-impl Stage for Split {
+impl StageKind for Split {
     type Parameters = Self;
     const TRAITS: Traits = Traits::new(
         "split",

@@ -3,7 +3,7 @@
 use super::{DATA, DESIGN, FEATURES, Nothing, regression_of};
 use crate::engine::{Node, Output, Traits};
 use crate::error::{Result, ensure};
-use crate::manifest::{Port, Scope, Stage};
+use crate::manifest::{Port, Scope, StageKind};
 use crate::numerics::Design;
 use crate::table::{Column, Record, record};
 
@@ -24,7 +24,7 @@ record! {
     }
 }
 
-impl Stage for Standardize {
+impl StageKind for Standardize {
     type Parameters = Nothing;
     const TRAITS: Traits = Traits {
         exposes_inputs: true,

@@ -9,7 +9,7 @@ use super::TABLE;
 use crate::engine::{self, Axis, Node, Output, Traits};
 use crate::error::{At, Result, bail, ensure, unknown};
 use crate::expr::Expression;
-use crate::manifest::{Gather, Port, Scope, Stage};
+use crate::manifest::{Gather, Port, Scope, StageKind};
 use crate::numerics::statistics;
 use crate::table::{Cell, Column, Record, Type, record};
 
@@ -164,7 +164,7 @@ impl Plan {
     }
 }
 
-impl Stage for Summarize {
+impl StageKind for Summarize {
     type Parameters = Parameters;
     const TRAITS: Traits = Traits {
         seeded: true,

@@ -4,7 +4,7 @@ use super::inputs::Curves;
 use super::{MODEL, TABLE};
 use crate::engine::{Node, Output, Traits};
 use crate::error::Result;
-use crate::manifest::{Port, Scope, Stage};
+use crate::manifest::{Port, Scope, StageKind};
 use crate::numerics::Model;
 use crate::numerics::control::{Performance, Tracking};
 use crate::table::{Column, Record};
@@ -12,7 +12,7 @@ use crate::table::{Column, Record};
 #[derive(serde::Serialize)]
 pub(crate) struct Track(Tracking);
 
-impl Stage for Track {
+impl StageKind for Track {
     type Parameters = Tracking;
     const TRAITS: Traits = Traits {
         seeded: true,

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::provenance::json_of;
-use super::{Results, findings};
 use crate::error::{At, Result, bail, ensure, error};
 use crate::io::{self, Array, matlab, numpy, tables};
 use crate::numerics::Data;
 use crate::pipeline::Pipeline;
+use crate::results::provenance::json_of;
+use crate::results::{Results, findings};
 use crate::stages::{DATA, MODEL, portable};
 use crate::store::Store;
 use crate::table::{Cell, Column, Table};
