@@ -7,11 +7,12 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::cluster::{self, Slurm};
-use crate::engine::{Graph, Node, Outcome, Policy, Run};
+use crate::engine::{Cancellation, Graph, Node, Observer, Outcome, Policy, Run, Watch};
 use crate::error::Result;
 use crate::io::InputFile;
 use crate::manifest::{self, Manifest};
-use crate::results::findings::{Finding, findings};
+use crate::reading::SAMPLE;
+use crate::results::findings::{Finding, findings, has_findings};
 use crate::results::plan::{self, StagePlan};
 use crate::results::write::{Writer, columns_of, rows_of};
 use crate::results::{Results, StageInfo};
@@ -25,18 +26,6 @@ pub struct Pipeline {
     pub(crate) graph: Graph,
 }
 
-/// Is told how a run is going.
-pub trait Observer: Sync {
-    /// The run has this many nodes. Calling `stop` before the process ends saves finished work and cancels submitted jobs.
-    fn started(&self, _nodes: usize, _stop: Arc<dyn Fn() + Send + Sync>) {}
-    /// So many more nodes are settled: computed, or else found in the cache.
-    fn settled(&self, _nodes: usize, _computed: bool) {}
-    /// Something that the user should know, and that does not stop the run.
-    fn warn(&self, _message: &str) {}
-}
-
-impl Observer for () {}
-
 /// Where and how to run.
 #[derive(Debug, Clone)]
 pub struct RunOptions {
@@ -48,6 +37,8 @@ pub struct RunOptions {
     pub stages: Vec<String>,
     /// Runs the stale nodes on a cluster.
     pub slurm: Option<Slurm>,
+    /// Keep a clone of it to stop the run from another thread, or from the observer.
+    pub cancellation: Cancellation,
 }
 
 impl RunOptions {
@@ -58,6 +49,7 @@ impl RunOptions {
             out: out.into(),
             stages: Vec::new(),
             slurm: None,
+            cancellation: Cancellation::default(),
         }
     }
 }
@@ -149,7 +141,6 @@ impl Pipeline {
                 stages: needed,
                 computes,
                 failures: &HashMap::new(),
-                progress: &|_, _| (),
             },
         )
     }
@@ -216,7 +207,9 @@ impl PreparedRun<'_> {
         let stages: Vec<usize> = (0..needed.len()).filter(|&stage| needed[stage]).collect();
         let stop = {
             let (store, jobs) = (Arc::downgrade(&store), jobs.clone());
+            let cancellation = options.cancellation.clone();
             move || {
+                cancellation.cancel();
                 jobs.cancel();
                 store
                     .upgrade()
@@ -242,23 +235,21 @@ impl PreparedRun<'_> {
             )
         });
         let cluster::Remote { executed, failures } = remote.transpose()?.unwrap_or_default();
-        let progress = |nodes, computed| {
-            if options.slurm.is_none() {
-                observer.settled(nodes, computed)
-            }
+        let watch = Watch {
+            // The cluster's nodes have been counted as they settled.
+            observer: if options.slurm.is_some() {
+                &()
+            } else {
+                observer
+            },
+            cancellation: options.cancellation.clone(),
         };
-        let run = store.flushing(|| {
-            Run::execute(
-                graph,
-                &store,
-                &Policy {
-                    stages: &needed,
-                    computes: &|_| true,
-                    failures: &failures,
-                    progress: &progress,
-                },
-            )
-        })?;
+        let policy = Policy {
+            stages: &needed,
+            computes: &|_| true,
+            failures: &failures,
+        };
+        let run = store.flushing(|| Run::idle(graph, &store).watched(watch).settle(&policy))?;
         writer.finish(&run, &needed)?;
         store.flush()?;
         store.damage().iter().for_each(|damage| {
@@ -282,20 +273,15 @@ impl PreparedRun<'_> {
         let outline = pipeline.outline();
         let found = |&stage: &usize| {
             // Of a large stage, the first nodes and the first failures speak for it.
-            const SAMPLE: usize = 3000;
+
             let nodes = run.nodes(stage).filter(|node| node.case < SAMPLE).chain(
                 run.nodes(stage)
                     .skip(SAMPLE)
                     .filter(|node| !node.is_done())
                     .take(SAMPLE),
             );
-            let is_telling = |node: &Node| {
-                !node.is_done()
-                    || crate::results::findings::has_findings(
-                        node.stage.traits.name,
-                        node.stage.cases.len(),
-                    )
-            };
+            let has_findings = has_findings(&outline[stage]);
+            let is_telling = |node: &Node| has_findings || !node.is_done();
             findings(
                 &outline[stage],
                 &Table {

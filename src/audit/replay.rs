@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::results::Results;
 use crate::results::provenance::hex;
 use crate::results::write::retained_nodes;
-use crate::stages::{check_independence, data_of, portable};
+use crate::stages::{check_independence, data_of};
 use crate::table::Cell;
 
 pub(super) fn roles(records: &Records, run: &Run) -> Check {
@@ -140,7 +140,7 @@ pub(super) fn check(
             };
             // Through text, as the record went.
             let mut now: Value = serde_json::from_str(
-                &portable::retained(recorded.node)?
+                &crate::stages::retained(recorded.node)?
                     .unwrap_or_default()
                     .to_string(),
             )

@@ -51,16 +51,20 @@ pub(super) fn complain(label: &str, message: &str) {
     _ = writeln!(stream, "{label}: {}", inert(message));
 }
 
+const COUNTING: &str = "{wide_bar} {human_pos}/{human_len} nodes, {eta} left";
+/// While one node takes long, the count of nodes says nothing about the time left.
+const WORKING: &str = "{bar:20} {human_pos}/{human_len} nodes, {wide_msg}";
+
 /// Shows a run's progress on a terminal, and saves its work on Ctrl-C.
 pub(super) struct Progress(ProgressBar);
 
 impl Progress {
     pub fn new() -> Self {
-        let style =
-            ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} nodes, {eta} left");
-        Progress(
-            ProgressBar::new(0).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar())),
-        )
+        Progress(ProgressBar::new(0).with_style(Progress::style(COUNTING)))
+    }
+
+    fn style(template: &str) -> ProgressStyle {
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar())
     }
 }
 
@@ -81,11 +85,23 @@ impl Observer for Progress {
         if self.0.is_hidden() {
             return;
         }
+        if !self.0.message().is_empty() {
+            self.0.set_style(Progress::style(COUNTING));
+            self.0.set_message("");
+        }
         self.0.inc(nodes as u64);
         // Cached nodes say nothing about the time left.
         if !computed && nodes > 0 {
             self.0.reset_eta();
         }
+    }
+
+    fn working(&self, node: &str, fraction: f64, note: &str) {
+        if self.0.message().is_empty() {
+            self.0.set_style(Progress::style(WORKING));
+        }
+        let message = format!("{node} {:.0}% {note}", 100.0 * fraction);
+        self.0.set_message(inert(&message));
     }
 
     fn warn(&self, message: &str) {

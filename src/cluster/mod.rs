@@ -8,8 +8,9 @@ use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use crate::engine::Observer;
 use crate::error::{Result, bail, ensure};
-use crate::pipeline::{Observer, Pipeline};
+use crate::pipeline::Pipeline;
 use crate::store::Store;
 pub use slurm::Slurm;
 use wave::{Campaign, Failures, is_pending, patiently};

@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{CODE_DIGEST, Node, Outcome, Policy, Run};
+use crate::engine::{CODE_DIGEST, Node, Observer, Outcome, Policy, Run};
 use crate::error::{At, Result, ensure};
 use crate::manifest::{Manifest, yaml};
-use crate::pipeline::{Observer, Pipeline};
+use crate::pipeline::Pipeline;
 use crate::store::Store;
 
 const FORMAT: u32 = 1;
@@ -130,7 +130,6 @@ impl<'a> Campaign<'a> {
             stages: self.needed,
             computes: &|_| false,
             failures: &failures,
-            progress: &|_, _| (),
         };
         Run::execute(&self.pipeline.graph, self.store, &policy)
     }
@@ -241,7 +240,6 @@ pub(crate) fn work(wave: &Path, task: usize, observer: &dyn Observer) -> Result<
         stages: &orders.needed,
         computes: &|id| own.binary_search(&id).is_ok(),
         failures: &orders.failures,
-        progress: &|_, _| (),
     };
     let failures = patiently(|| {
         store.refresh();

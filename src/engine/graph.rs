@@ -51,6 +51,8 @@ pub(crate) struct Traits {
     pub exposes_inputs: bool,
     /// It looks at where its inputs came from, so its key covers all its ancestors' keys.
     pub reads_lineage: bool,
+    /// The columns that the audit wants filled in every row of a node that succeeded.
+    pub required_columns: &'static [&'static str],
 }
 
 pub(crate) struct Stage {
@@ -110,6 +112,7 @@ impl Traits {
             seeded: false,
             exposes_inputs: false,
             reads_lineage: false,
+            required_columns: &[],
         }
     }
 }

@@ -1,16 +1,21 @@
 //! The graph, its keys, and running what is stale. It knows nothing of Koopman operators.
 
+mod derivation;
 mod graph;
 mod node;
 mod record;
 mod run;
 mod task;
+mod watch;
 
+pub(crate) use derivation::{Derivation, Source};
 pub(crate) use graph::{Axis, Cases, Edge, Family, Graph, Reads, Stage, Traits, Variant};
 pub(crate) use node::Node;
-pub(crate) use record::Machine;
+pub(crate) use record::{Machine, seconds_now};
 pub(crate) use run::{Outcome, Policy, Run};
 pub(crate) use task::{Artifact, Output, Task};
+pub(crate) use watch::Watch;
+pub use watch::{Cancellation, Observer};
 
 /// The digest of the code that computes results, taken at build time.
 pub const CODE_DIGEST: &str = env!("KOOPFLOW_CODE_DIGEST");

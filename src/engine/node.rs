@@ -43,6 +43,20 @@ impl<'a> Node<'a> {
         &self.variant().files
     }
 
+    /// Fails with `Cancelled` once the run is. It costs one load, so a long task can ask often.
+    pub fn ensure_running(self) -> Result<()> {
+        self.run.watch.cancellation.check()
+    }
+
+    /// Tells the observer how far the task is, from 0 to 1, then does as `ensure_running`.
+    pub fn progress(self, fraction: f64, note: &str) -> Result<()> {
+        self.run
+            .watch
+            .observer
+            .working(&self.name(), fraction.clamp(0.0, 1.0), note);
+        self.ensure_running()
+    }
+
     pub fn label(self, axis: usize) -> Option<&'a Cell> {
         self.stage
             .cases

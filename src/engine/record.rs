@@ -53,3 +53,9 @@ pub(crate) struct CachedNode<'a> {
     pub seconds: f32,
     pub rows: &'a [u8],
 }
+
+/// Seconds since 1970.
+pub(crate) fn seconds_now() -> u64 {
+    let elapsed = std::time::SystemTime::UNIX_EPOCH.elapsed();
+    elapsed.map_or(0, |since| since.as_secs())
+}

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 use blake3::Hash;
 use bytes::Bytes;
@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 use super::record::{CachedNode, Storage};
 use super::task::{Product, Shared};
-use super::{Artifact, Graph, Machine, Node, Output, Reads};
+use super::{Artifact, Graph, Machine, Node, Output, Reads, Watch};
 use crate::error::{At, Result, error, guarded};
 use crate::store::Store;
 
@@ -43,6 +43,9 @@ pub(super) struct State {
     pub outcome: Outcome,
 }
 
+/// Gives a node's output in place of its task.
+pub(crate) type Substitute<'a> = &'a (dyn Fn(Node) -> Result<Output> + Sync);
+
 /// What a run may do.
 pub(crate) struct Policy<'a> {
     /// The stages to look at; it must include their ancestors.
@@ -51,14 +54,14 @@ pub(crate) struct Policy<'a> {
     pub computes: &'a (dyn Fn(usize) -> bool + Sync),
     /// Nodes already known to fail, with their errors.
     pub failures: &'a HashMap<usize, String>,
-    /// Called with the number of nodes just settled, and whether they were computed.
-    pub progress: &'a (dyn Fn(usize, bool) + Sync),
 }
 
 pub(crate) struct Run<'a> {
     pub graph: &'a Graph,
     pub machine: Machine,
     store: &'a Store,
+    pub(super) watch: Watch<'a>,
+    substitute: Option<Substitute<'a>>,
     pub(super) states: Vec<OnceLock<State>>,
     artifacts: Vec<Mutex<Option<Shared>>>,
     held: AtomicUsize,
@@ -101,35 +104,45 @@ impl Outcome {
 impl<'a> Run<'a> {
     /// Fails only if the store does; a node's failure is its outcome.
     pub fn execute(graph: &'a Graph, store: &'a Store, policy: &Policy) -> Result<Run<'a>> {
-        let run = Run::idle(graph, store);
-        for level in 0..=graph
-            .stages
-            .iter()
-            .map(|stage| stage.level)
-            .max()
-            .unwrap_or(0)
-        {
-            let stages = (0..graph.stages.len())
-                .filter(|&i| policy.stages[i] && graph.stages[i].level == level);
+        Run::idle(graph, store).settle(policy)
+    }
+
+    pub fn watched(self, watch: Watch<'a>) -> Self {
+        Run { watch, ..self }
+    }
+
+    /// What `substitute` gives is stored under the nodes' keys, so the store must be a scratch one.
+    pub fn substituting(self, substitute: Substitute<'a>) -> Self {
+        Run {
+            substitute: Some(substitute),
+            ..self
+        }
+    }
+
+    /// Executes an idle run. It also fails if it is cancelled.
+    pub fn settle(self, policy: &Policy) -> Result<Run<'a>> {
+        let run = self;
+        let graph = run.graph;
+        let deepest = graph.stages.iter().map(|stage| stage.level).max();
+        for level in 0..=deepest.unwrap_or(0) {
             let mut stale = Vec::new();
-            for stage in stages.map(|i| &graph.stages[i]) {
-                let (before, cases) = (
-                    stale.len(),
-                    (0..stage.cases.len()).into_par_iter().with_min_len(512),
-                );
-                stale.par_extend(cases.filter_map(|case| {
-                    run.look_up(
-                        Node {
-                            run: &run,
-                            stage,
-                            case,
-                        },
-                        policy,
-                    )
-                }));
-                (policy.progress)(stage.cases.len() - (stale.len() - before), false);
+            for (stage, &is_needed) in graph.stages.iter().zip(policy.stages) {
+                if !is_needed || stage.level != level {
+                    continue;
+                }
+                let before = stale.len();
+                let cases = (0..stage.cases.len()).into_par_iter().with_min_len(512);
+                let nodes = cases.map(|case| Node {
+                    run: &run,
+                    stage,
+                    case,
+                });
+                stale.par_extend(nodes.filter_map(|node| run.look_up(node, policy)));
+                let settled = stage.cases.len() - (stale.len() - before);
+                run.watch.observer.settled(settled, false);
             }
-            run.compute_all(&stale, policy)?;
+            run.compute_all(&stale)?;
+            run.watch.cancellation.check()?;
         }
         Ok(run)
     }
@@ -145,6 +158,8 @@ impl<'a> Run<'a> {
             graph,
             machine: Machine::here(),
             store,
+            watch: Watch::nobody(),
+            substitute: None,
             states,
             artifacts,
             held: AtomicUsize::new(0),
@@ -205,7 +220,7 @@ impl<'a> Run<'a> {
         None
     }
 
-    fn compute_all(&self, stale: &[(usize, [Hash; 2])], policy: &Policy) -> Result<()> {
+    fn compute_all(&self, stale: &[(usize, [Hash; 2])]) -> Result<()> {
         // Nodes with one key are computed once.
         let (mut firsts, mut distinct, mut twins) =
             (HashMap::with_capacity(stale.len()), Vec::new(), Vec::new());
@@ -220,6 +235,7 @@ impl<'a> Run<'a> {
             .par_iter()
             .with_max_len((distinct.len() / 512).max(1))
             .try_for_each(|&(id, key, lineage)| {
+                self.watch.cancellation.check()?;
                 let node = self.node(id);
                 let outcome = match self.compute(node, key)? {
                     Ok((outcome, artifact)) => {
@@ -239,10 +255,10 @@ impl<'a> Run<'a> {
                     lineage,
                     outcome,
                 });
-                (policy.progress)(1, true);
+                self.watch.observer.settled(1, true);
                 Ok(())
             })?;
-        (policy.progress)(twins.len(), false);
+        self.watch.observer.settled(twins.len(), false);
         for (id, lineage, first) in twins {
             if let Some(State { key, outcome, .. }) = self.states[first].get() {
                 let mut outcome = outcome.clone();
@@ -263,7 +279,11 @@ impl<'a> Run<'a> {
     #[allow(clippy::type_complexity)]
     fn compute(&self, node: Node, key: Hash) -> Result<Result<(Outcome, Option<(Shared, usize)>)>> {
         let began = Instant::now();
-        let Output { product, rows } = match guarded(|| node.variant().task.run(node)) {
+        let work = || match self.substitute {
+            Some(substitute) => substitute(node),
+            None => node.variant().task.run(node),
+        };
+        let Output { product, rows } = match guarded(work) {
             Ok(output) => output,
             Err(error) => return Ok(Err(error)),
         };
@@ -297,9 +317,6 @@ impl<'a> Run<'a> {
             );
         }
         let Machine { host, job, cpu } = &self.machine;
-        let finished = SystemTime::UNIX_EPOCH
-            .elapsed()
-            .map_or(0, |since| since.as_secs());
         let record = CachedNode {
             output,
             table,
@@ -307,7 +324,7 @@ impl<'a> Run<'a> {
             host,
             job,
             cpu,
-            finished,
+            finished: super::seconds_now(),
             seconds: began.elapsed().as_secs_f32(),
             rows: &rows,
         };

@@ -3,15 +3,19 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::Node;
+use super::{Derivation, Node};
 use crate::error::{Result, error};
 use crate::io::InputFiles;
 use crate::table::{Cell, Record};
 
 /// A pure function of its parameters, its seed, its files and its inputs.
+/// `StageKind` says what each method is for.
 pub(crate) trait Task: Any + Send + Sync {
     fn run(&self, node: Node) -> Result<Output>;
     fn inspect(&self, files: &InputFiles, thorough: bool) -> Result<()>;
+    fn retained(&self, node: Node) -> Result<Option<serde_json::Value>>;
+    fn is_search(&self) -> bool;
+    fn derivation(&self, node: Node) -> Derivation;
 }
 
 /// A value that one node hands to others.
@@ -37,7 +41,7 @@ pub(super) enum Product {
 /// A node's artifact and its rows of the stage's table.
 pub(crate) struct Output {
     pub(super) product: Product,
-    pub(super) rows: Vec<Vec<Cell>>,
+    pub rows: Vec<Vec<Cell>>,
 }
 
 impl Output {
@@ -62,6 +66,16 @@ impl Output {
             }
         };
         Ok(Output { product, ..self })
+    }
+
+    /// Its own artifact, if that is an `A`.
+    pub fn artifact<A: Artifact>(&self) -> Option<Arc<A>> {
+        match &self.product {
+            Product::Encoded(artifact, _) | Product::Bulky(artifact, _) => {
+                artifact.clone().downcast().ok()
+            }
+            Product::Nothing | Product::Forwarded(_) => None,
+        }
     }
 
     pub fn forwarding(self, position: usize) -> Output {

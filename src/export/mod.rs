@@ -52,10 +52,7 @@ impl Results {
         while let Some((_, among)) = info.inputs.iter().find(|(edge, _)| edge == "among") {
             info = self.stage(among)?;
         }
-        let gives = crate::stages::KINDS
-            .iter()
-            .find(|kind| kind.traits.name == info.kind)
-            .map(|kind| kind.traits.gives);
+        let gives = info.declared().map(|kind| kind.traits.gives);
         if gives != Some(MODEL) && gives != Some(DATA) {
             let table = self.table(stage)?.filter(case)?;
             return write_table(to, &format, &table.columns, table.rows.into_iter());

@@ -7,9 +7,10 @@ use serde_json::Value;
 
 use super::de::Bindings;
 use super::{Fault, yaml};
-use crate::engine::{self, Axis, Node, Output, Reads, Task, Traits};
+use crate::engine::{self, Axis, Derivation, Node, Output, Reads, Task, Traits};
 use crate::error::Result;
 use crate::io::InputFiles;
+use crate::reading::Reading;
 use crate::table::Column;
 
 /// A key that names other stages.
@@ -94,6 +95,8 @@ pub(crate) trait StageKind: Serialize + Send + Sync + Sized + 'static {
     type Parameters: DeserializeOwned + JsonSchema;
     const TRAITS: Traits;
     const PORTS: &'static [Port];
+    /// Its findings and its figures.
+    const READING: Reading = Reading::PLAIN;
 
     /// Checks all that needs no data.
     fn prepare(parameters: Self::Parameters, scope: &Scope) -> Result<Self>;
@@ -116,6 +119,23 @@ pub(crate) trait StageKind: Serialize + Send + Sync + Sized + 'static {
     }
 
     fn run(&self, node: Node) -> Result<Output>;
+
+    /// What the results keep of a finished node besides its rows, as a JSON object: the data of
+    /// its figures, say. A model is kept without being named here.
+    fn retained(&self, _node: Node) -> Result<Option<Value>> {
+        Ok(None)
+    }
+
+    /// Whether rounding can steer it to another answer that is as good. On other hardware the
+    /// audit does not repeat such a search, and checks what it claims instead.
+    fn is_search(&self) -> bool {
+        false
+    }
+
+    /// For a kind that gives data: where that comes from.
+    fn derivation(&self, _node: Node) -> Derivation {
+        Derivation::Inputs
+    }
 }
 
 impl<S: StageKind> Task for S {
@@ -125,6 +145,18 @@ impl<S: StageKind> Task for S {
 
     fn inspect(&self, files: &InputFiles, thorough: bool) -> Result<()> {
         StageKind::inspect(self, files, thorough)
+    }
+
+    fn retained(&self, node: Node) -> Result<Option<Value>> {
+        StageKind::retained(self, node)
+    }
+
+    fn is_search(&self) -> bool {
+        StageKind::is_search(self)
+    }
+
+    fn derivation(&self, node: Node) -> Derivation {
+        StageKind::derivation(self, node)
     }
 }
 
@@ -139,6 +171,7 @@ pub(super) struct Prepared {
 pub(crate) struct Kind {
     pub traits: Traits,
     pub ports: &'static [Port],
+    pub reading: Reading,
     pub columns: fn() -> Vec<Column>,
     pub(super) schema: fn(&mut SchemaGenerator) -> Schema,
     /// Without a scope, as when an input is at fault, it only reads the parameters.
@@ -151,6 +184,7 @@ impl Kind {
         Kind {
             traits: S::TRAITS,
             ports: S::PORTS,
+            reading: S::READING,
             columns: S::columns,
             schema: S::Parameters::json_schema,
             prepare: prepare::<S>,

@@ -11,6 +11,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use rayon::prelude::*;
 
 use crate::error::{At, Result};
+use crate::reading::Figure;
 use crate::results::findings::{Finding, findings};
 use crate::results::{Description, Results, StageInfo};
 use crate::table::Table;
@@ -46,9 +47,10 @@ fn quality_of(stages: &[StageInfo], stage: &StageInfo) -> Option<usize> {
             .and_then(|input| stages.iter().find(|other| other.name == input.1))
     };
     let design = input(stage, "design").or_else(|| input(input(stage, "model")?, "design"))?;
-    stages
-        .iter()
-        .position(|other| other.kind == "certify" && input(other, "design") == Some(design))
+    stages.iter().position(|other| {
+        other.reading().figures.contains(&Figure::Certificate)
+            && input(other, "design") == Some(design)
+    })
 }
 
 impl Report {
@@ -111,7 +113,7 @@ impl Report {
         sections.sort_by_key(|Section { stage, figures, .. }| {
             (
                 figures.is_empty(),
-                stage.nodes > figures::FEW && stage.kind != "summarize",
+                stage.nodes > figures::FEW && !stage.reading().has_intervals,
             )
         });
         let html = page(&results.description, &sections, &dag).into_string();

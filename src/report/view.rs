@@ -21,7 +21,7 @@ fn interval(table: &Table, row: &[Cell], digits: usize) -> Cell {
 
 /// The axes, the leading results that are not lists, and the status if any node is not `ok`.
 pub(crate) fn brief(stage: &StageInfo, table: &Table, digits: usize) -> Table {
-    let (axes, is_summary) = (stage.axes.len(), stage.kind == "summarize");
+    let (axes, is_summary) = (stage.axes.len(), stage.reading().has_intervals);
     let is_used = |&j: &usize| table.rows.iter().any(|row| row[j] != Cell::Null);
     let is_shown = |&j: &usize| {
         let is_list = matches!(
@@ -74,7 +74,7 @@ pub(crate) fn pivot(
     digits: usize,
 ) -> Result<Table> {
     ensure!(
-        stage.kind == "summarize",
+        stage.reading().has_intervals,
         "only a `summarize` stage can be pivoted, and `{}` is of kind `{}`",
         stage.name,
         stage.kind

@@ -6,7 +6,8 @@ use std::process::Command;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::{CODE_DIGEST, Graph, Machine};
-use crate::manifest::Manifest;
+use crate::manifest::{Kind, Manifest};
+use crate::reading::Reading;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Description {
@@ -29,6 +30,9 @@ pub(crate) struct Description {
     pub outcomes: String,
     /// How many nodes failed or were skipped.
     pub failures: usize,
+    /// When the run that wrote the folder started, in seconds since 1970. 0.1.0 did not say.
+    pub started: Option<u64>,
+    pub ended: Option<u64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -94,6 +98,16 @@ impl FileInfo {
 }
 
 impl StageInfo {
+    /// `None` for a kind that a later release added.
+    pub fn declared(&self) -> Option<&'static Kind> {
+        crate::stages::kind_named(&self.kind)
+    }
+
+    pub fn reading(&self) -> &'static Reading {
+        self.declared()
+            .map_or(&Reading::PLAIN, |kind| &kind.reading)
+    }
+
     pub fn all(graph: &Graph, needed: &[bool]) -> Vec<StageInfo> {
         let info = |stage: &crate::engine::Stage| StageInfo {
             name: stage.name.clone(),
@@ -167,8 +181,19 @@ impl Description {
             inputs: inputs.into_iter().map(input).collect(),
             outcomes: String::new(),
             failures: 0,
+            started: Some(crate::engine::seconds_now()),
+            ended: None,
             host,
             cpu,
+        }
+    }
+
+    /// All but when it was run.
+    pub fn timeless(&self) -> Description {
+        Description {
+            started: None,
+            ended: None,
+            ..self.clone()
         }
     }
 

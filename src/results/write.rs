@@ -7,11 +7,11 @@ use rayon::prelude::*;
 use super::folder::{self, Staging};
 use super::provenance::{Provenance, hex};
 use super::{DESCRIPTION, Description, MANIFEST, PROVENANCE, RETAINED, Results};
-use crate::engine::{Graph, Node, Outcome, Run, Stage};
+use crate::engine::{self, Graph, Node, Outcome, Run, Stage};
 use crate::error::{At, Result};
 use crate::io::tables;
 use crate::manifest::{Manifest, yaml};
-use crate::stages::portable;
+use crate::stages;
 use crate::table::{Cell, Column, Record, Type};
 
 /// Nodes of each stage whose artifacts the folder retains.
@@ -68,10 +68,15 @@ pub(crate) fn rows_of(node: Node) -> Vec<Vec<Cell>> {
         .collect()
 }
 
+/// The first few that succeeded, and every search whose model its table does not hold, since
+/// nothing could find that model again on other hardware.
 pub(crate) fn retained_nodes<'a>(run: &'a Run, stage: usize) -> impl Iterator<Item = Node<'a>> {
-    run.nodes(stage)
-        .filter(|node| node.is_done())
-        .take(RETAINED_NODES)
+    let columns = &run.graph.stages[stage].columns;
+    let has_model = columns.iter().any(|column| column.name == "a");
+    let is_irreplaceable = move |node: Node| !has_model && node.variant().task.is_search();
+    let done = run.nodes(stage).filter(|node| node.is_done()).enumerate();
+    done.filter(move |&(i, node)| i < RETAINED_NODES || is_irreplaceable(node))
+        .map(|(_, node)| node)
 }
 
 impl Writer {
@@ -134,9 +139,11 @@ impl Writer {
             folder::listed(&self.staging.out).is_ok_and(|listed| listed.len() == files)
                 && folder::altered(&self.staging.out).is_ok_and(|names| names.is_empty())
         };
-        if previous.as_ref() == Some(&self.description) && is_intact() {
+        let is_same = |previous: &Description| previous.timeless() == self.description.timeless();
+        if previous.as_ref().is_some_and(is_same) && is_intact() {
             return Ok(());
         }
+        self.description.ended = Some(engine::seconds_now());
 
         let stage_table = |&stage: &usize| {
             let stage = &run.graph.stages[stage];
@@ -190,7 +197,7 @@ impl Writer {
     fn retain(&self, run: &Run, stages: &[usize]) -> Result<()> {
         let mut lines = Vec::new();
         for node in stages.iter().flat_map(|&stage| retained_nodes(run, stage)) {
-            if let Some(mut value) = portable::retained(node)? {
+            if let Some(mut value) = stages::retained(node)? {
                 (value["stage"], value["node"]) =
                     (node.stage.name.as_str().into(), hex(node.key()).into());
                 serde_json::to_writer(&mut lines, &value).at(RETAINED)?;

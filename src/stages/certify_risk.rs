@@ -1,11 +1,12 @@
 //! `certify-risk`: what error no linear predictor can beat.
 
-use super::inputs::Features;
+use super::lift::Features;
 use super::{DATA, FEATURES, MODEL, TABLE, data_of, independence, lift_for};
 use crate::engine::{Axis, Node, Output, Traits};
 use crate::error::{At, Result, ensure};
 use crate::manifest::{Port, Scope, StageKind};
 use crate::numerics::risk::{Certificate, Joint, Risk, Subject};
+use crate::reading::{Figure, Reading, Remark, Row, Rows};
 use crate::table::{Column, Record};
 
 #[derive(serde::Serialize)]
@@ -30,6 +31,14 @@ impl StageKind for CertifyRisk {
     type Parameters = Risk;
     const TRAITS: Traits = Traits {
         reads_lineage: true,
+        required_columns: &[
+            "delta",
+            "delta_each",
+            "kappa",
+            "units",
+            "underflows",
+            "uniform_fallbacks",
+        ],
         ..Traits::new(
             "certify-risk",
             TABLE,
@@ -52,6 +61,12 @@ impl StageKind for CertifyRisk {
         )
         .many(),
     ];
+    const READING: Reading = Reading {
+        remark: Some(remark),
+        overview: Some(overview),
+        figures: &[Figure::Bracket],
+        ..Reading::PLAIN
+    };
 
     fn prepare(risk: Risk, scope: &Scope) -> Result<Self> {
         ensure!(
@@ -100,4 +115,43 @@ impl StageKind for CertifyRisk {
             }
         }))
     }
+}
+
+/// What tells a row from the others of its node.
+fn aspect(row: Row) -> String {
+    format!(
+        "{} bound at kappa {}",
+        row.cell("bound"),
+        row.cell("kappa_formula")
+    )
+}
+
+fn remark(row: Row) -> Option<Remark> {
+    let mut text = aspect(row);
+    if row.cell("lower").number() == Some(0.0) {
+        text += ": zero, which says nothing";
+    } else {
+        text += &format!(": no predictor has an RMSE below {}", row.shown("lower"));
+    }
+    if row.has("upper") {
+        text += &format!("; the model's is at most {}", row.shown("upper"));
+    }
+    if row.has("verdict") {
+        text += &format!("; the tolerance is {}", row.cell("verdict"));
+    }
+    Some(Remark::plain(text))
+}
+
+fn overview(rows: &Rows) -> Vec<Remark> {
+    let describe = |(aspect, rows): (String, Rows)| {
+        let lead = format!("{aspect}: no predictor has an RMSE below");
+        let mut remark = rows.median(&lead, "lower");
+        for (verdict, rows) in rows.grouped(|row| row.cell("verdict").to_string()) {
+            if !verdict.is_empty() {
+                remark.text += &format!("; the tolerance is {verdict} in {}", rows.all.len());
+            }
+        }
+        remark
+    };
+    rows.grouped(aspect).into_iter().map(describe).collect()
 }

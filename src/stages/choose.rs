@@ -11,6 +11,7 @@ use crate::engine::{self, Axis, Node, Output, Traits};
 use crate::error::{At, Result, bail, ensure, error};
 use crate::manifest::{Gather, Port, Scope, StageKind};
 use crate::numerics::statistics;
+use crate::reading::{Figure, Reading, Remark, Row};
 use crate::table::{Cell, Column, Record, record};
 
 #[derive(Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -69,7 +70,7 @@ struct Plan {
 
 record! {
     /// The winner, after a column for each `over` axis.
-    pub struct Row {
+    pub struct Winner {
         /// Its mean of the column chosen by.
         score: f64,
         /// The standard error of that mean over the `average` axes.
@@ -122,6 +123,11 @@ impl StageKind for Choose {
         Port::new("among", "", "The candidates."),
         Port::new("by", "", "The table that ranks them.").table(),
     ];
+    const READING: Reading = Reading {
+        remark: Some(remark),
+        figures: &[Figure::Model],
+        ..Reading::PLAIN
+    };
 
     fn prepare(parameters: Parameters, scope: &Scope) -> Result<Self> {
         let (Some(among), Some(by)) = (scope.input("among"), scope.input("by")) else {
@@ -201,7 +207,7 @@ impl StageKind for Choose {
     }
 
     fn columns() -> Vec<Column> {
-        Row::columns()
+        Winner::columns()
     }
 
     fn leading_columns(&self, scope: &Scope) -> Vec<Column> {
@@ -320,7 +326,7 @@ impl StageKind for Choose {
                 .unwrap_or(winner);
         }
         let (candidates, (position, chosen, values)) = (node.inputs("among").count(), winner);
-        let row = Row {
+        let row = Winner {
             score: statistics::mean(values),
             standard_error: error_of(values),
             candidates,
@@ -331,4 +337,19 @@ impl StageKind for Choose {
             .map(|&axis| chosen.label(axis).cloned().unwrap_or_default());
         Ok(Output::cells(vec![labels.chain(row.cells()).collect()]).forwarding(*position))
     }
+}
+
+fn remark(row: Row) -> Option<Remark> {
+    let axes = row.results().len().saturating_sub(Winner::NAMES.len());
+    let labels = row.results().take(axes);
+    let labels: Vec<String> = labels
+        .map(|(axis, label)| format!("{axis}={label}"))
+        .collect();
+    Some(Remark::plain(format!(
+        "chose {} among {} (score {}; {} failed or diverged)",
+        labels.join(", "),
+        row.cell("candidates"),
+        row.shown("score"),
+        row.cell("failed")
+    )))
 }

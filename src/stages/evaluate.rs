@@ -1,12 +1,15 @@
 //! `evaluate`: a model's error on data.
 
-use super::inputs::Curves;
+use serde_json::{Value, json};
+
+use super::curves::Curves;
 use super::{DATA, FEATURES, MODEL, TABLE, data_of, lift_for};
 use crate::engine::{Node, Output, Traits};
 use crate::error::Result;
 use crate::manifest::{Port, Scope, StageKind};
 use crate::numerics::Model;
 use crate::numerics::evaluate::{Evaluation, Rollout, Score, free_run};
+use crate::reading::{Figure, Reading, Remark, Row, Rows};
 use crate::table::{Column, Record};
 
 /// The most steps of a free run that the report draws.
@@ -33,6 +36,19 @@ impl StageKind for Evaluate {
         )
         .optional(),
     ];
+    const READING: Reading = Reading {
+        remark: Some(remark),
+        overview: Some(overview),
+        figures: &[
+            Figure::Curves {
+                title: "Free run",
+                given: "measured",
+            },
+            Figure::ErrorByHorizon,
+            Figure::AgainstQuality("rmse"),
+        ],
+        ..Reading::PLAIN
+    };
 
     fn prepare(evaluation: Evaluation, _: &Scope) -> Result<Self> {
         evaluation.validate().map(|()| Evaluate(evaluation))
@@ -68,4 +84,34 @@ impl StageKind for Evaluate {
         }
         Output::table(scores).with(curves)
     }
+
+    fn retained(&self, node: Node) -> Result<Option<Value>> {
+        Ok(Some(json!({"curves": *node.get::<Curves>()?})))
+    }
+}
+
+/// What tells a row from the others of its node.
+fn aspect(row: Row) -> String {
+    if row.has("horizon") {
+        format!("{} {}-step", row.cell("rollout"), row.cell("horizon"))
+    } else {
+        format!("{} free run", row.cell("rollout"))
+    }
+}
+
+fn remark(row: Row) -> Option<Remark> {
+    let aspect = aspect(row);
+    if row.is("diverged") {
+        return Some(Remark::problem(format!("{aspect} diverged")));
+    }
+    let r2 = row.cell("r2").display(Some(4));
+    Some(Remark::plain(format!(
+        "{aspect} RMSE {}, R2 {r2}",
+        row.shown("rmse")
+    )))
+}
+
+fn overview(rows: &Rows) -> Vec<Remark> {
+    let median = |(aspect, rows): (String, Rows)| rows.median(&format!("{aspect}: RMSE"), "rmse");
+    rows.grouped(aspect).into_iter().map(median).collect()
 }

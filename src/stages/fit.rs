@@ -4,7 +4,8 @@ use super::{DESIGN, MODEL, regression_of};
 use crate::engine::{Node, Output, Traits};
 use crate::error::Result;
 use crate::manifest::{Port, Scope, StageKind};
-use crate::numerics::fit::{Fit, Summary};
+use crate::numerics::fit::{Fit, Method, Summary};
+use crate::reading::{Figure, Reading, Remark, Row};
 use crate::table::{Column, Record};
 
 #[derive(serde::Serialize)]
@@ -14,6 +15,11 @@ impl StageKind for FitStage {
     type Parameters = Fit;
     const TRAITS: Traits = Traits::new("fit", MODEL, "fitted", "A linear model of the features.");
     const PORTS: &[Port] = &[Port::new("design", DESIGN, "The design to fit.")];
+    const READING: Reading = Reading {
+        remark: Some(remark),
+        figures: &[Figure::Model, Figure::AgainstQuality("one_step_lift_rmse")],
+        ..Reading::PLAIN
+    };
 
     fn prepare(fit: Fit, _: &Scope) -> Result<Self> {
         fit.validate().map(|()| FitStage(fit))
@@ -36,4 +42,19 @@ impl StageKind for FitStage {
             .run(&*design.get()?, &regression.lift, data.as_deref())?;
         Output::table([summary]).with(model)
     }
+
+    fn is_search(&self) -> bool {
+        matches!(
+            self.0.method,
+            Method::Stable { .. } | Method::Multistep { .. }
+        )
+    }
+}
+
+fn remark(row: Row) -> Option<Remark> {
+    let radius = row.cell("spectral_radius").display(Some(5));
+    Some(Remark::plain(format!(
+        "rank {}, spectral radius {radius}",
+        row.cell("rank")
+    )))
 }

@@ -5,53 +5,12 @@ use std::collections::HashSet;
 use blake3::Hash;
 
 use super::DATA;
-use super::load::Load;
+
 use super::simulate::Simulate;
-use crate::engine::Node;
+use crate::engine::{Derivation, Node, Source};
 use crate::error::{Result, bail, ensure};
 use crate::numerics::Data;
 use crate::numerics::risk::copies::{Fingerprints, are_chained};
-use crate::numerics::systems::System;
-
-/// A file's content or a simulation's seed.
-pub(super) struct Source {
-    id: Hash,
-    /// How it is cut into episodes. Episodes of one source cut in different ways, or not by number, may overlap.
-    division: Option<String>,
-}
-
-/// What `Origin::source` counts, for the data that `node` gives.
-pub(super) fn sources(node: Node) -> Vec<Source> {
-    let node = node.producer();
-    if let Some(load) = node.task::<Load>() {
-        let division = format!(
-            "{:?}",
-            (
-                load.episode.as_ref().map(|name| name.trim().to_lowercase()),
-                load.episode.is_some() || load.next.is_empty()
-            )
-        );
-        return node
-            .files()
-            .of(&load.path)
-            .iter()
-            .map(|file| Source {
-                id: file.hash,
-                division: Some(division.clone()),
-            })
-            .collect();
-    }
-    let simulation = node.task::<Simulate>().map(|stage| &stage.0);
-    if simulation.is_some() || node.input("data").is_none() {
-        let counted =
-            simulation.is_some_and(|simulation| matches!(simulation.system, System::Chain { .. }));
-        return vec![Source {
-            id: node.seed().digest(),
-            division: (!counted).then(String::new),
-        }];
-    }
-    node.inputs("data").flat_map(sources).collect()
-}
 
 /// The data nodes that had a part in `node`. What a split left out had none.
 fn upstream<'a>(
@@ -61,10 +20,14 @@ fn upstream<'a>(
     found: &mut Vec<Node<'a>>,
 ) {
     if seen.insert((node.id(), counts)) {
-        found.extend((counts && node.stage.gives == DATA && node.is_done()).then_some(node));
-        node.parents().for_each(|(_, parent)| {
-            upstream(parent, node.stage.traits.name != "split", seen, found)
-        });
+        let is_data = node.stage.gives == DATA;
+        if counts && is_data && node.is_done() {
+            found.push(node);
+        }
+        let is_part = is_data && matches!(node.derivation(), Derivation::Part { .. });
+        for (_, parent) in node.parents() {
+            upstream(parent, !is_part, seen, found);
+        }
     }
 }
 
@@ -111,7 +74,7 @@ pub(crate) fn check(node: Node, data: &Data) -> Result<()> {
     if is_one_draw && earlier.is_empty() {
         return Ok(());
     }
-    let own: Vec<Source> = node.inputs("data").flat_map(sources).collect();
+    let own: Vec<Source> = node.inputs("data").flat_map(Node::sources).collect();
     let prints = Fingerprints::of(data);
     if !is_one_draw {
         let pieces = "pieces or copies of one trajectory are not independent units";
@@ -142,7 +105,7 @@ pub(crate) fn check(node: Node, data: &Data) -> Result<()> {
     for used in earlier {
         let (name, other) = (&used.stage.name, used.get::<Data>()?);
         let leak = "which built, selected or fitted what is certified";
-        if let Some(episode) = shared_episode((data, &own), (&other, &sources(used))) {
+        if let Some(episode) = shared_episode((data, &own), (&other, &used.sources())) {
             bail!(
                 "evaluation episode {episode} is also in `{name}`, {leak}; use another seed, or split by episode"
             );

@@ -1,16 +1,34 @@
 //! `lift`: a dictionary fitted to data.
 
-use super::inputs::{Features, build_lift, optional_data};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::inputs::optional_data;
 use super::{DATA, FEATURES};
-use crate::engine::{Node, Output, Traits};
-use crate::error::{Result, ensure};
+use crate::engine::{Artifact, Node, Output, Traits};
+use crate::error::{Result, ensure, error};
+use crate::io::{self, Request};
 use crate::manifest::{Port, Scope, StageKind};
-use crate::numerics::LiftOptions;
 use crate::numerics::simplex::Moments;
+use crate::numerics::{Data, Layout, Lift, LiftOptions, Matrix};
+use crate::param::Files;
 use crate::table::{Column, Record, record};
 
 #[derive(serde::Serialize)]
 pub(crate) struct LiftStage(pub LiftOptions);
+
+/// What `lift` gives. With no data it gives nothing, and its parameters are bound where they are used.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Features {
+    pub lift: Option<Arc<Lift>>,
+    /// The training class means of simplex coordinates.
+    pub class_means: Option<Matrix>,
+    /// Tells apart lifts that are not bound yet.
+    pub unbound: Option<blake3::Hash>,
+}
+
+impl Artifact for Features {}
 
 record! {
     /// A lift on its training data.
@@ -81,5 +99,50 @@ impl StageKind for LiftStage {
             (features.lift, features.unbound) = (Some(lift.into()), None);
         }
         Output::table([row]).with(features)
+    }
+}
+
+/// Fits a lift whose files of centers belong to `node`.
+pub(super) fn build_lift(
+    node: Node,
+    options: &LiftOptions,
+    layout: &Arc<Layout>,
+    data: Option<&Data>,
+) -> Result<Lift> {
+    options.build(layout, data, &|files: &Files, names: &[String]| {
+        let [file] = node.files().of(files) else {
+            return Err(error!("`centers` must name one file"));
+        };
+        let log = io::read(
+            file,
+            &Request {
+                numbers: names.iter().map(String::as_str).collect(),
+                ..Default::default()
+            },
+        )?;
+        let centers = Matrix::from_rows(&log.columns)?.transposed();
+        ensure!(
+            centers.rows() > 0 && centers.is_finite(),
+            "{}: it has no centers, or an empty cell",
+            file.name
+        );
+        Ok(centers)
+    })
+}
+
+/// The lift that `features` gives, for data with these columns.
+pub(crate) fn lift_for(features: Node, layout: &Arc<Layout>) -> Result<Arc<Lift>> {
+    match (
+        &features.get::<Features>()?.lift,
+        features.producer().task::<LiftStage>(),
+    ) {
+        (Some(lift), _) => Ok(lift.clone()),
+        (None, Some(stage)) => Ok(Arc::new(build_lift(
+            features.producer(),
+            &stage.0,
+            layout,
+            None,
+        )?)),
+        (None, None) => Err(error!("`{}` is not a lift", features.stage.name)),
     }
 }

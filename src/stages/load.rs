@@ -8,12 +8,13 @@ use serde::{Deserialize, Serialize};
 
 use super::inputs::{Extent, data_output};
 use super::{DATA, segments};
-use crate::engine::{Artifact, Node, Output, Traits};
+use crate::engine::{Artifact, Derivation, Node, Output, Source, Traits};
 use crate::error::{At, Error, Result, ensure};
 use crate::io::{self, Decimal, InputFiles, Request};
 use crate::manifest::{Port, Scope, StageKind};
 use crate::numerics::{Data, Layout};
 use crate::param::{self, Files};
+use crate::reading::{Reading, Remark, Row};
 use crate::table::{Column, Record};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -105,6 +106,10 @@ impl StageKind for Load {
         "Episodes from logs: CSV, TSV, Parquet, Arrow, xlsx, .mat, .npy or .npz.",
     );
     const PORTS: &[Port] = &[];
+    const READING: Reading = Reading {
+        remark: Some(remark),
+        ..Reading::PLAIN
+    };
 
     fn prepare(load: Self, _: &Scope) -> Result<Self> {
         ensure!(!load.states.is_empty(), "`states` is empty");
@@ -206,4 +211,23 @@ impl StageKind for Load {
             data.compacted()
         })
     }
+
+    fn derivation(&self, node: Node) -> Derivation {
+        let column = self.episode.as_ref().map(|name| name.trim().to_lowercase());
+        let is_by_row = column.is_none() && !self.next.is_empty();
+        let [from, to] = self.rows.unwrap_or([0, usize::MAX]);
+        let source = |file: &io::InputFile| Source {
+            id: file.hash,
+            division: Some(format!("{column:?} {is_by_row}")),
+            rows: from..to,
+        };
+        Derivation::Sources(node.files().of(&self.path).iter().map(source).collect())
+    }
+}
+
+fn remark(row: Row) -> Option<Remark> {
+    let [rows, episodes, gaps] = ["rows", "episodes", "gaps"].map(|column| row.cell(column));
+    Some(Remark::plain(format!(
+        "{rows} rows in {episodes} episode(s), with {gaps} gap(s)"
+    )))
 }

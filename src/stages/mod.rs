@@ -3,6 +3,7 @@
 mod certify;
 mod certify_risk;
 mod choose;
+mod curves;
 mod evaluate;
 mod fit;
 mod independence;
@@ -19,11 +20,19 @@ mod standardize;
 mod summarize;
 mod track;
 
+use serde_json::{Value, json};
+
+use crate::engine::Node;
+use crate::error::Result;
 use crate::manifest::Kind;
+pub(crate) use certify::Certify;
 pub(crate) use certify_risk::CertifyRisk;
+pub(crate) use curves::Curves;
 pub(crate) use fit::FitStage;
 pub(crate) use independence::check as check_independence;
-pub(crate) use inputs::{Curves, data_of, lift_for, regression_of};
+pub(crate) use inputs::data_of;
+pub(crate) use lift::lift_for;
+pub(crate) use standardize::regression_of;
 
 pub(crate) static KINDS: &[Kind] = &[
     Kind::of::<simulate::Simulate>(),
@@ -31,7 +40,7 @@ pub(crate) static KINDS: &[Kind] = &[
     Kind::of::<split::Split>(),
     Kind::of::<lift::LiftStage>(),
     Kind::of::<standardize::Standardize>(),
-    Kind::of::<certify::Certify>(),
+    Kind::of::<Certify>(),
     Kind::of::<select::Select>(),
     Kind::of::<fit::FitStage>(),
     Kind::of::<evaluate::Evaluate>(),
@@ -41,6 +50,20 @@ pub(crate) static KINDS: &[Kind] = &[
     Kind::of::<choose::Choose>(),
     Kind::of::<summarize::Summarize>(),
 ];
+
+pub(crate) fn kind_named(name: &str) -> Option<&'static Kind> {
+    KINDS.iter().find(|kind| kind.traits.name == name)
+}
+
+/// What a results folder keeps of a node beyond its rows: its model, and what its kind adds.
+pub(crate) fn retained(node: Node) -> Result<Option<Value>> {
+    let producer = node.producer();
+    let mut retained = producer.variant().task.retained(producer)?;
+    if node.stage.gives == MODEL {
+        retained.get_or_insert(json!({}))["model"] = portable::model(node)?;
+    }
+    Ok(retained)
+}
 
 /// What stages give.
 pub(crate) const DATA: &str = "data";

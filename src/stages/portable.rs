@@ -2,8 +2,6 @@
 
 use serde_json::{Value, json};
 
-use super::inputs::Curves;
-use super::{DATA, MODEL, regression_of};
 use crate::engine::Node;
 use crate::error::Result;
 use crate::manifest::yaml;
@@ -93,36 +91,12 @@ pub(crate) fn data_table(data: &Data) -> (Vec<Column>, impl Iterator<Item = Vec<
     (columns, rows)
 }
 
-/// What a results folder keeps of a node beyond its rows: models, plans, and what the report draws.
-pub(crate) fn retained(node: Node) -> Result<Option<Value>> {
-    Ok(
-        match (node.stage.gives, node.producer().stage.traits.name) {
-            (MODEL, _) => Some(json!({"model": model(node)?})),
-            (DATA, "select") => {
-                let data = node.get::<Data>()?;
-                let (columns, rows) = data_table(&data);
-                let rows = rows.map(|row| row.iter().map(Cell::number).collect::<Vec<_>>());
-                let names: Vec<&String> = columns.iter().map(|column| &column.name).collect();
-                (data.rows() <= 20_000)
-                    .then(|| json!({"data": {"columns": names, "rows": rows.collect::<Vec<_>>()}}))
-            }
-            (_, "evaluate" | "track") => Some(json!({"curves": *node.get::<Curves>()?})),
-            (_, "certify") => {
-                // Bulky data is not read again just for a picture.
-                let design = node.required("design")?;
-                let is_small = design
-                    .rows()
-                    .first()
-                    .and_then(|row| row[0].number())
-                    .is_some_and(|samples| samples <= 100_000.0);
-                let data = is_small
-                    .then(|| regression_of(design)?.data())
-                    .transpose()?;
-                data.map(|data| json!({"coverage": coverage(&data)}))
-            }
-            _ => None,
-        },
-    )
+/// The table of `data_table`, as the results retain it.
+pub(super) fn data(data: &Data) -> Value {
+    let (columns, rows) = data_table(data);
+    let names: Vec<&String> = columns.iter().map(|column| &column.name).collect();
+    let numbers = |row: Vec<Cell>| row.iter().map(Cell::number).collect::<Vec<_>>();
+    json!({"columns": names, "rows": rows.map(numbers).collect::<Vec<_>>()})
 }
 
 /// The data that `retained` kept, if any.
@@ -149,29 +123,4 @@ pub(crate) fn retained_table(retained: &Value) -> Option<Table> {
             .map(|row| row.iter().enumerate().map(cell).collect())
             .collect(),
     })
-}
-
-/// Up to 400 points of the first two columns.
-fn coverage(data: &Data) -> Value {
-    let stride = data
-        .pieces()
-        .iter()
-        .map(|piece| piece.rows)
-        .sum::<usize>()
-        .div_ceil(400)
-        .max(1);
-    let sample = |j: usize| {
-        data.pieces()
-            .iter()
-            .flat_map(|piece| data.values(j, piece))
-            .step_by(stride)
-            .map(|&x| x as f32)
-            .collect::<Vec<_>>()
-    };
-    data.layout
-        .names()
-        .take(2)
-        .enumerate()
-        .map(|(j, name)| json!({"name": name, "values": sample(j)}))
-        .collect()
 }

@@ -1,15 +1,21 @@
 //! `select`: what data to collect.
 
+use serde_json::{Value, json};
 use std::sync::Arc;
 
-use super::inputs::{Extent, build_lift, data_output, optional_data};
-use super::{DATA, FEATURES, MODEL, lift_for};
+use super::inputs::{Extent, data_output, optional_data};
+use super::lift::build_lift;
+use super::{DATA, FEATURES, MODEL, lift_for, portable};
 use crate::engine::{Node, Output, Traits};
 use crate::error::{Result, bail, ensure};
 use crate::manifest::{Port, Scope, StageKind};
 use crate::numerics::sampling::{Selection, Source};
-use crate::numerics::{LiftOptions, Model};
+use crate::numerics::{Data, LiftOptions, Model};
+
 use crate::table::{Column, Record};
+
+/// The longest plan that the results keep.
+const RETAINED_ROWS: u64 = 20_000;
 
 #[derive(serde::Serialize)]
 pub(crate) struct Select(Selection);
@@ -116,5 +122,10 @@ impl StageKind for Select {
             }
         };
         data_output(self.0.run(source, &lift, given.as_deref(), node.seed())?)
+    }
+
+    fn retained(&self, node: Node) -> Result<Option<Value>> {
+        let data = node.get::<Data>()?;
+        Ok((data.rows() <= RETAINED_ROWS).then(|| json!({"data": portable::data(&data)})))
     }
 }

@@ -2,10 +2,11 @@
 
 use super::DATA;
 use super::inputs::{Extent, data_output, optional_data};
-use crate::engine::{Node, Output, Traits};
+use crate::engine::{Derivation, Node, Output, Source, Traits};
 use crate::error::Result;
 use crate::manifest::{Port, Scope, StageKind};
-use crate::numerics::systems::Simulation;
+use crate::numerics::systems::{Simulation, System};
+
 use crate::table::{Column, Record};
 
 #[derive(serde::Serialize)]
@@ -38,5 +39,14 @@ impl StageKind for Simulate {
             Some(plan) => self.0.play(node.seed(), &plan)?,
             None => self.0.run(node.seed())?,
         })
+    }
+
+    fn derivation(&self, node: Node) -> Derivation {
+        let mut source = Source::whole(node.seed().digest());
+        // A chain's episodes are drawn as counts, so their numbers do not tell them apart.
+        if matches!(self.0.system, System::Chain { .. }) {
+            source.division = None;
+        }
+        Derivation::Sources(vec![source])
     }
 }

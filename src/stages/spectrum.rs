@@ -5,6 +5,7 @@ use crate::engine::{Node, Output, Traits};
 use crate::error::Result;
 use crate::manifest::{Port, Scope, StageKind};
 use crate::numerics::spectrum::{Mode, modes};
+use crate::reading::{Figure, Reading};
 use crate::table::{Column, Record};
 
 #[derive(serde::Serialize)]
@@ -22,6 +23,10 @@ impl StageKind for Spectrum {
         Port::new("model", MODEL, "The model."),
         Port::new("data", DATA, "Held-out data.").many(),
     ];
+    const READING: Reading = Reading {
+        figures: &[Figure::Modes],
+        ..Reading::PLAIN
+    };
 
     fn prepare(_: Nothing, _: &Scope) -> Result<Self> {
         Ok(Spectrum {})

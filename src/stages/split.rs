@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::DATA;
 use super::inputs::{Extent, data_output, data_with_holes, part_of};
-use crate::engine::{Node, Output, Traits};
+use crate::engine::{Derivation, Node, Output, Traits};
 use crate::error::{Result, bail, ensure};
 use crate::manifest::{Port, Scope, StageKind};
 use crate::numerics::{Data, Piece};
+
 use crate::table::{Column, Record};
 
 #[derive(PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -166,5 +167,16 @@ impl StageKind for Split {
             episodes.len()
         );
         data_output(part_of(&data, pieces))
+    }
+
+    fn derivation(&self, _: Node) -> Derivation {
+        const SCALE: usize = 1 << 40;
+        let fraction = |count: usize| count as f64 / SCALE as f64;
+        Derivation::Part {
+            by_episode: self.unit == Unit::Episode,
+            kept: self
+                .kept(SCALE)
+                .map(|kept| fraction(kept.start)..fraction(kept.end)),
+        }
     }
 }

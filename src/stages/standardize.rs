@@ -1,10 +1,14 @@
 //! `standardize`: the one pass over the data.
 
-use super::{DATA, DESIGN, FEATURES, Nothing, regression_of};
+use std::sync::Arc;
+
+use super::inputs::data_of;
+use super::lift::{Features, lift_for};
+use super::{DATA, DESIGN, FEATURES, Nothing};
 use crate::engine::{Node, Output, Traits};
 use crate::error::{Result, ensure};
 use crate::manifest::{Port, Scope, StageKind};
-use crate::numerics::Design;
+use crate::numerics::{Data, Design, Lift};
 use crate::table::{Column, Record, record};
 
 #[derive(serde::Serialize)]
@@ -69,4 +73,36 @@ impl StageKind for Standardize {
         }])
         .with(design)
     }
+}
+
+/// The lift and the data behind a design. The data is read only when it is asked for.
+pub(crate) struct Regression<'a> {
+    pub lift: Arc<Lift>,
+    /// The node whose `data` it is.
+    owner: Node<'a>,
+}
+
+impl Regression<'_> {
+    pub fn data(&self) -> Result<Arc<Data>> {
+        data_of(self.owner, "data")
+    }
+}
+
+pub(crate) fn regression_of(design: Node) -> Result<Regression> {
+    let features = design.required("features")?;
+    let owner = if design.input("data").is_some() {
+        design
+    } else {
+        features
+    };
+    ensure!(
+        owner.input("data").is_some(),
+        "neither this stage nor `{}` names any `data`",
+        features.stage.name
+    );
+    let lift = match &features.get::<Features>()?.lift {
+        Some(lift) => lift.clone(),
+        None => lift_for(features, &data_of(owner, "data")?.layout)?,
+    };
+    Ok(Regression { lift, owner })
 }

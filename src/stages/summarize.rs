@@ -11,6 +11,7 @@ use crate::error::{At, Result, bail, ensure, unknown};
 use crate::expr::Expression;
 use crate::manifest::{Gather, Port, Scope, StageKind};
 use crate::numerics::statistics;
+use crate::reading::{Figure, Reading};
 use crate::table::{Cell, Column, Record, Type, record};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -176,6 +177,11 @@ impl StageKind for Summarize {
         )
     };
     const PORTS: &[Port] = &[Port::new("of", "", "The stage whose table is summarized.").table()];
+    const READING: Reading = Reading {
+        figures: &[Figure::Intervals],
+        has_intervals: true,
+        ..Reading::PLAIN
+    };
 
     fn prepare(parameters: Parameters, scope: &Scope) -> Result<Self> {
         let Some(of) = scope.input("of") else {

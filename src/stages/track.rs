@@ -1,12 +1,15 @@
 //! `track`: the model in a controller, in closed loop with the true system.
 
-use super::inputs::Curves;
+use serde_json::{Value, json};
+
+use super::curves::Curves;
 use super::{MODEL, TABLE};
 use crate::engine::{Node, Output, Traits};
 use crate::error::Result;
 use crate::manifest::{Port, Scope, StageKind};
 use crate::numerics::Model;
 use crate::numerics::control::{Performance, Tracking};
+use crate::reading::{Figure, Reading, Remark, Row, Rows};
 use crate::table::{Column, Record};
 
 #[derive(serde::Serialize)]
@@ -24,6 +27,18 @@ impl StageKind for Track {
         )
     };
     const PORTS: &[Port] = &[Port::new("model", MODEL, "The controller's model.")];
+    const READING: Reading = Reading {
+        remark: Some(remark),
+        overview: Some(overview),
+        figures: &[
+            Figure::Curves {
+                title: "Closed loop",
+                given: "reference",
+            },
+            Figure::AgainstQuality("tracking_rmse"),
+        ],
+        ..Reading::PLAIN
+    };
 
     fn prepare(tracking: Tracking, _: &Scope) -> Result<Self> {
         crate::error::ensure!(
@@ -47,4 +62,24 @@ impl StageKind for Track {
             values,
         ))
     }
+
+    fn retained(&self, node: Node) -> Result<Option<Value>> {
+        Ok(Some(json!({"curves": *node.get::<Curves>()?})))
+    }
+}
+
+fn remark(row: Row) -> Option<Remark> {
+    if row.is("diverged") {
+        return Some(Remark::problem("closed loop diverged".into()));
+    }
+    let error = row.shown("tracking_rmse");
+    Some(Remark::plain(format!(
+        "tracking RMSE {error}, effort {}",
+        row.shown("effort")
+    )))
+}
+
+fn overview(rows: &Rows) -> Vec<Remark> {
+    let is_any = !rows.all.is_empty();
+    Vec::from_iter(is_any.then(|| rows.median("closed loop: tracking RMSE", "tracking_rmse")))
 }

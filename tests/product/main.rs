@@ -6,6 +6,7 @@ mod commands;
 mod docs;
 mod formats;
 mod incremental;
+mod library;
 mod logs;
 mod manifests;
 mod project;

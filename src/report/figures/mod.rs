@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::chart::{Chart, Mark, Series};
 use crate::numerics::statistics;
+use crate::reading::Figure;
 use crate::results::StageInfo;
 use crate::results::findings::{case_of, grouped};
 use crate::table::{Cell, Table};
@@ -110,46 +111,37 @@ impl<'a> Subject<'a> {
     }
 
     pub fn charts(&self) -> Vec<Chart> {
-        let mut charts = match self.stage.kind.as_str() {
-            "certify" => [self.layers(), self.regression_spectrum(), self.coverage()]
-                .into_iter()
-                .chain(self.identity())
-                .collect(),
-            "evaluate" => self
-                .curves("measured", "Free run")
-                .into_iter()
-                .chain([self.horizons()])
-                .chain(self.outcome("rmse"))
-                .collect(),
-            "track" => self
-                .curves("reference", "Closed loop")
-                .into_iter()
-                .chain(self.outcome("tracking_rmse"))
-                .collect(),
-            "spectrum" => {
-                let modes = |(case, rows): (String, Rows)| {
-                    Series::new(
-                        case,
-                        Mark::Dots,
-                        rows.iter()
-                            .map(|row| ["real", "imaginary"].map(|part| self.number(row, part))),
-                    )
-                };
-                vec![Chart {
-                    note: self.first_cases(""),
-                    ..on_unit_circle(self.cases().into_iter().map(modes).collect())
-                }]
+        let figures = self.stage.reading().figures.iter();
+        let charts = figures.flat_map(|&figure| self.draw(figure));
+        charts.filter(|chart| !chart.is_empty()).collect()
+    }
+
+    fn draw(&self, figure: Figure) -> Vec<Chart> {
+        match figure {
+            Figure::Curves { title, given } => self.curves(given, title),
+            Figure::ErrorByHorizon => vec![self.horizons()],
+            Figure::AgainstQuality(column) => Vec::from_iter(self.outcome(column)),
+            Figure::Modes => vec![self.modes()],
+            Figure::Model => self.models(),
+            Figure::Certificate => {
+                let mut charts = vec![self.layers(), self.regression_spectrum(), self.coverage()];
+                charts.extend(self.identity());
+                charts
             }
-            "certify-risk" => vec![self.bracket()],
-            "summarize" => self.summary(),
-            _ => self
-                .models()
-                .into_iter()
-                .chain(self.outcome("one_step_lift_rmse"))
-                .collect(),
+            Figure::Bracket => vec![self.bracket()],
+            Figure::Intervals => self.summary(),
+        }
+    }
+
+    fn modes(&self) -> Chart {
+        let point = |row: &Vec<Cell>| ["real", "imaginary"].map(|part| self.number(row, part));
+        let series = |(case, rows): (String, Rows)| {
+            Series::new(case, Mark::Dots, rows.into_iter().map(point))
         };
-        charts.retain(|chart| !chart.is_empty());
-        charts
+        Chart {
+            note: self.first_cases(""),
+            ..on_unit_circle(self.cases().into_iter().map(series).collect())
+        }
     }
 
     /// A group for each case if they are few; else for each value of the first axis that has few.
