@@ -1,9 +1,9 @@
-//! A dense row-major matrix, and the only place that calls faer's decompositions.
+//! A dense row-major matrix, its products and its factorizations.
 
 use std::ops::{Index, IndexMut, Range};
 
 use faer::linalg::matmul::matmul;
-use faer::{Accum, Mat, MatMut, MatRef, Par, Side, c64};
+use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, ensure, error};
@@ -27,9 +27,6 @@ pub(crate) struct Svd {
     pub values: Vec<f64>,
     pub right: Matrix,
 }
-
-/// An eigenvalue and its right eigenvector.
-pub(crate) type Eigenpair = (c64, Vec<c64>);
 
 impl Matrix {
     /// A matrix of zeros.
@@ -176,21 +173,21 @@ impl Matrix {
     }
 
     /// Runs a decomposition, unless the matrix is empty or holds what would make it loop or lie.
-    fn decompose<T, E>(
+    pub(super) fn decompose<T, E>(
         &self,
         empty: T,
         run: impl FnOnce(MatRef<'_, f64>) -> Result<T, E>,
     ) -> Result<T> {
         ensure!(
             self.is_finite(),
-            "a matrix overflowed: scale the data, or use a smaller dictionary"
+            Numerical: "a matrix overflowed: scale the data, or use a smaller dictionary"
         );
         if self.values.is_empty() {
             return Ok(empty);
         }
         run(self.view()).map_err(|_| {
             error!(
-                "a {} x {} decomposition did not converge",
+                Numerical: "a {} x {} decomposition did not converge",
                 self.rows, self.cols
             )
         })
@@ -249,34 +246,6 @@ impl Matrix {
                 )
             })
         })
-    }
-
-    /// Eigenvalues, largest modulus first.
-    pub(crate) fn eigenvalues(&self) -> Result<Vec<c64>> {
-        let mut values = self.decompose(Vec::new(), |matrix| matrix.eigenvalues())?;
-        values.sort_by(by_modulus);
-        Ok(values)
-    }
-
-    /// Eigenvalues with their right eigenvectors, largest modulus first.
-    pub(crate) fn eigenpairs(&self) -> Result<Vec<Eigenpair>> {
-        let mut pairs: Vec<Eigenpair> = self.decompose(Vec::new(), |matrix| {
-            matrix.eigen().map(|eigen| {
-                (0..self.rows)
-                    .map(|j| (eigen.S()[j], eigen.U().col(j).iter().copied().collect()))
-                    .collect()
-            })
-        })?;
-        pairs.sort_by(|a, b| by_modulus(&a.0, &b.0));
-        Ok(pairs)
-    }
-
-    /// The largest modulus of an eigenvalue.
-    pub fn spectral_radius(&self) -> Result<f64> {
-        Ok(self
-            .eigenvalues()?
-            .first()
-            .map_or(0.0, |value| value.norm()))
     }
 
     /// The upper factor `R` with `R'R = self`, if `self` is positive definite.
@@ -339,10 +308,6 @@ impl Svd {
                 .map(|i, _, x| x * self.gain(i, rank, ridge)),
         )
     }
-}
-
-fn by_modulus(a: &c64, b: &c64) -> std::cmp::Ordering {
-    b.norm().total_cmp(&a.norm()).then(b.im.total_cmp(&a.im))
 }
 
 /// `out = left * right`, or `out += left * right`. faer's own threads would change the bits.

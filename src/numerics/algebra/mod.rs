@@ -1,6 +1,7 @@
 //! Matrices, vector lanes, elementary functions and ordered parallel sums.
 
 pub(crate) mod block;
+pub(crate) mod eigen;
 pub(crate) mod elementary;
 pub(crate) mod matrix;
 pub(crate) mod parallel;

@@ -8,7 +8,8 @@ use faer::c64;
 use super::Problem;
 use crate::error::{Result, error};
 use crate::numerics::Matrix;
-use crate::numerics::algebra::matrix::{Eigenpair, dot};
+use crate::numerics::algebra::eigen::Eigenpair;
+use crate::numerics::algebra::matrix::dot;
 
 const MAX_ROUNDS: usize = 200;
 /// The limit is aimed at from inside, so that rounding never leaves an eigenvalue beyond it.
