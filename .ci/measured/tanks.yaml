@@ -6,7 +6,7 @@ sweep:
     - {name: rbf-5, kind: rbf, count: 5}
     - {name: rbf-10, kind: rbf, count: 10}
     # In standard deviations; the second term saturates where the tank overflows.
-    - {name: saturating, kind: expressions, terms: [tanh(yEst), tanh(3 * (yEst - 1.8))]}
+    - {name: saturating, kind: expressions, terms: [tanh(zscore(yEst)), tanh(3 * (zscore(yEst) - 1.8))]}
     - {name: rbf-3, kind: rbf, count: 3}
   delays: [1, 2, 4, 8]
   ridge: [1e-3, 1e-1]

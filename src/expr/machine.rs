@@ -68,14 +68,15 @@ impl Builder {
         self.call(Function::AddProduct, [base, factor, term])
     }
 
-    fn call(&mut self, function: Function, arguments: [Register; 3]) -> Register {
-        let [a, b, _] = arguments;
+    pub(super) fn call(&mut self, function: Function, arguments: [Register; 3]) -> Register {
+        let [a, b, c] = arguments;
         match (
             function,
             arguments.map(|register| self.program.constants[register.0]),
         ) {
             (_, [Some(a), Some(b), Some(c)]) => return self.number(function.apply(a, b, c)),
             (Function::Multiply, [Some(1.0), ..]) => return b,
+            (Function::If, [Some(condition), ..]) => return if condition != 0.0 { b } else { c },
             (Function::Power, [_, Some(exponent), _]) => {
                 if let Some(n) = small_power(exponent) {
                     return (1..n).fold(a, |product, _| {

@@ -1,13 +1,16 @@
 //! The expression language of numbers, equations, observables, feedback laws and references.
 
+mod derivative;
 mod functions;
 mod machine;
 mod parse;
 
+use std::ops::Range;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result, unknown};
+use crate::error::{Error, Result, bail, unknown};
 use functions::Function;
 pub(crate) use machine::{BROAD, Builder, LANES, Machine, Program, Register};
 
@@ -30,6 +33,11 @@ enum Step {
     Number(f64),
     Name(String),
     Call(Function),
+    /// `zscore(name)`, which stands at `span` of the text.
+    ZScore {
+        name: String,
+        span: Range<usize>,
+    },
 }
 
 impl Expression {
@@ -46,9 +54,34 @@ impl Expression {
     /// The variables it reads, with repeats.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.postfix.iter().filter_map(|step| match step {
-            Step::Name(name) => Some(name.as_str()),
+            Step::Name(name) | Step::ZScore { name, .. } => Some(name.as_str()),
             _ => None,
         })
+    }
+
+    /// Whether it calls `zscore`, which only a dictionary can evaluate.
+    pub(crate) fn has_zscore(&self) -> bool {
+        let is_zscore = |step: &Step| matches!(step, Step::ZScore { .. });
+        self.postfix.iter().any(is_zscore)
+    }
+
+    /// The variable that it is, or is the z-score of.
+    pub(crate) fn as_variable(&self) -> Option<&str> {
+        self.names().next().filter(|_| self.postfix.len() == 1)
+    }
+
+    /// Writes each `zscore` out, with the mean and standard deviation that `moments` gives.
+    pub(crate) fn with_zscores(&self, moments: impl Fn(&str) -> Result<[f64; 2]>) -> Result<Self> {
+        let mut text = self.text.clone();
+        for step in self.postfix.iter().rev() {
+            if let Step::ZScore { name, span } = step {
+                let [mean, deviation] = moments(name)?;
+                let argument = &self.text[span.start + "zscore(".len()..span.end - 1];
+                let written = format!("(({argument}-({mean:?}))/{deviation:?})");
+                text.replace_range(span.clone(), &written);
+            }
+        }
+        Expression::parse(&text)
     }
 
     /// Whether the result is a truth value, 0 or 1.
@@ -90,6 +123,12 @@ impl Expression {
                         ));
                     }
                 },
+                Step::ZScore { .. } => {
+                    bail!(
+                        "in `{}`: only a dictionary's terms may use `zscore`",
+                        self.text
+                    )
+                }
                 Step::Call(function) => {
                     let first = stack.len() - function.arity();
                     let arguments =

@@ -169,6 +169,19 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
+    /// The rest of a call that begins at `start` of the text.
+    fn zscore(&mut self, start: usize, depth: usize) -> Result<()> {
+        self.binary(0, depth + 1)?;
+        // Any other argument ends in a number or a call.
+        let Some(Step::Name(name)) = self.postfix.pop() else {
+            bail!("`zscore` takes one name, such as `zscore(T1)`")
+        };
+        self.close()?;
+        let span = start..self.text.len();
+        self.postfix.push(Step::ZScore { name, span });
+        Ok(())
+    }
+
     fn name_or_call(&mut self, depth: usize) -> Result<()> {
         let mut length = self
             .rest
@@ -179,15 +192,20 @@ impl<'a> Parser<'a> {
             length += self.rest[length..].find(']').map_or(0, |end| end + 1);
         }
         let name = self.take(length);
+        let start = self.text.len();
         self.text.push_str(name);
         if !self.eat("(") {
             self.postfix.push(Step::Name(name.to_owned()));
             return Ok(());
         }
+        if name == "zscore" {
+            return self.zscore(start, depth);
+        }
         let words = Function::ALL
             .iter()
             .map(|f| f.0)
-            .filter(|f| f.starts_with(char::is_alphabetic));
+            .filter(|f| f.starts_with(char::is_alphabetic))
+            .chain(["zscore"]);
         let function = Function::named(name).ok_or_else(|| unknown("function", name, words))?;
         let mut arguments = 0;
         while arguments == 0 || self.eat(",") {

@@ -1,6 +1,8 @@
 //! Dictionaries and estimators, on systems whose models are known.
 
-use koopflow::numerics::dictionary::{Centers, Dictionary, Expressions, Fourier, Rbf, Shape};
+use koopflow::numerics::dictionary::{
+    Centers, Dictionary, Distance, Expressions, Fourier, Rbf, Shape,
+};
 use koopflow::numerics::evaluate::{Evaluation, Rollout};
 use koopflow::numerics::fit::Method;
 use koopflow::numerics::systems::{Input, Simulation};
@@ -239,6 +241,7 @@ fn radial_and_fourier_features_follow_their_formulas() {
             centers: centers.clone(),
             shape,
             width: Some(2.0),
+            distance: None,
             seed: 0.into(),
         })
     };
@@ -267,6 +270,7 @@ fn radial_and_fourier_features_follow_their_formulas() {
     let waves = of(Dictionary::Fourier(Fourier {
         count: 9000,
         width: 2.0,
+        distance: Distance::Raw,
         seed: 0.into(),
     }))
     .learn(&data)

@@ -1,6 +1,7 @@
 //! The numerics through the library, against closed forms, brute force and seeded simulation.
 
 mod control;
+mod derivatives;
 mod fits;
 mod risk;
 mod samplers;

@@ -99,3 +99,8 @@ pub fn assert_near(found: &[f64], wanted: &[f64], tolerance: f64) {
             .all(|(a, b)| (a - b).abs() <= tolerance);
     assert!(is_near, "{found:?} is not within {tolerance} of {wanted:?}");
 }
+
+/// Parameters from their serialized form.
+pub fn parsed<T: serde::de::DeserializeOwned>(value: serde_json::Value) -> T {
+    serde_json::from_value(value).unwrap()
+}

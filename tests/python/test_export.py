@@ -22,7 +22,7 @@ def observables(part, z):
     if part["kind"] == "expressions":
         names = {"sin": np.sin} | dict(zip(part["variables"], z, strict=True))
         return [eval(term.replace("^", "**"), names) for term in part["terms"]]
-    r = np.linalg.norm(z - part["centers"], axis=1) / part["width"]
+    r = np.linalg.norm((z - part["centers"]) / (part["units"] or 1), axis=1) / part["width"]
     return np.exp(-(r**2) / 2) if part["shape"] == "gaussian" else r**2 * np.log(r)
 
 

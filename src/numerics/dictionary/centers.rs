@@ -3,11 +3,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Training;
+use super::map::{Training, ensure_size, standardized};
 use crate::error::{Result, bail, ensure};
-use crate::numerics::Matrix;
-use crate::numerics::lift::ensure_size;
+use crate::numerics::algebra::matrix::squared_distance;
 use crate::numerics::points::kmeans;
+use crate::numerics::{Matrix, statistics};
 use crate::param::{Files, Seed};
 
 /// k-means sees at most this many states, spread over the data.
@@ -24,43 +24,57 @@ pub enum Centers {
     Points(Matrix),
 }
 
-/// The given centers, or `count` of them from k-means; `count_key` is that parameter's name.
-pub(super) fn find(
-    given: &Option<Centers>,
-    (count_key, count): (&str, Option<usize>),
-    seed: &Seed,
-    training: &Training,
-) -> Result<Matrix> {
-    let centers = match (given, count) {
-        (Some(Centers::File(files)), None) => (training.read)(files)?,
-        (Some(Centers::Points(points)), None) => points.clone(),
-        (None, Some(count)) => {
-            ensure!(count > 0, "`{count_key}` must be at least 1");
-            ensure_size(count as f64)?;
-            return kmeans::cluster(&(training.points)(CLUSTERED), count, seed);
+/// The one way in which a recipe gets its centers.
+pub(super) enum Source<'a> {
+    Given(&'a Centers),
+    /// So many, from k-means.
+    Clustered(usize),
+}
+
+impl<'a> Source<'a> {
+    /// `count_key` is the name of the parameter that holds `count`.
+    pub fn of(given: &'a Option<Centers>, count_key: &str, count: Option<usize>) -> Result<Self> {
+        match (given, count) {
+            (Some(centers), None) => Ok(Source::Given(centers)),
+            (None, Some(0)) => bail!("`{count_key}` must be at least 1"),
+            (None, Some(count)) => ensure_size(count as f64).map(|()| Source::Clustered(count)),
+            _ => bail!("give either `{count_key}` or `centers`"),
         }
-        _ => bail!("give either `{count_key}` or `centers`"),
-    };
-    let expected = training.names.len();
-    ensure!(
-        centers.cols() == expected,
-        "each center needs {expected} coordinates, not {}",
-        centers.cols()
-    );
-    ensure_size(centers.rows() as f64)?;
-    Ok((training.scale)(&centers))
+    }
+
+    /// The centers in the dictionary's units. k-means measures distance in `frame`.
+    pub fn find(self, seed: &Seed, training: &Training, frame: &[[f64; 2]]) -> Result<Matrix> {
+        let centers = match self {
+            Source::Given(Centers::File(files)) => (training.read)(files)?,
+            Source::Given(Centers::Points(points)) => points.clone(),
+            Source::Clustered(count) => {
+                let points = standardized(&(training.points)(CLUSTERED), frame);
+                let centers = kmeans::cluster(&points, count, seed)?;
+                return Ok(centers.map(|_, j, x| match frame.get(j) {
+                    Some([mean, deviation]) => mean + deviation * x,
+                    None => x,
+                }));
+            }
+        };
+        let expected = training.names.len();
+        ensure!(
+            centers.cols() == expected,
+            "each center needs {expected} coordinates, not {}",
+            centers.cols()
+        );
+        ensure!(centers.is_finite(), "`centers` must be finite");
+        ensure_size(centers.rows() as f64)?;
+        Ok(training.scale(&centers))
+    }
 }
 
 /// The median distance between two centers; 1 if that is zero or there is no pair.
 pub(super) fn median_distance(centers: &Matrix) -> f64 {
-    let distance = |(i, j)| {
-        crate::numerics::algebra::matrix::squared_distance(centers.row(i), centers.row(j)).sqrt()
-    };
-    let mut distances: Vec<f64> = (0..centers.rows())
-        .flat_map(|i| (0..i).map(move |j| (i, j)))
-        .map(distance)
-        .collect();
-    Some(crate::numerics::statistics::median(&mut distances))
-        .filter(|&median| median > 0.0)
-        .unwrap_or(1.0)
+    let mut distances = Vec::new();
+    for i in 0..centers.rows() {
+        let to = |j: usize| squared_distance(centers.row(i), centers.row(j)).sqrt();
+        distances.extend((0..i).map(to));
+    }
+    let median = statistics::median(&mut distances);
+    if median > 0.0 { median } else { 1.0 }
 }

@@ -3,8 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Block, Classification, FeatureMap, Recipe, Training};
+use super::map::{Classification, FeatureMap, Recipe, Training};
 use crate::error::{Result, ensure, position_of};
+use crate::numerics::algebra::block::Block;
 
 /// Parameters of the dictionary of ready-made coordinates.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

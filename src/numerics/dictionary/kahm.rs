@@ -4,11 +4,12 @@ use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Block, Centers, Classification, FeatureMap, Recipe, Training, centers, kahm_kernel, kahm_memo,
-};
+use super::centers::{self, Centers};
+use super::map::{Classification, FeatureMap, Recipe, Training};
+use super::{kahm_kernel, kahm_memo};
 use crate::error::{At, Result, ensure, error};
 use crate::numerics::Matrix;
+use crate::numerics::algebra::block::Block;
 use crate::numerics::algebra::elementary::fused;
 use crate::numerics::algebra::matrix::squared_distance;
 use crate::numerics::points::kmeans;
@@ -97,12 +98,8 @@ impl Recipe for Kahm {
             points.rows() <= MAX_REFERENCES,
             "kahm learns from at most {MAX_REFERENCES} transitions; use `split`"
         );
-        let given = centers::find(
-            &self.centers,
-            ("classes", self.classes),
-            &self.seed,
-            training,
-        )?;
+        let source = centers::Source::of(&self.centers, "classes", self.classes)?;
+        let given = source.find(&self.seed, training, &[])?;
         let labels = kmeans::Cloud::of(&points).labels(&given);
         let mut members = vec![Vec::new(); given.rows()];
         points

@@ -4,8 +4,9 @@ use std::array::from_fn;
 use std::f64::consts::{LOG2_E, PI};
 
 use super::kahm::{LocalModel, Machines, Numerics};
-use super::{Block, Classification};
+use super::map::Classification;
 use crate::numerics::Matrix;
+use crate::numerics::algebra::block::Block;
 use crate::numerics::algebra::elementary::{acos, exp, fused, ln, mul_add, normal_exp2};
 use crate::numerics::algebra::matrix::{add_scaled, dot, squared_distance};
 use crate::numerics::points::kmeans;
@@ -73,7 +74,7 @@ pub(super) fn scores(machines: &Machines, z: &Block) -> Scores {
     scores
 }
 
-/// Writes `(1 - score + tau)^omega`, normalized, and classification where it fell back to uniform.
+/// Writes `(1 - score + tau)^omega`, normalized, and notes where it fell back to uniform.
 #[inline(always)]
 pub(super) fn coordinates<const FUSED: bool>(
     machines: &Machines,

@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use blake3::Hash;
 
-use super::Block;
 use super::kahm::Machines;
 use super::kahm_kernel::{self, Scores};
+use crate::numerics::algebra::block::Block;
 
 const MAX_BYTES: usize = 16 << 20;
 /// Fewer states than this come from rollouts, which never repeat them.

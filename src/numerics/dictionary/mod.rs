@@ -9,6 +9,7 @@ mod fourier;
 mod kahm;
 mod kahm_kernel;
 mod kahm_memo;
+mod map;
 mod nearest;
 mod polynomial;
 mod rbf;
@@ -17,15 +18,15 @@ mod table;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Matrix;
-use super::algebra::block::Block;
 use crate::error::{Result, ensure};
-use crate::param::Files;
 pub use centers::Centers;
 pub use columns::Columns;
 pub use expressions::Expressions;
 pub use fourier::Fourier;
 pub use kahm::{Kahm, Numerics};
+pub use map::Distance;
+use map::Recipe;
+pub(crate) use map::{Classification, FeatureMap, Slopes, Training, ensure_size, standardized};
 pub use nearest::{Clusters, KmeansDistance, KmeansHard, KmeansRbf};
 pub use polynomial::Polynomial;
 pub use rbf::{Rbf, Shape};
@@ -75,6 +76,16 @@ macro_rules! dictionaries {
                 }
             }
 
+            /// Whether it takes its units from the data, if there is any.
+            pub(crate) fn standardizes(&self) -> bool {
+                match self {
+                    Dictionary::Identity => false,
+                    $(Dictionary::$kind(recipe) => recipe.standardizes(),)*
+                    Dictionary::Bilinear { of } => of.standardizes(),
+                    Dictionary::Joined(parts) => parts.iter().any(Dictionary::standardizes),
+                }
+            }
+
             /// Appends its maps, each with whether it is multiplied by the inputs. `None` is the state itself.
             fn collect(&self, training: &Training, bilinear: bool, maps: &mut Vec<(Option<Map>, bool)>) -> Result<()> {
                 match self {
@@ -112,66 +123,6 @@ dictionaries! {
     Table => Table,
     /// Simplex coordinates and labels computed elsewhere and loaded as states.
     Columns => columns::Selection,
-}
-
-/// What a recipe may learn from.
-pub(crate) struct Training<'a> {
-    /// The names of the entries of `z`.
-    pub names: &'a [String],
-    /// At most so many scaled `z` of the training transitions, in time order.
-    pub points: &'a dyn Fn(usize) -> Matrix,
-    pub read: &'a dyn Fn(&Files) -> Result<Matrix>,
-    /// Takes points from the data's units to the dictionary's.
-    pub scale: &'a dyn Fn(&Matrix) -> Matrix,
-}
-
-/// What a simplex map observed about each lane.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Classification {
-    pub labels: Vec<usize>,
-    /// KAHM only: whether the labelled class has the strictly least score.
-    pub margins: Vec<bool>,
-    /// KAHM only: how many local models underflowed.
-    pub underflows: Vec<u32>,
-    /// KAHM only: whether the coordinates fell back to uniform.
-    pub uniform: Vec<bool>,
-}
-
-trait Recipe {
-    type Map;
-
-    fn learns(&self) -> bool {
-        false
-    }
-
-    fn learn(&self, training: &Training) -> Result<Self::Map>;
-}
-
-/// An ordinary map implements `extend`; a simplex map implements `is_simplex` and `classify`.
-pub(crate) trait FeatureMap {
-    /// How many features it adds.
-    fn count(&self) -> usize;
-
-    fn names(&self, _z: &[String]) -> Vec<String> {
-        (1..=self.count())
-            .map(|class| format!("class{class}"))
-            .collect()
-    }
-
-    /// Writes its features from row `first` on, reading `z` from the leading rows.
-    fn extend(&self, _block: &mut Block, _first: usize) {}
-
-    /// The entries of `z` that each feature is the product of, if all are monomials.
-    fn monomials(&self) -> Option<&[Vec<usize>]> {
-        None
-    }
-
-    fn is_simplex(&self) -> bool {
-        false
-    }
-
-    /// Writes the coordinates of each lane to `out`, and replaces the classification.
-    fn classify(&self, _z: &Block, _out: &mut Block, _notes: &mut Classification) {}
 }
 
 impl Dictionary {

@@ -3,9 +3,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Block, Centers, Classification, FeatureMap, Recipe, Training, centers};
+use super::centers::{self, Centers};
+use super::map::{Classification, FeatureMap, Recipe, Training};
 use crate::error::Result;
 use crate::numerics::Matrix;
+use crate::numerics::algebra::block::Block;
 use crate::numerics::algebra::matrix::squared_distance;
 use crate::numerics::points::kmeans;
 use crate::param::Seed;
@@ -53,12 +55,8 @@ macro_rules! recipe {
             }
 
             fn learn(&self, training: &Training) -> Result<Weights> {
-                let centers = centers::find(
-                    &self.0.centers,
-                    ("classes", self.0.classes),
-                    &self.0.seed,
-                    training,
-                )?;
+                let source = centers::Source::of(&self.0.centers, "classes", self.0.classes)?;
+                let centers = source.find(&self.0.seed, training, &[])?;
                 Ok(Weights {
                     weighting: Weighting::$weighting,
                     width: centers::median_distance(&centers),

@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Block, FeatureMap, Recipe, Training};
+use super::map::{FeatureMap, Recipe, Slopes, Training, ensure_size};
 use crate::error::{Result, ensure};
-use crate::numerics::lift::ensure_size;
+use crate::numerics::algebra::block::Block;
 use crate::param;
 use crate::simd::vectorized;
 
@@ -21,7 +21,7 @@ pub struct Polynomial {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Monomials {
     /// The entries of `z` that each is the product of.
-    terms: Vec<Vec<usize>>,
+    pub terms: Vec<Vec<usize>>,
     /// Each without its last factor, as a position in `z` followed by `terms`.
     parents: Vec<usize>,
     dimension: usize,
@@ -78,7 +78,7 @@ impl FeatureMap for Monomials {
             .collect()
     }
 
-    fn extend(&self, block: &mut Block, first: usize) {
+    fn extend(&self, _: &Block, block: &mut Block, first: usize) {
         vectorized(
             #[inline(always)]
             || {
@@ -92,6 +92,23 @@ impl FeatureMap for Monomials {
                 }
             },
         );
+    }
+
+    fn differentiate(&self, z: &Block, visit: Slopes) {
+        let mut slope = vec![0.0; z.lanes()];
+        for (i, term) in self.terms.iter().enumerate() {
+            let mut position = 0;
+            for power in term.chunk_by(|a, b| a == b) {
+                slope.fill(power.len() as f64);
+                for &factor in term[..position].iter().chain(&term[position + 1..]) {
+                    for (slope, x) in slope.iter_mut().zip(z.row(factor)) {
+                        *slope *= x;
+                    }
+                }
+                visit(i, power[0], &slope);
+                position += power.len();
+            }
+        }
     }
 
     fn monomials(&self) -> Option<&[Vec<usize>]> {

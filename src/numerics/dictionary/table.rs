@@ -3,9 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Block, Classification, FeatureMap, Recipe, Training};
+use super::map::{Classification, FeatureMap, Recipe, Training};
 use crate::error::{Result, ensure};
 use crate::numerics::Matrix;
+use crate::numerics::algebra::block::Block;
 use crate::numerics::simplex::is_on_simplex;
 
 /// Parameters of the table dictionary.

@@ -10,14 +10,13 @@ use serde::{Deserialize, Serialize};
 
 use self::embedding::Stretch;
 use super::algebra::block::Block;
-use super::dictionary::{Classification, Dictionary, Map, Training};
+use super::dictionary::{
+    Classification, Dictionary, Map, Slopes, Training, ensure_size, standardized,
+};
 use super::{Data, Embedding, Layout, Matrix};
 use crate::error::{Result, ensure};
 use crate::param::{self, Files};
 use crate::simd::vectorized;
-
-/// The most regressors (features and inputs) in a design.
-pub(crate) const MAX_FEATURES: usize = 10_000;
 
 /// How to turn states into features.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -91,7 +90,7 @@ impl LiftOptions {
         };
         ensure_size(embedding.dimension() as f64)?;
         let data = data
-            .filter(|_| self.learns())
+            .filter(|_| self.learns() || self.dictionary.standardizes())
             .map(Data::expanded)
             .transpose()?;
         ensure!(
@@ -110,25 +109,29 @@ impl LiftOptions {
             .map(|data| lift.runs(data))
             .transpose()?
             .unwrap_or_default();
-        if let Some(data) = data.as_ref().filter(|_| self.scale) {
-            lift.scaling = embedding
-                .taps()
-                .map(|(column, lag)| moments(&data.columns[column], lag, &stretches))
-                .collect();
+        let mut moments = Vec::new();
+        if let Some(data) = &data {
+            let of_tap =
+                |(column, lag): (usize, usize)| tap_moments(&data.columns[column], lag, &stretches);
+            moments.extend(embedding.taps().map(of_tap));
+        }
+        if self.scale {
+            lift.scaling.clone_from(&moments);
         }
         let points = |most: usize| match &data {
             Some(data) => {
-                lift.scaled(&embedding.points(data, &embedding::spread_rows(&stretches, most)))
+                let rows = embedding::spread_rows(&stretches, most);
+                standardized(&embedding.points(data, &rows), &lift.scaling)
             }
             None => Matrix::default(),
         };
         let names = embedding.names(layout);
-        let read = |files: &Files| read(files, &names);
         let training = Training {
             names: &names,
+            moments: &moments,
+            scaled: self.scale,
             points: &points,
-            read: &read,
-            scale: &|given| lift.scaled(given),
+            read: &|files| read(files, &names),
         };
         (lift.maps, lift.bilinear) = self.dictionary.learn(&training)?;
         ensure_size(lift.regressors() as f64)?;
@@ -136,17 +139,8 @@ impl LiftOptions {
     }
 }
 
-pub(crate) fn ensure_size(features: f64) -> Result<()> {
-    let advice = "lower the degree, the delays or the count";
-    ensure!(
-        features <= MAX_FEATURES as f64,
-        "{features:.0} features are over the limit of {MAX_FEATURES}: {advice}"
-    );
-    Ok(())
-}
-
 /// The mean and standard deviation of one tap; 1 stands in for the deviation of a constant.
-fn moments(column: &[f64], lag: usize, stretches: &[Stretch]) -> [f64; 2] {
+fn tap_moments(column: &[f64], lag: usize, stretches: &[Stretch]) -> [f64; 2] {
     let values = || {
         stretches
             .iter()
@@ -251,14 +245,6 @@ impl Lift {
         Ok(stretches)
     }
 
-    fn scaled(&self, points: &Matrix) -> Matrix {
-        points.map(|_, j, x| {
-            self.scaling
-                .get(j)
-                .map_or(x, |[mean, deviation]| (x - mean) / deviation)
-        })
-    }
-
     /// `[mean, deviation]` such that entry `j` of `z` is `mean + deviation * feature j`.
     pub(crate) fn read_out(&self, j: usize) -> [f64; 2] {
         self.scaling.get(j).copied().unwrap_or([0.0, 1.0])
@@ -267,30 +253,79 @@ impl Lift {
     /// Writes the features of each lane of `z` to the leading rows of `out`.
     pub(crate) fn apply(&self, z: &Block, out: &mut Block, classification: &mut Classification) {
         out.set_lanes(z.lanes());
-        let scale = |into: &mut Block| {
-            for j in 0..z.rows() {
-                match self.scaling.get(j) {
-                    None => into.row_mut(j).copy_from_slice(z.row(j)),
-                    Some([mean, deviation]) => {
-                        into.row_mut(j)
-                            .iter_mut()
-                            .zip(z.row(j))
-                            .for_each(|(out, x)| *out = (x - mean) / deviation);
-                    }
-                }
-            }
-        };
         if self.is_simplex() {
-            let mut scaled = Block::new(z.rows(), z.lanes());
-            scale(&mut scaled);
-            return self.maps[0].get().classify(&scaled, out, classification);
+            let map = self.maps[0].get();
+            return map.classify(&self.scaled(z), out, classification);
         }
-        scale(out);
+        self.scale(z, out);
         let mut first = z.rows();
         for map in self.maps.iter().map(Map::get) {
-            map.extend(out, first);
+            map.extend(z, out, first);
             first += map.count();
         }
+    }
+
+    /// The derivative of each feature (a row) by each entry of `z` (a column), in the data's units.
+    ///
+    /// `z` must have `embedding.dimension()` entries. Simplex coordinates have no state read-out to
+    /// linearize, and give zeros.
+    pub fn jacobian(&self, z: &[f64]) -> Matrix {
+        let dimension = self.embedding.dimension();
+        let mut point = Block::new(dimension, 1);
+        point.set_lane(0, z.iter().copied().take(dimension));
+        let mut jacobian = Matrix::zeros(self.features(), dimension);
+        self.differentiate(&point, &mut |feature, entry, slope| {
+            jacobian[(feature, entry)] = slope[0];
+        });
+        jacobian
+    }
+
+    /// Visits the entries of `jacobian` for every lane of `z`, each at most once; the rest are zero.
+    pub(crate) fn differentiate(&self, z: &Block, visit: Slopes) {
+        if self.is_simplex() {
+            return;
+        }
+        let mut chained = vec![0.0; z.lanes()];
+        for j in 0..z.rows() {
+            chained.fill(1.0 / self.read_out(j)[1]);
+            visit(j, j, &chained);
+        }
+        let mut scaled = None;
+        let mut first = z.rows();
+        for map in self.maps.iter().map(Map::get) {
+            if self.scaling.is_empty() || map.reads_raw() {
+                map.differentiate(z, &mut |i, j, slope| visit(first + i, j, slope));
+            } else {
+                let scaled = scaled.get_or_insert_with(|| self.scaled(z));
+                map.differentiate(scaled, &mut |i, j, slope| {
+                    let unit = 1.0 / self.scaling[j][1];
+                    for (chained, slope) in chained.iter_mut().zip(slope) {
+                        *chained = slope * unit;
+                    }
+                    visit(first + i, j, &chained);
+                });
+            }
+            first += map.count();
+        }
+    }
+
+    /// Writes `z` as the dictionary sees it to the leading rows of `out`.
+    fn scale(&self, z: &Block, out: &mut Block) {
+        for j in 0..z.rows() {
+            let Some([mean, deviation]) = self.scaling.get(j) else {
+                out.row_mut(j).copy_from_slice(z.row(j));
+                continue;
+            };
+            for (out, x) in out.row_mut(j).iter_mut().zip(z.row(j)) {
+                *out = (x - mean) / deviation;
+            }
+        }
+    }
+
+    fn scaled(&self, z: &Block) -> Block {
+        let mut scaled = Block::new(z.rows(), z.lanes());
+        self.scale(z, &mut scaled);
+        scaled
     }
 
     /// Fills the rows of products in a block that holds features and inputs.
