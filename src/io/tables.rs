@@ -1,7 +1,8 @@
 //! Tables of cells as Parquet and CSV.
 
 use std::fs::File;
-use std::path::Path;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_array::builder::{Float64Builder, ListBuilder, StringBuilder};
@@ -11,18 +12,21 @@ use arrow_array::{
     Array, ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray,
 };
 use arrow_schema::DataType;
-use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::basic::Compression;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
-use crate::error::{At, Result, bail, ensure};
+use crate::error::{At, Result, bail, ensure, guarded};
 use crate::table::{Cell, Column, Table, Type};
 
 /// The key under which a Parquet file holds its format version.
 const VERSION_KEY: &str = "koopflow.format";
 const VERSION: &str = "1";
+/// A batch that is read has at most about this size.
+const BATCH_BYTES: usize = 4 << 20;
+const BATCH_ROWS: usize = 1024;
 
 macro_rules! values {
     ($cells:expr, $kind:ident) => {
@@ -160,49 +164,155 @@ fn cell(array: &dyn Array, kind: Type, row: usize) -> Cell {
     }
 }
 
-/// Reads a table that koopflow wrote.
-pub(crate) fn read_parquet(path: &Path) -> Result<Table> {
-    let read = || {
-        let builder = ParquetRecordBatchReaderBuilder::try_new(File::open(path).at("opening")?)
-            .at("not a Parquet file")?;
-        let version = builder
-            .schema()
-            .metadata()
-            .get(VERSION_KEY)
-            .map_or(VERSION, String::as_str);
+/// A table that koopflow wrote, read a batch at a time so that its size does not matter.
+pub(crate) struct StoredTable {
+    path: PathBuf,
+    pub columns: Vec<Column>,
+    /// The number of rows in each row group.
+    groups: Vec<usize>,
+    /// The most rows that are decoded at once.
+    batch_rows: usize,
+}
+
+fn reader_of(path: &Path) -> Result<ParquetRecordBatchReaderBuilder<File>> {
+    ParquetRecordBatchReaderBuilder::try_new(File::open(path).at("opening")?)
+        .at("not a Parquet file")
+}
+
+impl StoredTable {
+    pub fn open(path: &Path) -> Result<StoredTable> {
+        guarded(|| StoredTable::of_footer(path)).at(path.display())
+    }
+
+    fn of_footer(path: &Path) -> Result<StoredTable> {
+        let reader = reader_of(path)?;
+        let version = reader.schema().metadata().get(VERSION_KEY);
+        let version = version.map_or(VERSION, String::as_str);
         ensure!(
             version == VERSION,
-            "it has format {version}, from a later release of koopflow"
+            Format: "it has format {version}, from a later release of koopflow"
         );
-        let column = |field: &arrow_schema::FieldRef| {
-            Ok(Column::new(field.name(), kind_of(field.data_type())?))
-        };
-        let mut table = Table {
-            columns: builder
-                .schema()
-                .fields()
-                .iter()
-                .map(column)
-                .collect::<Result<_>>()?,
-            rows: Vec::new(),
-        };
-        for batch in builder.build().at("decoding")? {
-            let batch = batch.at("decoding")?;
-            let row = |row| {
-                batch
-                    .columns()
-                    .iter()
-                    .zip(&table.columns)
-                    .map(|(array, column)| cell(array, column.kind, row))
-                    .collect()
-            };
-            table
-                .rows
-                .extend((0..batch.num_rows()).map(row).collect::<Vec<_>>());
+        let mut columns = Vec::new();
+        for field in reader.schema().fields() {
+            columns.push(Column::new(field.name(), kind_of(field.data_type())?));
         }
-        Ok(table)
-    };
-    crate::error::guarded(read).at(path.display())
+        let mut groups = Vec::new();
+        let mut row_bytes = 1;
+        for group in reader.metadata().row_groups() {
+            groups.push(group.num_rows() as usize);
+            row_bytes = row_bytes.max(group.total_byte_size() / group.num_rows().max(1));
+        }
+        Ok(StoredTable {
+            path: path.to_owned(),
+            columns,
+            groups,
+            batch_rows: (BATCH_BYTES / row_bytes as usize).clamp(1, BATCH_ROWS),
+        })
+    }
+
+    pub fn row_count(&self) -> usize {
+        self.groups.iter().sum()
+    }
+
+    /// The `rows` of the `columns`, which must ascend, in batches of at most `most` rows.
+    pub fn batches(
+        &self,
+        rows: Range<usize>,
+        columns: impl IntoIterator<Item = usize>,
+        most: usize,
+    ) -> Result<Batches> {
+        let mut first_group = 0;
+        let mut offset = rows.start;
+        while first_group < self.groups.len() && offset >= self.groups[first_group] {
+            offset -= self.groups[first_group];
+            first_group += 1;
+        }
+        let start = || {
+            let reader = reader_of(&self.path)?;
+            let mask = ProjectionMask::roots(reader.parquet_schema(), columns);
+            reader
+                .with_projection(mask)
+                .with_row_groups((first_group..self.groups.len()).collect())
+                .with_offset(offset)
+                .with_limit(rows.len())
+                .with_batch_size(most.clamp(1, self.batch_rows))
+                .build()
+                .at("decoding")
+        };
+        Ok(Batches {
+            reader: Some(guarded(start).at(self.path.display())?),
+            path: self.path.clone(),
+        })
+    }
+
+    /// The cells of `rows` in the `columns`, which must ascend.
+    pub fn part(&self, rows: Range<usize>, columns: &[usize]) -> Result<StoredRows> {
+        Ok(StoredRows {
+            batches: self.batches(rows, columns.iter().copied(), BATCH_ROWS)?,
+            kinds: columns.iter().map(|&j| self.columns[j].kind).collect(),
+            current: Vec::new().into_iter(),
+        })
+    }
+
+    pub fn rows(&self) -> Result<StoredRows> {
+        let columns: Vec<usize> = (0..self.columns.len()).collect();
+        self.part(0..self.row_count(), &columns)
+    }
+}
+
+/// Batches of a stored table. It ends at its first error.
+pub(crate) struct Batches {
+    reader: Option<ParquetRecordBatchReader>,
+    path: PathBuf,
+}
+
+impl Iterator for Batches {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let reader = self.reader.as_mut()?;
+        let batch = guarded(|| reader.next().transpose().at("decoding"));
+        if !matches!(batch, Ok(Some(_))) {
+            self.reader = None;
+        }
+        batch.at(self.path.display()).transpose()
+    }
+}
+
+/// Rows of a stored table.
+pub(crate) struct StoredRows {
+    batches: Batches,
+    kinds: Vec<Type>,
+    current: std::vec::IntoIter<Vec<Cell>>,
+}
+
+impl Iterator for StoredRows {
+    type Item = Result<Vec<Cell>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        while self.current.len() == 0 {
+            let batch = match self.batches.next()? {
+                Ok(batch) => batch,
+                Err(error) => return Some(Err(error)),
+            };
+            let row = |row| {
+                let arrays = batch.columns().iter().zip(&self.kinds);
+                arrays.map(|(array, &kind)| cell(array, kind, row)).collect()
+            };
+            let rows: Vec<Vec<Cell>> = (0..batch.num_rows()).map(row).collect();
+            self.current = rows.into_iter();
+        }
+        self.current.next().map(Ok)
+    }
+}
+
+/// Reads the whole of a table that koopflow wrote.
+pub(crate) fn read_parquet(path: &Path) -> Result<Table> {
+    let stored = StoredTable::open(path)?;
+    Ok(Table {
+        rows: stored.rows()?.collect::<Result<_>>()?,
+        columns: stored.columns,
+    })
 }
 
 /// CSV with numbers in full. Text that a spreadsheet would run as a formula gets a leading apostrophe.
