@@ -297,7 +297,9 @@ impl Iterator for StoredRows {
             };
             let row = |row| {
                 let arrays = batch.columns().iter().zip(&self.kinds);
-                arrays.map(|(array, &kind)| cell(array, kind, row)).collect()
+                arrays
+                    .map(|(array, &kind)| cell(array, kind, row))
+                    .collect()
             };
             let rows: Vec<Vec<Cell>> = (0..batch.num_rows()).map(row).collect();
             self.current = rows.into_iter();

@@ -4,8 +4,7 @@ use serde_json::{Map, Value};
 
 use super::description::FileInfo;
 use crate::engine::{CODE_DIGEST, Node, Reads};
-use crate::error::{Result, ensure};
-use crate::table::{Cell, Column, Record, record};
+use crate::table::{Cell, record};
 
 record! {
     /// Where one node came from.
@@ -91,60 +90,6 @@ pub(crate) fn hex(hash: Option<blake3::Hash>) -> String {
 }
 
 impl Provenance {
-    /// Reads a row of the table back.
-    pub(crate) fn read(columns: &[Column], row: Vec<Cell>) -> Result<Provenance> {
-        ensure!(
-            columns
-                .iter()
-                .map(|column| &*column.name)
-                .eq(Self::NAMES.iter().copied()),
-            "provenance.parquet has other columns than koopflow writes"
-        );
-        let mut cells = row.into_iter();
-        let mut next = || cells.next().unwrap_or_default();
-        let optional = |cell| {
-            if let Cell::Text(text) = cell {
-                Some(text)
-            } else {
-                None
-            }
-        };
-        let list = |cell| {
-            if let Cell::Texts(texts) = cell {
-                Some(texts)
-            } else {
-                None
-            }
-        };
-        let (text, texts) = (
-            |cell| optional(cell).unwrap_or_default(),
-            |cell| list(cell).unwrap_or_default(),
-        );
-        Ok(Provenance {
-            stage: text(next()),
-            kind: text(next()),
-            case: text(next()),
-            node: text(next()),
-            status: text(next()),
-            error: optional(next()),
-            parameters: text(next()),
-            seed: list(next()),
-            role: text(next()),
-            edges: texts(next()),
-            parents: texts(next()),
-            inputs: texts(next()),
-            files: optional(next()),
-            output: optional(next()),
-            table: optional(next()),
-            code: text(next()),
-            host: text(next()),
-            job: optional(next()),
-            cpu: text(next()),
-            finished: next().number().map(|seconds| seconds as usize),
-            seconds: next().number(),
-        })
-    }
-
     pub(crate) fn of(node: Node, here: &crate::engine::Machine) -> Provenance {
         let (record, traits) = (node.record(), node.stage.traits);
         let [host, job, cpu] = record

@@ -33,56 +33,6 @@ fn init_writes_a_manifest_that_runs_and_never_overwrites() {
 }
 
 #[test]
-fn trace_reaches_seeds_and_files() {
-    let project = Project::new(STUDY);
-    project.run("");
-    let trace = project.ok("trace results/study score --case degree=2 --case seed=1");
-    assert_has(
-        &trace,
-        &[
-            "model: model [degree=2, seed=1]",
-            "seed [train, 1]",
-            "seed [test, 1]",
-        ],
-    );
-    project.fails(
-        "trace results/study score",
-        2,
-        &["--case degree=1 --case seed=0"],
-    );
-
-    let project = Project::with_log(&linear_log(40));
-    project.run("");
-    assert_has(
-        &project.ok("trace results/study model"),
-        &[&format!(
-            "log.csv blake3 {}",
-            blake3::hash(linear_log(40).as_bytes())
-        )],
-    );
-}
-
-#[test]
-fn diff_names_parameters_cases_and_metrics() {
-    let project = Project::new(STUDY);
-    project.run("--out a");
-    project.run("--out b --set stages.model.ridge=1 --set sweep.degree=[1,2,3]");
-    assert_eq!(
-        project.ok("diff a a"),
-        "no parameter, input or metric differs\n"
-    );
-    let diff = project.ok("diff a b");
-    assert_has(
-        &diff,
-        &[
-            "model: 2 case(s) added, ridge 1e-3 -> 1",
-            "score.rmse: differs in 12 of 12",
-        ],
-    );
-    assert!(!diff.contains("quality."));
-}
-
-#[test]
 fn show_prints_intervals_as_papers_do() {
     let project = Project::new(&format!(
         "{STUDY}  table: {{kind: summarize, of: design, over: [seed], columns: [samples, active]}}"

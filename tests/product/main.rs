@@ -7,6 +7,7 @@ mod docs;
 mod formats;
 mod incremental;
 mod library;
+mod lineage;
 mod logs;
 mod manifests;
 mod project;

@@ -1,25 +1,36 @@
 //! Reads provenance back: a number's ancestry, and what differs between two runs.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+mod diff;
+mod entries;
+mod trace;
 
-use serde_json::Value;
+use std::collections::HashSet;
+
+use serde_json::{Map, Value};
 
 use super::description::FileInfo;
-use super::findings::{case_of, grouped};
 use super::provenance::Provenance;
-use super::{PROVENANCE, Results, StageInfo};
-use crate::error::Result;
-use crate::table::{Cell, Table, number};
+use crate::table::number;
+pub(crate) use entries::Entry;
 
-/// Parents shown for one edge; a summary may have thousands.
+/// Parents shown for one edge, and reasons for one stage; there may be thousands.
 const SHOWN: usize = 5;
+/// The edge on which a choice reads its candidates.
+const AMONG: &str = "among";
+const CODE_CHANGED: &str = "koopflow's code changed";
+
+/// The value of each axis in one case.
+type Labels = Map<String, Value>;
 
 impl Provenance {
+    fn labels(&self) -> Labels {
+        serde_json::from_str(&self.case).unwrap_or_default()
+    }
+
     /// Its stage and case, as in `model [degree=2]`.
     pub(crate) fn name(&self) -> String {
-        let case: serde_json::Map<String, Value> =
-            serde_json::from_str(&self.case).unwrap_or_default();
-        let labels: Vec<String> = case
+        let labels: Vec<String> = self
+            .labels()
             .iter()
             .map(|(axis, label)| format!("{axis}={}", plain(label)))
             .collect();
@@ -31,83 +42,79 @@ impl Provenance {
     }
 
     fn input_files(&self) -> Vec<FileInfo> {
-        self.files
-            .as_deref()
-            .and_then(|files| serde_json::from_str(files).ok())
-            .unwrap_or_default()
+        let files = self.files.as_deref().unwrap_or_default();
+        serde_json::from_str(files).unwrap_or_default()
+    }
+
+    fn seed_text(&self) -> String {
+        format!("[{}]", self.seed.as_deref().unwrap_or_default().join(", "))
     }
 
     /// How its parameters, seed, files and code differ in `new`.
     pub(crate) fn changes(&self, new: &Provenance) -> Vec<String> {
         let mut found = Vec::new();
         if self.parameters != new.parameters {
-            let [old, new] =
-                [self, new].map(|node| serde_json::from_str(&node.parameters).unwrap_or_default());
-            compare("", &old, &new, &mut found);
+            let parsed = |text| serde_json::from_str(text).unwrap_or_default();
+            let before = parsed(&self.parameters);
+            parameter_changes("", &before, &parsed(&new.parameters), &mut found);
         }
-        let seed = |node: &Provenance| {
-            format!("[{}]", node.seed.as_deref().unwrap_or_default().join(", "))
-        };
-        found.extend(
-            (self.seed != new.seed).then(|| format!("seed {} -> {}", seed(self), seed(new))),
-        );
-        let (before, after) = (self.input_files(), new.input_files());
-        let lacks = |files: &[FileInfo], file: &FileInfo| {
-            !files.iter().any(|other| other.hash == file.hash)
-        };
-        let is_named =
-            |files: &[FileInfo], file: &FileInfo| files.iter().any(|other| other.name == file.name);
-        let arrived = after.iter().filter(|file| lacks(&before, file));
-        found.extend(arrived.map(|file| {
-            format!(
-                "{} {}",
-                file.name,
-                if is_named(&before, file) {
-                    "changed"
-                } else {
-                    "added"
-                }
-            )
-        }));
-        found.extend(
-            before
-                .iter()
-                .filter(|file| lacks(&after, file) && !is_named(&after, file))
-                .map(|file| format!("{} removed", file.name)),
-        );
-        found.extend((self.code != new.code).then(|| "koopflow's code changed".into()));
+        if self.seed != new.seed {
+            found.push(format!("seed {} -> {}", self.seed_text(), new.seed_text()));
+        }
+        found.extend(file_changes(&self.input_files(), &new.input_files()));
+        if self.code != new.code {
+            found.push(CODE_CHANGED.into());
+        }
         found
     }
 }
 
+/// A file that only moved is no change.
+fn file_changes(before: &[FileInfo], after: &[FileInfo]) -> Vec<String> {
+    let has_content =
+        |files: &[FileInfo], file: &FileInfo| files.iter().any(|other| other.hash == file.hash);
+    let has_name =
+        |files: &[FileInfo], file: &FileInfo| files.iter().any(|other| other.name == file.name);
+    let mut found = Vec::new();
+    for file in after.iter().filter(|file| !has_content(before, file)) {
+        let change = if has_name(before, file) {
+            "changed"
+        } else {
+            "added"
+        };
+        found.push(format!("{} {change}", file.name));
+    }
+    for file in before {
+        if !has_content(after, file) && !has_name(after, file) {
+            found.push(format!("{} removed", file.name));
+        }
+    }
+    found
+}
+
+/// A value as a manifest would spell it.
 fn plain(value: &Value) -> String {
-    match value {
-        Value::String(text) => text.clone(),
-        Value::Null => "none".into(),
-        Value::Number(x) => x.as_f64().map_or(x.to_string(), |x| {
-            if x != 0.0 && x.abs() <= 1e-3 {
-                format!("{x:e}")
-            } else {
-                number(x, None)
-            }
-        }),
-        other => other.to_string(),
+    match (value, value.as_f64()) {
+        (Value::String(text), _) => text.clone(),
+        (Value::Null, _) => "none".into(),
+        (_, Some(x)) if x != 0.0 && x.abs() <= 1e-3 => format!("{x:e}"),
+        (_, Some(x)) => number(x, None),
+        (other, None) => other.to_string(),
     }
 }
 
-fn compare(path: &str, old: &Value, new: &Value, found: &mut Vec<String>) {
+fn parameter_changes(path: &str, old: &Value, new: &Value, found: &mut Vec<String>) {
     match (old, new) {
-        (Value::Object(a), Value::Object(b)) if a.get("kind") == b.get("kind") => {
-            for key in a.keys().chain(b.keys().filter(|key| !a.contains_key(*key))) {
-                compare(&format!("{path}{key}."), &old[key], &new[key], found);
+        (Value::Object(before), Value::Object(after)) if old["kind"] == new["kind"] => {
+            let added = after.keys().filter(|key| !before.contains_key(*key));
+            for key in before.keys().chain(added) {
+                parameter_changes(&format!("{path}{key}."), &old[key], &new[key], found);
             }
         }
-        _ if old != new => found.push(format!(
-            "{} {} -> {}",
-            path.trim_end_matches('.'),
-            plain(old),
-            plain(new)
-        )),
+        _ if old != new => {
+            let path = path.trim_end_matches('.');
+            found.push(format!("{path} {} -> {}", plain(old), plain(new)));
+        }
         _ => {}
     }
 }
@@ -115,246 +122,19 @@ fn compare(path: &str, old: &Value, new: &Value, found: &mut Vec<String>) {
 /// The first few of `reasons`, each once.
 pub(crate) fn few(reasons: impl IntoIterator<Item = String>) -> String {
     let mut seen = HashSet::new();
-    let distinct: Vec<String> = reasons
+    let mut distinct: Vec<String> = reasons
         .into_iter()
         .filter(|reason| seen.insert(reason.clone()))
         .collect();
-    let more = (distinct.len() > SHOWN).then(|| format!("and {} more", distinct.len() - SHOWN));
-    distinct
-        .into_iter()
-        .take(SHOWN)
-        .chain(more)
-        .collect::<Vec<_>>()
-        .join(", ")
+    if distinct.len() > SHOWN {
+        let rest = distinct.split_off(SHOWN);
+        distinct.push(format!("and {} more", rest.len()));
+    }
+    distinct.join(", ")
 }
 
-impl Results {
-    pub(crate) fn provenance(&self) -> Result<Vec<Provenance>> {
-        let table = self.table(PROVENANCE)?;
-        table
-            .rows
-            .into_iter()
-            .map(|row| Provenance::read(&table.columns, row))
-            .collect()
-    }
-
-    /// The ancestry of one node of `stage` as an indented tree, down to seeds and file hashes.
-    pub fn trace(&self, stage: &str, case: &[String]) -> Result<String> {
-        let (key, all) = (self.node_of(stage, case)?, self.provenance()?);
-        let mut by_key: HashMap<(&str, &str), Vec<&Provenance>> = HashMap::new();
-        all.iter().for_each(|node| {
-            by_key
-                .entry((&node.stage, &node.node))
-                .or_default()
-                .push(node)
-        });
-        // Cases with one key are the same computation; the one that agrees with the child's case reads best.
-        let find = |stage: &str, key: &str, child: &str| {
-            let twins = by_key.get(&(stage, key))?;
-            let agrees = |node: &&&Provenance| {
-                node.case
-                    .trim_matches(['{', '}'])
-                    .split(',')
-                    .all(|label| child.contains(label))
-            };
-            twins.iter().find(agrees).or(twins.first()).copied()
-        };
-        let (mut lines, mut seen) = (Vec::new(), HashSet::new());
-        let mut stack: Vec<_> = find(stage, &key, "")
-            .map(|node| (0, String::new(), Ok(node)))
-            .into_iter()
-            .collect();
-        while let Some((depth, edge, entry)) = stack.pop() {
-            let indent = "  ".repeat(depth);
-            let node: &Provenance = match entry {
-                Ok(node) => node,
-                Err(count) => {
-                    lines.push(format!(
-                        "{indent}{edge}and {count} more, listed in provenance.parquet"
-                    ));
-                    continue;
-                }
-            };
-            let is_new = seen.insert((&node.stage, &node.node));
-            let key = node.node.get(..12).unwrap_or("");
-            lines.push(format!(
-                "{indent}{edge}{} ({}, {}) {key}{}",
-                node.name(),
-                node.kind,
-                node.status,
-                if is_new { "" } else { ", as above" }
-            ));
-            if !is_new {
-                continue;
-            }
-            let facts = [
-                node.error.as_ref().map(|error| format!("error {error}")),
-                (node.parameters != "{}").then(|| format!("parameters {}", node.parameters)),
-                node.seed
-                    .as_ref()
-                    .map(|seed| format!("seed [{}]", seed.join(", "))),
-                node.job
-                    .as_ref()
-                    .map(|job| format!("job {job} on {}", node.host)),
-            ];
-            let files = node
-                .input_files()
-                .into_iter()
-                .map(|file| format!("file {} blake3 {}", file.name, file.hash));
-            lines.extend(
-                facts
-                    .into_iter()
-                    .flatten()
-                    .chain(files)
-                    .map(|fact| format!("{indent}  | {fact}")),
-            );
-            let mut parents = Vec::new();
-            for (edge, source) in &self.stage(&node.stage)?.inputs {
-                let on_edge = node
-                    .edges
-                    .iter()
-                    .zip(&node.parents)
-                    .filter(|(name, _)| *name == edge);
-                let found: Vec<_> = on_edge
-                    .filter_map(|(_, key)| find(source, key, &node.case))
-                    .collect();
-                let rest = found
-                    .len()
-                    .checked_sub(SHOWN)
-                    .filter(|&rest| rest > 0)
-                    .map(Err);
-                parents.extend(
-                    found
-                        .into_iter()
-                        .take(SHOWN)
-                        .map(Ok)
-                        .chain(rest)
-                        .map(|entry| (depth + 1, format!("{edge}: "), entry)),
-                );
-            }
-            stack.extend(parents.into_iter().rev());
-        }
-        Ok(lines.join("\n"))
-    }
-
-    /// A line for each way in which `other` differs: stages, cases, parameters, inputs and metrics.
-    pub fn diff(&self, other: &Results) -> Result<Vec<String>> {
-        let (ours, theirs) = (self.provenance()?, other.provenance()?);
-        let earlier: HashMap<(&str, &str), &Provenance> = ours
-            .iter()
-            .map(|node| ((&*node.stage, &*node.case), node))
-            .collect();
-        let mut lines: Vec<String> = self
-            .stages()
-            .filter(|name| other.stage(name).is_err())
-            .map(|name| format!("{name}: removed"))
-            .collect();
-        for stage in &other.description.stages {
-            let Ok(before) = self.stage(&stage.name) else {
-                lines.push(format!("{}: added", stage.name));
-                continue;
-            };
-            let nodes = theirs.iter().filter(|node| node.stage == stage.name);
-            let pairs: Vec<_> = nodes
-                .filter_map(|node| Some((*earlier.get(&(&*node.stage, &*node.case))?, node)))
-                .collect();
-            let counts = [
-                (stage.nodes.saturating_sub(pairs.len()), "added"),
-                (before.nodes.saturating_sub(pairs.len()), "removed"),
-            ];
-            let cases = counts
-                .into_iter()
-                .filter(|(count, _)| *count > 0)
-                .map(|(count, what)| format!("{count} case(s) {what}"));
-            let reads = |stage: &StageInfo| {
-                stage
-                    .inputs
-                    .iter()
-                    .map(|(edge, source)| format!("{edge}={source}"))
-                    .collect::<Vec<_>>()
-                    .join(" ")
-            };
-            let edges = (before.inputs != stage.inputs)
-                .then(|| format!("reads {} -> {}", reads(before), reads(stage)));
-            let causes = few(cases
-                .chain(edges)
-                .chain(pairs.iter().flat_map(|(old, new)| old.changes(new))));
-            lines.extend((!causes.is_empty()).then(|| format!("{}: {causes}", stage.name)));
-            if before.axes == stage.axes && pairs.iter().any(|(old, new)| old.table != new.table) {
-                lines.extend(metric_changes(
-                    stage,
-                    &self.table(&stage.name)?,
-                    &other.table(&stage.name)?,
-                ));
-            }
-        }
-        Ok(lines)
-    }
-}
-
-/// For each column that differs: in how many rows, and the largest change.
-fn metric_changes(stage: &StageInfo, old: &Table, new: &Table) -> Vec<String> {
-    let place = |table: &Table, row: &[Cell]| {
-        let keys = stage
-            .keys
-            .iter()
-            .filter(|key| *table.cell(row, key) != Cell::Null)
-            .map(|key| format!("{key}={}", table.cell(row, key)));
-        [case_of(stage, row)]
-            .into_iter()
-            .chain(keys)
-            .filter(|part| !part.is_empty())
-            .collect::<Vec<_>>()
-            .join(", ")
-    };
-    let earlier: HashMap<String, Vec<&Vec<Cell>>> = grouped(&old.rows, |row| place(old, row))
-        .into_iter()
-        .collect();
-    let pairs: Vec<_> = new
-        .rows
-        .iter()
-        .filter_map(|row| Some((earlier.get(&place(new, row))?[0], row)))
-        .collect();
-    let ignored = BTreeSet::from(["node", "error"]);
-    let change = |(j, name): (usize, &String)| {
-        let i = old
-            .position(name)
-            .ok()
-            .filter(|_| !ignored.contains(name.as_str()))?;
-        let differing: Vec<_> = pairs
-            .iter()
-            .filter(|(a, b)| a[i] != b[j] && a[i].to_string() != b[j].to_string())
-            .collect();
-        let size = |(a, b): &&&(&Vec<Cell>, &Vec<Cell>)| {
-            a[i].number()
-                .zip(b[j].number())
-                .map_or(0.0, |(a, b)| (a - b).abs())
-        };
-        let (a, b) = differing
-            .iter()
-            .rev()
-            .max_by(|a, b| size(a).total_cmp(&size(b)))?;
-        let digits = Some(6).filter(|_| a[i].display(Some(6)) != b[j].display(Some(6)));
-        let values = format!("{} -> {}", a[i].display(digits), b[j].display(digits));
-        let at = Some(place(new, b))
-            .filter(|place| !place.is_empty())
-            .map_or(String::new(), |place| format!(" at {place}"));
-        let example = if values.len() > 80 {
-            String::new()
-        } else {
-            format!(": {values}{at}")
-        };
-        Some(format!(
-            "{}.{name}: differs in {} of {} row(s){example}",
-            stage.name,
-            differing.len(),
-            pairs.len()
-        ))
-    };
-    new.columns
-        .iter()
-        .map(|column| &column.name)
-        .enumerate()
-        .filter_map(change)
-        .collect()
+/// A short stand-in for a value, so that millions can be compared in little memory.
+fn fingerprint(value: impl std::hash::Hash) -> u64 {
+    use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
