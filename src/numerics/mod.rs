@@ -13,7 +13,7 @@ pub mod evaluate;
 pub mod fit;
 mod lift;
 mod limits;
-mod model;
+pub mod model;
 mod points;
 mod random;
 pub mod risk;

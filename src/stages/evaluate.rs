@@ -3,20 +3,30 @@
 use serde_json::{Value, json};
 
 use super::curves::Curves;
-use super::{DATA, FEATURES, MODEL, TABLE, data_of, lift_for};
+use super::inputs::data_with_holes;
+use super::lift::LiftStage;
+use super::{DATA, FEATURES, MODEL, TABLE, lift_for};
 use crate::engine::{Node, Output, Traits};
 use crate::error::Result;
 use crate::manifest::{Port, Scope, StageKind};
 use crate::numerics::Model;
-use crate::numerics::evaluate::{Evaluation, Rollout, Score, free_run};
+use crate::numerics::evaluate::{Evaluation, Score};
 use crate::reading::{Figure, Reading, Remark, Row, Rows};
-use crate::table::{Column, Record};
+use crate::table::{Cell, Column, Record};
 
 /// The most steps of a free run that the report draws.
 const DRAWN: usize = 4000;
+/// The most outputs whose fits a headline lists.
+const LISTED: usize = 6;
 
 #[derive(serde::Serialize)]
-pub(crate) struct Evaluate(Evaluation);
+pub(crate) struct Evaluate {
+    #[serde(flatten)]
+    evaluation: Evaluation,
+    /// The rows that the longest delay line needs, where the model's lift is swept over several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    common_warmup: Option<usize>,
+}
 
 impl StageKind for Evaluate {
     type Parameters = Evaluation;
@@ -50,8 +60,13 @@ impl StageKind for Evaluate {
         ..Reading::PLAIN
     };
 
-    fn prepare(evaluation: Evaluation, _: &Scope) -> Result<Self> {
-        evaluation.validate().map(|()| Evaluate(evaluation))
+    fn prepare(evaluation: Evaluation, scope: &Scope) -> Result<Self> {
+        evaluation.validate()?;
+        let common_warmup = common_warmup(scope).filter(|_| evaluation.warmup.is_none());
+        Ok(Evaluate {
+            evaluation,
+            common_warmup,
+        })
     }
 
     fn columns() -> Vec<Column> {
@@ -59,28 +74,30 @@ impl StageKind for Evaluate {
     }
 
     fn run(&self, node: Node) -> Result<Output> {
-        let (model, data) = (
-            node.required("model")?.get::<Model>()?,
-            data_of(node, "data")?,
-        );
+        let model = node.required("model")?.get::<Model>()?;
+        let data = data_with_holes(node, "data")?;
         let target = node
             .input("target")
             .map(|target| lift_for(target, &data.layout))
             .transpose()?;
-        let scores = self.0.run(&model, &data, target.as_deref())?;
+        // A candidate with too many delays for the data fails alone.
+        let longest = data
+            .pieces()
+            .iter()
+            .map(|piece| piece.rows)
+            .max()
+            .unwrap_or(0);
+        let common_warmup = self.common_warmup.filter(|&rows| rows < longest);
+        let evaluation = Evaluation {
+            warmup: self.evaluation.warmup.or(common_warmup),
+            ..self.evaluation.clone()
+        };
+        let scores = evaluation.run(&model, &data, target.as_deref())?;
         let mut curves = Curves::default();
-        if self.0.free_run && !model.lifted()?.lift.is_simplex() {
-            let [measured, predicted] = free_run(
-                &model,
-                &data,
-                self.0.rollouts.first().copied().unwrap_or(Rollout::Relift),
-                DRAWN,
-            )?;
-            curves = Curves::of(
-                data.layout.states.iter(),
-                data.layout.dt.unwrap_or(1.0),
-                [&measured, &predicted],
-            );
+        if evaluation.free_run && model.has_outputs() {
+            let [measured, predicted] = evaluation.longest_run(&model, &data, DRAWN)?;
+            let dt = data.layout.dt.unwrap_or(1.0);
+            curves = Curves::of(data.layout.states.iter(), dt, [&measured, &predicted]);
         }
         Output::table(scores).with(curves)
     }
@@ -90,12 +107,36 @@ impl StageKind for Evaluate {
     }
 }
 
+/// The warm-up that puts every case of the model's lift on the same rows, if they differ.
+fn common_warmup(scope: &Scope) -> Option<usize> {
+    // Each stage on the way from a model to its lift names the one before on its first edge.
+    let line = std::iter::successors(scope.input("model"), |stage| {
+        stage.edges.first().map(|edge| &scope.stages[edge.stage])
+    });
+    let mut histories = Vec::new();
+    for variant in line.flat_map(|stage| &stage.variants.members) {
+        if let Some(LiftStage(options)) = (&*variant.task as &dyn std::any::Any).downcast_ref() {
+            histories.push(options.delays + options.dead_time + 1);
+        }
+    }
+    let longest = histories.iter().copied().max()?;
+    histories
+        .iter()
+        .any(|&rows| rows < longest)
+        .then_some(longest)
+}
+
 /// What tells a row from the others of its node.
 fn aspect(row: Row) -> String {
-    if row.has("horizon") {
-        format!("{} {}-step", row.cell("rollout"), row.cell("horizon"))
+    let rollout = if row.cell("rollout").text() == "lifted" {
+        "lifted "
     } else {
-        format!("{} free run", row.cell("rollout"))
+        ""
+    };
+    if row.has("horizon") {
+        format!("{rollout}{}-step", row.cell("horizon"))
+    } else {
+        format!("{rollout}free run")
     }
 }
 
@@ -104,14 +145,29 @@ fn remark(row: Row) -> Option<Remark> {
     if row.is("diverged") {
         return Some(Remark::problem(format!("{aspect} diverged")));
     }
-    let r2 = row.cell("r2").display(Some(4));
-    Some(Remark::plain(format!(
-        "{aspect} RMSE {}, R2 {r2}",
-        row.shown("rmse")
-    )))
+    // Results of 0.1.0 have only the pooled figure.
+    let Cell::Reals(fits) = row.cell("fit_by_state") else {
+        return Some(Remark::plain(format!(
+            "{aspect} RMSE {}",
+            row.shown("rmse")
+        )));
+    };
+    let mut text = format!("{aspect} NRMSE {}", row.shown("nrmse"));
+    if fits.len() <= LISTED {
+        let fits: Vec<String> = fits.iter().map(|fit| format!("{fit:.1}%")).collect();
+        text += &format!(", fit {}", fits.join(", "));
+    }
+    Some(Remark::plain(text))
 }
 
 fn overview(rows: &Rows) -> Vec<Remark> {
-    let median = |(aspect, rows): (String, Rows)| rows.median(&format!("{aspect}: RMSE"), "rmse");
+    let column = if rows.all.iter().any(|row| row.has("nrmse")) {
+        "nrmse"
+    } else {
+        "rmse"
+    };
+    let median = |(aspect, rows): (String, Rows)| {
+        rows.median(&format!("{aspect}: {}", column.to_uppercase()), column)
+    };
     rows.grouped(aspect).into_iter().map(median).collect()
 }

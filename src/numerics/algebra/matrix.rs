@@ -124,6 +124,16 @@ impl Matrix {
         })
     }
 
+    /// The same entries in the corner of a larger matrix of zeros.
+    pub(crate) fn padded(&self, rows: usize, cols: usize) -> Matrix {
+        let is_own = |i: usize, j: usize| i < self.rows && j < self.cols;
+        Self::from_fn(
+            rows,
+            cols,
+            |i, j| if is_own(i, j) { self[(i, j)] } else { 0.0 },
+        )
+    }
+
     pub(crate) fn columns(&self, cols: Range<usize>) -> Matrix {
         self.part(0..self.rows, cols)
     }

@@ -248,11 +248,21 @@ impl Fit {
         };
         ensure!(model.coefficients.is_finite(), "the fit overflowed");
         model.training = training;
-        let summary = problem.summary(&model, &self.method)?;
+        let errors = problem.error_covariance(&model);
+        let summary = problem.summary(&model, &errors, &self.method)?;
+        let outputs = if has_states { lift.embedding.states } else { 0 };
+        let unit = |j: usize| lift.read_out(j)[1];
         let model = Model {
             layout: lift.layout.clone(),
             range: design.range.clone(),
             input_means: design.mean[lift.features()..][..lift.embedding.inputs].to_vec(),
+            output_means: (0..outputs)
+                .map(|j| lift.read_out(j)[0] + unit(j) * design.mean[j])
+                .collect(),
+            innovation_covariance: Matrix::from_fn(outputs, outputs, |i, j| {
+                unit(i) * errors[(i, j)] * unit(j)
+            }),
+            band: None,
             dynamics: Dynamics::Lifted(model),
         };
         Ok((model, summary))
@@ -336,11 +346,10 @@ impl Problem<'_> {
             .map(|i, j, x| x + design.residual[(i, j)] + bias(i) * bias(j))
     }
 
-    fn summary(&self, model: &Lifted, method: &Method) -> Result<Summary> {
+    fn summary(&self, model: &Lifted, errors: &Matrix, method: &Method) -> Result<Summary> {
         let (lift, a) = (self.lift, model.a());
         let (q, states) = (lift.features(), lift.embedding.states);
         let diagnose = || {
-            let errors = self.error_covariance(model);
             let state_error = (0..states).map(|j| errors[(j, j)] * lift.read_out(j)[1].powi(2));
             let mut summary = Summary {
                 rank: self.rank,
