@@ -1,5 +1,6 @@
 //! Stages, their cases and their edges. A node is one case of one stage, known by its position among all.
 
+use std::any::Any;
 use std::ops::Range;
 
 use blake3::Hash;
@@ -128,6 +129,11 @@ impl Variant {
         }
     }
 
+    /// Its task, if that is a `T`.
+    pub fn task<T: Any>(&self) -> Option<&T> {
+        (&*self.task as &dyn Any).downcast_ref()
+    }
+
     pub fn digest(code: &str, kind: &str, parameters: &str, files: &InputFiles) -> Hash {
         let contents = |files: &[crate::io::InputFile]| {
             files
@@ -254,6 +260,16 @@ impl Edge {
 impl Graph {
     pub fn node_count(&self) -> usize {
         self.stages.last().map_or(0, |stage| stage.nodes().end)
+    }
+
+    /// The number of nodes in the stages that are marked.
+    pub fn nodes_in(&self, marked: &[bool]) -> usize {
+        let stages = self
+            .stages
+            .iter()
+            .zip(marked)
+            .filter(|(_, marked)| **marked);
+        stages.map(|(stage, _)| stage.cases.len()).sum()
     }
 
     pub fn stage_named(&self, name: &str) -> Result<usize> {

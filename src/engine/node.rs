@@ -32,7 +32,7 @@ impl<'a> Node<'a> {
 
     /// Its task, if that is a `T`.
     pub fn task<T: Any>(self) -> Option<&'a T> {
-        (&*self.variant().task as &dyn Any).downcast_ref()
+        self.variant().task()
     }
 
     pub fn seed(self) -> &'a Seed {

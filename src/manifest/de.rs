@@ -102,6 +102,8 @@ struct Reader<'a> {
     depth: usize,
     /// Whether `value` has been used to choose a variant.
     chosen: bool,
+    /// Whether it is part of a limit, which may be infinite.
+    is_limit: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -119,6 +121,7 @@ impl<'a> Reader<'a> {
             bindings,
             depth,
             chosen: false,
+            is_limit: false,
         };
         match value {
             Value::String(text) if text.starts_with('$') => match reader.parts(text)?[..] {
@@ -130,7 +133,11 @@ impl<'a> Reader<'a> {
     }
 
     fn child(self, value: &'a Value) -> Result<Self> {
-        Reader::new(value, self.bindings, self.depth + 1)
+        let child = Reader::new(value, self.bindings, self.depth + 1)?;
+        Ok(Reader {
+            is_limit: self.is_limit,
+            ..child
+        })
     }
 
     fn parts(self, text: &'a str) -> Result<Vec<Part<'a>>> {
@@ -185,16 +192,26 @@ impl<'a> Reader<'a> {
     }
 
     fn number(self) -> Result<f64> {
-        let formula = || {
-            Expression::parse(&self.text(true)?)
-                .and_then(|e| e.evaluate(&[]))
-                .map_err(de::Error::custom)
+        let number = match self.value.as_f64() {
+            Some(number) => number,
+            None => self.formula()?,
         };
-        let number = self.value.as_f64().map_or_else(formula, Ok)?;
-        if number.is_finite() {
+        if number.is_finite() || self.is_limit && number.is_infinite() {
             Ok(number)
         } else {
             Err(self.expected("a finite number"))
+        }
+    }
+
+    fn formula(self) -> Result<f64> {
+        let text = self.text(true)?;
+        // YAML's spellings, and those of Python and its JSON.
+        match text.trim_start_matches('+') {
+            ".inf" | "inf" | "Infinity" => Ok(f64::INFINITY),
+            "-.inf" | "-inf" | "-Infinity" => Ok(f64::NEG_INFINITY),
+            _ => Expression::parse(&text)
+                .and_then(|formula| formula.evaluate(&[]))
+                .map_err(de::Error::custom),
         }
     }
 
@@ -391,7 +408,7 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
 
     fn deserialize_enum<V: Visitor<'de>>(
         self,
-        _: &'static str,
+        name: &'static str,
         variants: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value> {
@@ -400,6 +417,7 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
             variant,
             Reader {
                 chosen: !SHORTHANDS.contains(&variant),
+                is_limit: name == "Bounds",
                 ..self
             },
         ))

@@ -49,11 +49,26 @@ pub(crate) fn parse(text: &str) -> Result<Value, (usize, String)> {
     .deserialize(serde_yaml::Deserializer::from_str(text))
     .map_err(located)?;
     let mut document: Yaml = serde_yaml::from_str(text).map_err(located)?;
-    // One pass leaves behind the merge key of a mapping that was itself merged in.
-    for _ in 0..if text.contains("<<") { MAX_DEPTH } else { 0 } {
-        document.apply_merge().map_err(located)?;
+    if text.contains("<<") {
+        merge(&mut document).map_err(located)?;
     }
     Ok(json(document))
+}
+
+/// Applies `<<` from the inside out, so that a mapping is complete before another takes from it.
+fn merge(value: &mut Yaml) -> Result<(), serde_yaml::Error> {
+    match value {
+        Yaml::Sequence(items) => items.iter_mut().try_for_each(merge),
+        Yaml::Mapping(entries) => {
+            entries.values_mut().try_for_each(merge)?;
+            if entries.contains_key("<<") {
+                value.apply_merge()
+            } else {
+                Ok(())
+            }
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Typed parameters in the manifest's own form, where a variant is a mapping with `kind`.

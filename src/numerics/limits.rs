@@ -55,7 +55,9 @@ fn resolve(
     let range = |(i, limit): (usize, Option<&Vec<f64>>)| match limit.map(Vec::as_slice) {
         None => Ok(default(i)),
         Some(&[size]) if size >= 0.0 => Ok([-size, size]),
-        Some(&[low, high]) if low <= high => Ok([low, high]),
+        Some(&[low, high]) if low <= high && low < f64::INFINITY && high > f64::NEG_INFINITY => {
+            Ok([low, high])
+        }
         Some(other) => bail!(
             "the limit {other:?} on `{}` is empty: give [low, high] or one positive number",
             names[i]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::certify_risk::CertifyRisk;
 use super::summarize::{Filter, column_in, reduced_axes};
-use crate::engine::{self, Axis, Node, Output, Traits};
+use crate::engine::{self, Axis, Node, Output, Reads, Traits};
 use crate::error::{At, Result, bail, ensure, error};
 use crate::manifest::{Gather, Port, Scope, StageKind};
 use crate::numerics::statistics;
@@ -108,6 +108,31 @@ fn preference(name: &str, over: &[usize], by: &engine::Stage, scope: &Scope) -> 
     })
 }
 
+/// A risk bound that decides a choice must hold for all the cases at once. A summary of bounds,
+/// or the score of a choice by them, decides as much as the bounds themselves.
+fn ensure_bounds_are_joint(by: &engine::Stage, over: &[String], scope: &Scope) -> Result<()> {
+    let mut table = Some(by);
+    while let Some(stage) = table {
+        for variant in &stage.variants.members {
+            let Some(risk) = variant.task::<CertifyRisk>() else {
+                break;
+            };
+            let joint = risk.joint_axes();
+            let missing = over.iter().filter(|axis| !joint.contains(axis));
+            let wanted: Vec<&str> = joint.iter().chain(missing).map(String::as_str).collect();
+            ensure!(
+                wanted.len() == joint.len(),
+                "choosing by a risk bound needs `joint: {{over: [{}]}}` on `{}`",
+                wanted.join(", "),
+                stage.name
+            );
+        }
+        let edge = stage.edges.iter().find(|edge| edge.reads == Reads::Table);
+        table = edge.map(|edge| &scope.stages[edge.stage]);
+    }
+    Ok(())
+}
+
 impl StageKind for Choose {
     type Parameters = Parameters;
     const TRAITS: Traits = Traits {
@@ -163,40 +188,21 @@ impl StageKind for Choose {
             parameters.rule == Rule::Best || !average.is_empty(),
             "`one-se` needs `average` axes to take a standard error over"
         );
-        // A summary of bounds is as much a choice by them as the bounds themselves.
-        let mut tables = std::iter::successors(Some(by), |stage| {
-            stage
-                .edges
-                .iter()
-                .find(|edge| edge.name == "of")
-                .map(|edge| &scope.stages[edge.stage])
-        });
-        let variants = tables
-            .by_ref()
-            .last()
-            .into_iter()
-            .flat_map(|stage| &stage.variants.members);
-        for risk in variants.filter_map(|variant| {
-            (&*variant.task as &dyn std::any::Any).downcast_ref::<CertifyRisk>()
-        }) {
-            let covered = parameters
-                .over
-                .iter()
-                .all(|axis| risk.joint_axes().contains(axis));
-            ensure!(
-                covered,
-                "choosing by a risk bound needs `joint: {{over: [{}]}}` on that stage",
-                parameters.over.join(", ")
-            );
-        }
         let preference = parameters
             .prefer
             .as_ref()
             .map(|name| preference(name.trim_start_matches('-'), &over, by, scope));
+        let preference = preference.transpose().at("prefer")?;
+        ensure_bounds_are_joint(by, &parameters.over, scope)?;
+        if let Some(Preference::Upstream(name, _)) = &preference {
+            for stage in scope.stages.iter().filter(|stage| stage.name == *name) {
+                ensure_bounds_are_joint(stage, &parameters.over, scope)?;
+            }
+        }
         let (filter, column) = (Filter::new(&parameters.filter, by)?, column_in(by, name)?);
         Ok(Choose {
             plan: Plan {
-                preference: preference.transpose().at("prefer")?,
+                preference,
                 over,
                 average,
                 filter,

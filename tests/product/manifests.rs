@@ -231,3 +231,69 @@ stages:
         ],
     );
 }
+
+#[test]
+fn the_first_of_several_merges_wins_even_with_what_it_merged_itself() {
+    let project = Project::new(
+        "
+version: 1
+x-a: &a {kind: simulate, steps: 3}
+x-b: &b {<<: *a, system: duffing}
+stages:
+  data: {<<: [*b, {steps: 9}]}
+  own: {<<: *b, steps: 5}
+",
+    );
+    project.run("");
+    assert_eq!(project.cell("data", "rows").number(), Some(4.0));
+    assert_eq!(project.cell("own", "rows").number(), Some(6.0));
+}
+
+#[test]
+fn only_a_limit_may_be_infinite() {
+    let project = Project::new(
+        "
+version: 1
+stages:
+  plan: {kind: select, system: duffing, method: sobol, budget: 4, limits: {states: {x1: [-.inf, 50]}, rates: .inf}}
+",
+    );
+    project.run("");
+    project.ok("verify results/study");
+    project.fails(
+        "check study.yaml --set stages.plan.dt=.inf",
+        2,
+        &["expected a finite number"],
+    );
+    project.fails(
+        "check study.yaml --set stages.plan.limits.states.x1=[.inf,.inf]",
+        2,
+        &["is empty"],
+    );
+}
+
+#[test]
+fn a_choice_by_a_choice_by_a_bound_needs_a_joint_bound() {
+    let project = Project::new(
+        "
+version: 1
+sweep: {classes: [4, 8], omega: [8, 16]}
+stages:
+  train: {kind: simulate, system: van-der-pol, steps: 100, input: none, seed: 1}
+  held: {kind: simulate, system: van-der-pol, steps: 10, episodes: 60, input: none, seed: 2}
+  features: {kind: lift, data: train, dictionary: {kind: kahm, classes: $classes, omega: $omega}}
+  risk: {kind: certify-risk, features: features, data: held, kappa: [1], joint: {over: [omega]}}
+  inner: {kind: choose, among: features, by: risk, over: [omega], minimize: lower}
+  outer: {kind: choose, among: inner, by: inner, over: [classes], minimize: score}
+",
+    );
+    project.fails(
+        "check study.yaml",
+        2,
+        &[
+            "stages.outer",
+            "`joint: {over: [omega, classes]}` on `risk`",
+        ],
+    );
+    project.ok("check study.yaml --set stages.risk.joint.over=[omega,classes]");
+}
