@@ -1,8 +1,9 @@
 //! The one error type: a kind, and a sentence that names the place and the cause.
 
+use std::collections::VecDeque;
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 /// What kind of thing went wrong, for a program to branch on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -134,18 +135,32 @@ fn placed(place: &dyn Display, cause: Box<dyn std::error::Error + Send + Sync>) 
     }
 }
 
+/// Where the latest panics happened, by message. A panic may be caught on another thread.
+static PANICS: Mutex<VecDeque<(String, String)>> = Mutex::new(VecDeque::new());
+
+/// Has panics told only through the errors of `guarded`, with their place in the source.
+pub(crate) fn silence_panics() {
+    std::panic::set_hook(Box::new(|panic| {
+        let message = panic.payload_as_str().unwrap_or(NO_DETAILS).to_owned();
+        let place = panic.location().map(ToString::to_string);
+        let mut panics = PANICS.lock().unwrap_or_else(PoisonError::into_inner);
+        panics.truncate(64);
+        panics.push_front((message, place.unwrap_or_default()));
+    }));
+}
+
+const NO_DETAILS: &str = "no details";
+
 /// Turns a panic into an error, so that a file which trips a decoder fails one node and not the run.
 pub(crate) fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let message = panic
-            .downcast_ref::<String>()
-            .map(String::as_str)
-            .or(panic.downcast_ref::<&str>().copied());
-        Err(
-            error!(Internal: "damaged input, or a fault in koopflow: {}",
-                message.unwrap_or("no details")
-            ),
-        )
+        let formatted = panic.downcast_ref::<String>().map(String::as_str);
+        let literal = panic.downcast_ref::<&str>().copied();
+        let message = formatted.or(literal).unwrap_or(NO_DETAILS);
+        let panics = PANICS.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = panics.iter().find(|(other, _)| other == message);
+        let place = known.map_or(String::new(), |(_, place)| format!(" (at {place})"));
+        Err(error!(Internal: "damaged input, or a fault in koopflow: {message}{place}"))
     })
 }
 
@@ -204,5 +219,22 @@ pub(crate) fn position_of(what: &str, name: &str, known: &[String]) -> Result<us
                 b + 1
             )
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_on_another_thread_keeps_its_place() {
+        let usual = std::panic::take_hook();
+        silence_panics();
+        let line = line!() + 1;
+        let fail = || panic!("no such row");
+        let caught = guarded::<()>(|| rayon::join(|| Ok(()), fail).0);
+        std::panic::set_hook(usual);
+        let place = format!("no such row (at src/error.rs:{line}:");
+        assert!(caught.unwrap_err().message().contains(&place));
     }
 }

@@ -183,7 +183,7 @@ fn dispatch(Arguments { command, jobs }: Arguments) -> Outcome {
 pub fn main() -> ExitCode {
     // A panic comes back as an error of the node or the command that met it.
     if std::env::var_os("RUST_BACKTRACE").is_none_or(|setting| setting == "0") {
-        std::panic::set_hook(Box::new(|_| ()));
+        crate::error::silence_panics();
     }
     let (code, error) = match crate::error::guarded(|| Ok(dispatch(Arguments::parse()))) {
         Ok(Ok(())) => (0, None),
