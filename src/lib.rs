@@ -56,7 +56,9 @@ mod export;
 pub mod expr;
 mod io;
 mod manifest;
+mod memory;
 pub mod numerics;
+mod os;
 pub mod param;
 mod pipeline;
 mod reading;
@@ -70,12 +72,14 @@ pub mod table;
 pub use cluster::Slurm;
 pub use engine::{CODE_DIGEST, Cancellation, Observer};
 pub use error::{Error, ErrorKind, Result};
+pub use io::MemoryTable;
 pub use manifest::Manifest;
-pub use pipeline::{Counts, Pipeline, RunOptions, Summary};
+pub use pipeline::{Pipeline, RunOptions};
 pub use report::Report;
 pub use results::Results;
 pub use results::findings::Finding;
 pub use results::plan::StagePlan;
+pub use results::summary::{Counts, Summary};
 pub use store::{Cache, Collection, Usage};
 
 /// Reads a file as `init` and `load` do.

@@ -4,21 +4,18 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde::Serialize;
-
 use crate::cluster::{self, Slurm};
-use crate::engine::{Cancellation, Graph, Node, Observer, Outcome, Policy, Run, Watch};
+use crate::engine::{Cancellation, Graph, Node, Observer, Policy, Run, Watch};
 use crate::error::Result;
-use crate::io::InputFile;
+
 use crate::manifest::{self, Manifest};
-use crate::reading::SAMPLE;
-use crate::results::findings::{Finding, findings, has_findings};
+
 use crate::results::plan::{self, StagePlan};
-use crate::results::write::{Writer, columns_of, rows_of};
+use crate::results::summary::Summary;
+use crate::results::write::Writer;
 use crate::results::{Results, StageInfo};
 use crate::stages::KINDS;
 use crate::store::Store;
-use crate::table::Table;
 
 /// A valid manifest, expanded into its nodes, with its input files hashed.
 pub struct Pipeline {
@@ -54,30 +51,6 @@ impl RunOptions {
     }
 }
 
-/// How nodes ended. Each is counted once.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
-pub struct Counts {
-    /// Computed in this run.
-    pub executed: usize,
-    /// Found in the cache, or equal to another node of this run.
-    pub cached: usize,
-    /// Ended in an error.
-    pub failed: usize,
-    /// Not run, because an input failed.
-    pub skipped: usize,
-}
-
-/// What a run did and found.
-#[derive(Debug)]
-pub struct Summary {
-    /// Over all stages.
-    pub total: Counts,
-    /// For each stage.
-    pub stages: Vec<(String, Counts)>,
-    /// Verdicts, advice, scores and errors in plain words.
-    pub findings: Vec<Finding>,
-}
-
 impl Pipeline {
     /// Checks the manifest and expands it. The error lists every fault, each with its file and line.
     pub fn new(manifest: Manifest) -> Result<Pipeline> {
@@ -90,7 +63,7 @@ impl Pipeline {
     }
 
     fn build(manifest: Manifest, inspect: Option<bool>) -> Result<Pipeline> {
-        let resolve = |pattern: &_| InputFile::find(manifest.folder(), pattern);
+        let resolve = |pattern: &_| manifest.files(pattern);
         let graph = manifest::build(
             &manifest,
             &manifest::Options {
@@ -199,112 +172,84 @@ impl PreparedRun<'_> {
             needed,
             writer,
         } = self;
-        let (graph, store, jobs) = (
-            &pipeline.graph,
-            Arc::new(Store::open(&[&options.cache])),
-            Arc::new(cluster::Jobs::default()),
-        );
-        let stages: Vec<usize> = (0..needed.len()).filter(|&stage| needed[stage]).collect();
-        let stop = {
-            let (store, jobs) = (Arc::downgrade(&store), jobs.clone());
-            let cancellation = options.cancellation.clone();
-            move || {
-                cancellation.cancel();
-                jobs.cancel();
-                store
-                    .upgrade()
-                    .into_iter()
-                    .for_each(|store| _ = store.flush());
-            }
+        let graph = &pipeline.graph;
+        let store = Arc::new(Store::open(&[&options.cache]));
+        let jobs = Arc::new(cluster::Jobs::default());
+        // Stages that were not asked for keep their tables, if the cache still holds them.
+        let mut looked_up = writer.earlier_stages(graph);
+        for (is_looked_up, is_needed) in looked_up.iter_mut().zip(&needed) {
+            *is_looked_up |= is_needed;
+        }
+        let looked_up = graph.with_ancestors(looked_up);
+        let counted = if options.slurm.is_some() {
+            &needed
+        } else {
+            &looked_up
         };
         observer.started(
-            stages
-                .iter()
-                .map(|&stage| graph.stages[stage].cases.len())
-                .sum(),
-            Arc::new(stop),
+            graph.nodes_in(counted),
+            stopper(&options.cancellation, &store, &jobs),
         );
-        let remote = options.slurm.as_ref().map(|slurm| {
-            cluster::run(
-                slurm,
-                pipeline,
-                (&store, &options.cache),
-                &needed,
-                &jobs,
-                observer,
-            )
-        });
-        let cluster::Remote { executed, failures } = remote.transpose()?.unwrap_or_default();
-        let watch = Watch {
-            // The cluster's nodes have been counted as they settled.
-            observer: if options.slurm.is_some() {
-                &()
-            } else {
-                observer
-            },
+
+        let mut watch = Watch {
+            observer,
             cancellation: options.cancellation.clone(),
         };
+        let mut remote = cluster::Remote::default();
+        if let Some(slurm) = &options.slurm {
+            let study = cluster::Study {
+                manifest: &pipeline.manifest,
+                graph,
+                needed: &needed,
+            };
+            let campaign = cluster::Campaign::new(study, &store, &options.cache)?;
+            remote = cluster::run(slurm, &campaign, &jobs, &watch)?;
+            // Its nodes have been counted as they settled.
+            watch.observer = &();
+        }
         let policy = Policy {
-            stages: &needed,
-            computes: &|_| true,
-            failures: &failures,
+            stages: &looked_up,
+            computes: &|node| needed[graph.stage_of(node)],
+            failures: &remote.failures,
         };
         let run = store.flushing(|| Run::idle(graph, &store).watched(watch).settle(&policy))?;
-        writer.finish(&run, &needed)?;
+        let is_included =
+            |stage: usize| needed[stage] || looked_up[stage] && run.nodes(stage).all(Node::is_done);
+        let included = graph.with_ancestors((0..needed.len()).map(is_included).collect());
+        let outline = writer.finish(&run, &included, observer)?;
         store.flush()?;
-        store.damage().iter().for_each(|damage| {
+        for damage in store.damage() {
             observer.warn(&format!(
                 "the cache was damaged, and what it lost was computed again: {damage}"
-            ))
-        });
+            ));
+        }
         store.tidy();
 
-        let count = |mut counts: Counts, node: Node| {
-            *match node.outcome() {
-                Outcome::Done {
-                    executed: false, ..
-                } if !executed.contains(&node.id()) => &mut counts.cached,
-                Outcome::Done { .. } => &mut counts.executed,
-                Outcome::Failed(_) => &mut counts.failed,
-                _ => &mut counts.skipped,
-            } += 1;
-            counts
-        };
-        let outline = pipeline.outline();
-        let found = |&stage: &usize| {
-            // Of a large stage, the first nodes and the first failures speak for it.
-
-            let nodes = run.nodes(stage).filter(|node| node.case < SAMPLE).chain(
-                run.nodes(stage)
-                    .skip(SAMPLE)
-                    .filter(|node| !node.is_done())
-                    .take(SAMPLE),
-            );
-            let has_findings = has_findings(&outline[stage]);
-            let is_telling = |node: &Node| has_findings || !node.is_done();
-            findings(
-                &outline[stage],
-                &Table {
-                    columns: columns_of(graph, &graph.stages[stage]),
-                    rows: nodes.filter(is_telling).flat_map(rows_of).collect(),
-                },
-            )
-        };
-        Ok(Summary {
-            total: stages
-                .iter()
-                .flat_map(|&stage| run.nodes(stage))
-                .fold(Counts::default(), count),
-            stages: stages
-                .iter()
-                .map(|&stage| {
-                    (
-                        graph.stages[stage].name.clone(),
-                        run.nodes(stage).fold(Counts::default(), count),
-                    )
-                })
-                .collect(),
-            findings: stages.iter().flat_map(found).collect(),
-        })
+        let mut summary = Summary::default();
+        let written = (0..needed.len())
+            .filter(|&stage| included[stage])
+            .zip(&outline);
+        for (stage, info) in written.filter(|&(stage, _)| needed[stage]) {
+            summary.add(&run, stage, info, &remote.executed);
+        }
+        Ok(summary)
     }
+}
+
+/// What an observer calls before the process ends.
+fn stopper(
+    cancellation: &Cancellation,
+    store: &Arc<Store>,
+    jobs: &Arc<cluster::Jobs>,
+) -> Arc<dyn Fn() + Send + Sync> {
+    let cancellation = cancellation.clone();
+    let store = Arc::downgrade(store);
+    let jobs = jobs.clone();
+    Arc::new(move || {
+        cancellation.cancel();
+        if let Some(store) = store.upgrade() {
+            _ = store.flush();
+        }
+        jobs.cancel();
+    })
 }

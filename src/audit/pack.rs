@@ -89,6 +89,7 @@ fn metadata(results: &Results, files: &BTreeMap<String, PathBuf>, license: &str)
 
 /// Writes a zip archive that `verify` accepts anywhere. Input files that have moved are looked for in `inputs`.
 pub fn pack(results: &Results, inputs: Option<&Path>, license: &str, to: &Path) -> Result<()> {
+    results.ensure_spared(to)?;
     let altered = folder::altered(&results.folder).at(SUMS)?;
     ensure!(
         altered.is_empty(),

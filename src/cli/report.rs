@@ -23,7 +23,9 @@ pub(super) struct Report {
 
 impl Report {
     pub fn run(self) -> Outcome {
-        let report = crate::Report::of(&Results::open(&self.results)?)?;
+        let results = Results::open(&self.results)?;
+        results.ensure_spared(&self.to)?;
+        let report = crate::Report::of(&results)?;
         report.save(&self.to)?;
         self.figures
             .iter()

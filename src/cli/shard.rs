@@ -1,10 +1,11 @@
 //! `koopflow shard`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::terminal::{self, Progress};
 use super::{CacheArgument, Failure, ManifestArguments, Outcome};
-use crate::cluster::{MAX_SHARDS, wave};
+use crate::Pipeline;
+use crate::cluster::{Assignment, Campaign, MAX_SHARDS, Study};
 use crate::store::Store;
 
 /// Divide stale work into tasks, and run one, for any scheduler
@@ -42,11 +43,18 @@ enum Step {
     },
 }
 
+fn work(wave: &Path, task: usize) -> crate::Result<()> {
+    let assignment = Assignment::open(wave, task)?;
+    let pipeline = Pipeline::new(assignment.manifest()?)?;
+    assignment.work(&pipeline.manifest, &pipeline.graph, &Progress::new())
+}
+
 impl Shard {
     pub fn run(self) -> Outcome {
         match self.step {
-            Step::Run { wave, task } => wave::work(&wave, task, &Progress::new())
-                .map_err(|error| Failure::Work(Some(error))),
+            Step::Run { wave, task } => {
+                work(&wave, task).map_err(|error| Failure::Work(Some(error)))
+            }
             Step::Prepare {
                 manifest,
                 stages,
@@ -56,7 +64,12 @@ impl Shard {
                 let pipeline = manifest.pipeline()?;
                 Store::create(&cache)?;
                 let (store, needed) = (Store::open(&[&cache]), pipeline.graph.needed_for(&stages)?);
-                let campaign = wave::Campaign::new(&pipeline, &store, &cache, &needed)?;
+                let study = Study {
+                    manifest: &pipeline.manifest,
+                    graph: &pipeline.graph,
+                    needed: &needed,
+                };
+                let campaign = Campaign::new(study, &store, &cache)?;
                 let wave = campaign.next_wave(&campaign.survey()?, shards as usize)?;
                 wave.map_or(Ok(()), |wave| {
                     terminal::print(format!("{} {}", wave.tasks.len(), wave.folder.display()))

@@ -1,19 +1,19 @@
 //! Runs the stale nodes on a Slurm cluster, wave by wave, until the cache holds them all.
 
 mod slurm;
-pub(crate) mod wave;
+mod wave;
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::engine::Observer;
 use crate::error::{Result, bail, ensure};
-use crate::pipeline::Pipeline;
-use crate::store::Store;
+
 pub use slurm::Slurm;
-use wave::{Campaign, Failures, is_pending, patiently};
+pub(crate) use wave::{Assignment, Campaign, Study};
+use wave::{Failures, is_pending, patiently};
 
 pub(crate) const MAX_SHARDS: usize = 100_000;
 
@@ -71,19 +71,18 @@ impl Watch<'_> {
 
 pub(crate) fn run(
     settings: &Slurm,
-    pipeline: &Pipeline,
-    (store, cache): (&Store, &Path),
-    needed: &[bool],
+    campaign: &Campaign,
     jobs: &Jobs,
-    observer: &dyn Observer,
+    watch: &crate::engine::Watch,
 ) -> Result<Remote> {
+    let observer = watch.observer;
     let (shards, retries) = (settings.shards.unwrap_or(16), settings.retries.unwrap_or(3));
     ensure!(
         (1..=MAX_SHARDS).contains(&shards),
         "`shards` must be from 1 to {MAX_SHARDS}, not {shards}"
     );
     slurm::ensure_installed()?;
-    let campaign = Campaign::new(pipeline, store, cache, needed)?;
+
     // The name is all that a later run needs to find the jobs of one that died.
     let name = format!(
         "koopflow-{}",
@@ -94,17 +93,10 @@ pub(crate) fn run(
         .pending(&campaign.survey()?)
         .map(|node| node.id())
         .collect();
-    let total: usize = pipeline
-        .graph
-        .stages
-        .iter()
-        .zip(needed)
-        .filter(|(_, needed)| **needed)
-        .map(|(stage, _)| stage.cases.len())
-        .sum();
+    let total = campaign.study.graph.nodes_in(campaign.study.needed);
     observer.settled(total - stale.len(), false);
     let mut watch = Watch {
-        campaign: &campaign,
+        campaign,
         name: &name,
         observer,
         pending: stale.len(),

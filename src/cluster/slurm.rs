@@ -102,7 +102,7 @@ fn own_jobs(program: &str, name: &str) -> Command {
     let mut command = Command::new(program);
     command
         .arg(format!("--name={name}"))
-        .arg(format!("--user={}", rustix::process::getuid().as_raw()));
+        .arg(format!("--user={}", crate::os::user_id()));
     command
 }
 

@@ -4,14 +4,14 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{CODE_DIGEST, Node, Observer, Outcome, Policy, Run};
-use crate::error::{At, Result, ensure};
+use crate::engine::{CODE_DIGEST, Graph, Node, Observer, Outcome, Policy, Run};
+use crate::error::{At, Result, bail, ensure};
 use crate::manifest::{Manifest, yaml};
-use crate::pipeline::Pipeline;
 use crate::store::Store;
 
 const FORMAT: u32 = 1;
@@ -36,11 +36,18 @@ struct Orders {
     tasks: Vec<Vec<usize>>,
 }
 
+/// What is to be computed.
+#[derive(Clone, Copy)]
+pub(crate) struct Study<'a> {
+    pub manifest: &'a Manifest,
+    pub graph: &'a Graph,
+    pub needed: &'a [bool],
+}
+
 /// One run's work, with a folder in the cache that lasts until all of it is done.
 pub(crate) struct Campaign<'a> {
-    pipeline: &'a Pipeline,
+    pub study: Study<'a>,
     store: &'a Store,
-    needed: &'a [bool],
     pub folder: PathBuf,
 }
 
@@ -63,16 +70,21 @@ pub(super) fn patiently<T>(mut attempt: impl FnMut() -> Result<Option<T>>) -> Re
     }
 }
 
-fn study_of(pipeline: &Pipeline, needed: &[bool]) -> String {
-    let mut hasher = blake3::Hasher::new();
-    hasher.update(format!("{needed:?}{}", pipeline.manifest.document).as_bytes());
-    pipeline
-        .graph
-        .stages
-        .iter()
-        .flat_map(|stage| &stage.variants.members)
-        .for_each(|variant| _ = hasher.update(variant.digest.as_bytes()));
-    hasher.finalize().to_hex()[..24].to_owned()
+impl Study<'_> {
+    /// Of the code, the manifest and the input files.
+    fn digest(self) -> String {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(format!("{:?}{}", self.needed, self.manifest.document).as_bytes());
+        for variant in self
+            .graph
+            .stages
+            .iter()
+            .flat_map(|stage| &stage.variants.members)
+        {
+            hasher.update(variant.digest.as_bytes());
+        }
+        hasher.finalize().to_hex()[..24].to_owned()
+    }
 }
 
 fn report_path(wave: &Path, task: usize) -> PathBuf {
@@ -84,22 +96,16 @@ pub(super) fn is_pending(node: Node) -> bool {
 }
 
 impl<'a> Campaign<'a> {
-    pub fn new(
-        pipeline: &'a Pipeline,
-        store: &'a Store,
-        cache: &Path,
-        needed: &'a [bool],
-    ) -> Result<Self> {
-        let folder = cache
-            .canonicalize()
-            .at(cache.display())?
-            .join("jobs")
-            .join(study_of(pipeline, needed));
+    pub fn new(study: Study<'a>, store: &'a Store, cache: &Path) -> Result<Self> {
+        ensure!(
+            study.manifest.tables.is_empty(),
+            "workers cannot read a table in memory; save it to a file that they can reach"
+        );
+        let jobs = cache.canonicalize().at(cache.display())?.join("jobs");
         Ok(Campaign {
-            pipeline,
+            folder: jobs.join(study.digest()),
+            study,
             store,
-            needed,
-            folder,
         })
     }
 
@@ -127,16 +133,16 @@ impl<'a> Campaign<'a> {
         let failures = self.failures();
         self.store.refresh();
         let policy = Policy {
-            stages: self.needed,
+            stages: self.study.needed,
             computes: &|_| false,
             failures: &failures,
         };
-        Run::execute(&self.pipeline.graph, self.store, &policy)
+        Run::execute(self.study.graph, self.store, &policy)
     }
 
     pub fn pending<'r>(&self, run: &'r Run) -> impl Iterator<Item = Node<'r>> {
-        (0..self.needed.len())
-            .filter(|&stage| self.needed[stage])
+        (0..self.study.needed.len())
+            .filter(|&stage| self.study.needed[stage])
             .flat_map(|stage| run.nodes(stage))
             .filter(|node| is_pending(*node))
     }
@@ -148,14 +154,14 @@ impl<'a> Campaign<'a> {
             _ = std::fs::remove_dir_all(&self.folder);
             return Ok(None);
         }
-        let manifest = &self.pipeline.manifest;
+        let manifest = self.study.manifest;
         let orders = Orders {
             format: FORMAT,
             code: CODE_DIGEST.into(),
-            study: study_of(self.pipeline, self.needed),
+            study: self.study.digest(),
             manifest_path: std::path::absolute(manifest.path()).at(manifest.path().display())?,
             manifest: yaml::to_text(&manifest.document),
-            needed: self.needed.to_vec(),
+            needed: self.study.needed.to_vec(),
             failures: self.failures(),
             tasks,
         };
@@ -207,58 +213,73 @@ fn divide(run: &Run, pending: Vec<Node>, shards: usize) -> Vec<Vec<usize>> {
     tasks
 }
 
-/// Computes one task of a wave. A failed node is reported, and is no error of the task.
-pub(crate) fn work(wave: &Path, task: usize, observer: &dyn Observer) -> Result<()> {
-    let wave = wave
-        .canonicalize()
-        .at(format_args!("this host cannot reach {}", wave.display()))?;
-    let path = wave.join(ORDERS);
-    let bytes = patiently(|| Ok(std::fs::read(&path).ok()))?
-        .map_or_else(|| std::fs::read(&path).at(path.display()), Ok)?;
-    let orders: Orders = serde_json::from_slice(&bytes).at(path.display())?;
-    let same_code = orders.format == FORMAT && orders.code == CODE_DIGEST;
-    ensure!(
-        same_code,
-        "this koopflow has the code digest {CODE_DIGEST}, and the work needs {}; install one build on all hosts",
-        orders.code
-    );
-    ensure!(
-        task < orders.tasks.len(),
-        "the wave has the tasks 0 to {}, and no task {task}",
-        orders.tasks.len().saturating_sub(1)
-    );
-    let pipeline = Pipeline::new(Manifest::parse(&orders.manifest, &orders.manifest_path)?)?;
-    ensure!(
-        study_of(&pipeline, &orders.needed) == orders.study,
-        "an input file is not what it was when the work was submitted"
-    );
+/// One task of a wave, as the worker that is to compute it finds it.
+pub(crate) struct Assignment {
+    wave: PathBuf,
+    task: usize,
+    orders: Orders,
+}
 
-    let store = std::sync::Arc::new(Store::open(&[wave.ancestors().nth(3).unwrap_or(&wave)]));
-    let (own, stopping) = (&orders.tasks[task], store.clone());
-    observer.started(own.len(), std::sync::Arc::new(move || _ = stopping.flush()));
-    let policy = Policy {
-        stages: &orders.needed,
-        computes: &|id| own.binary_search(&id).is_ok(),
-        failures: &orders.failures,
-    };
-    let failures = patiently(|| {
-        store.refresh();
-        let run = store.flushing(|| Run::execute(&pipeline.graph, &store, &policy))?;
-        let failure = |&id: &usize| {
-            if let Outcome::Failed(error) = run.node(id).outcome() {
-                Some((id, error.clone()))
-            } else {
-                None
-            }
+impl Assignment {
+    pub fn open(wave: &Path, task: usize) -> Result<Assignment> {
+        let unreachable = format!("this host cannot reach {}", wave.display());
+        let wave = wave.canonicalize().at(unreachable)?;
+        let path = wave.join(ORDERS);
+        patiently(|| Ok(path.exists().then_some(())))?;
+        let bytes = std::fs::read(&path).at(path.display())?;
+        let orders: Orders = serde_json::from_slice(&bytes).at(path.display())?;
+        ensure!(
+            orders.format == FORMAT && orders.code == CODE_DIGEST,
+            Format: "this koopflow has the code digest {CODE_DIGEST}, and the work needs {}; install one build on all hosts",
+            orders.code
+        );
+        ensure!(
+            task < orders.tasks.len(),
+            "the wave has the tasks 0 to {}, and no task {task}",
+            orders.tasks.len().saturating_sub(1)
+        );
+        Ok(Assignment { wave, task, orders })
+    }
+
+    pub fn manifest(&self) -> Result<Manifest> {
+        Manifest::parse(&self.orders.manifest, &self.orders.manifest_path)
+    }
+
+    /// Computes its nodes of `graph`. A failed node is reported, and is no error of the task.
+    pub fn work(&self, manifest: &Manifest, graph: &Graph, observer: &dyn Observer) -> Result<()> {
+        let needed = &self.orders.needed;
+        ensure!(
+            Study { manifest, graph, needed }.digest() == self.orders.study,
+            Data: "an input file is not what it was when the work was submitted"
+        );
+        // A wave's folder is `<cache>/jobs/<study>/<wave>`.
+        let cache = self.wave.ancestors().nth(3).unwrap_or(&self.wave);
+        let store = Arc::new(Store::open(&[cache]));
+        let own = &self.orders.tasks[self.task];
+        let stopping = store.clone();
+        observer.started(own.len(), Arc::new(move || _ = stopping.flush()));
+        let policy = Policy {
+            stages: needed,
+            computes: &|id| own.binary_search(&id).is_ok(),
+            failures: &self.orders.failures,
         };
-        Ok((!own.iter().any(|&id| is_pending(run.node(id))))
-            .then(|| own.iter().filter_map(failure).collect::<Failures>()))
-    })?;
-    let failures = failures.ok_or_else(|| {
-        crate::error::error!("the results of the wave before never showed on this host")
-    })?;
-    crate::io::write_bytes(
-        &report_path(&wave, task),
-        &serde_json::to_vec(&failures).at("reporting")?,
-    )
+        let failures = patiently(|| {
+            store.refresh();
+            let run = store.flushing(|| Run::execute(graph, &store, &policy))?;
+            let mut failures = Failures::new();
+            for &id in own {
+                match run.node(id).outcome() {
+                    Outcome::Stale => return Ok(None),
+                    Outcome::Failed(error) => _ = failures.insert(id, error.clone()),
+                    _ => {}
+                }
+            }
+            Ok(Some(failures))
+        })?;
+        let Some(failures) = failures else {
+            bail!(Io: "the results of the wave before never showed on this host")
+        };
+        let report = serde_json::to_vec(&failures).at("reporting")?;
+        crate::io::write_bytes(&report_path(&self.wave, self.task), &report)
+    }
 }

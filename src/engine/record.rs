@@ -19,8 +19,7 @@ impl Machine {
             .zip(variable("SLURM_ARRAY_TASK_ID"))
             .map(|(job, task)| format!("{job}_{task}"));
         Machine {
-            host: variable("SLURMD_NODENAME")
-                .unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into()),
+            host: variable("SLURMD_NODENAME").unwrap_or_else(crate::os::host_name),
             job: task
                 .or_else(|| variable("SLURM_JOB_ID"))
                 .unwrap_or_default(),

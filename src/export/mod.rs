@@ -37,6 +37,7 @@ impl Results {
     /// Writes a node's model or data, or else the stage's table, in the format that the extension of `to` names.
     /// What the folder does not retain comes from `cache`, or is computed again from the recorded inputs.
     pub fn export(&self, stage: &str, case: &[String], to: &Path, cache: &Path) -> Result<()> {
+        self.ensure_spared(to)?;
         let format = to
             .extension()
             .unwrap_or_default()

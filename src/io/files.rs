@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use rayon::prelude::*;
 
 use super::{Format, MemoryTable};
 use crate::error::{At, Result, ensure, error};
+use crate::os::{self, Stamp};
 use crate::param::Files;
 
 /// Files up to this size are hashed again after they are read. For larger ones the file system's
@@ -26,7 +27,7 @@ pub(crate) struct InputFile {
     pub path: PathBuf,
     pub hash: Hash,
     /// Its identity, size and dates before it was hashed, and whether those can be trusted; `None` if it is missing.
-    stamp: Option<([i64; 6], bool)>,
+    stamp: Option<(Stamp, bool)>,
     /// The content, if it is in memory and not at `path`.
     pub table: Option<Arc<MemoryTable>>,
 }
@@ -48,26 +49,19 @@ impl InputFiles {
     }
 }
 
-fn stamp(path: &Path) -> io::Result<[i64; 6]> {
+fn stamp(path: &Path) -> io::Result<Stamp> {
     let file = path.metadata()?;
     if !file.is_file() {
         return Err(io::Error::other("not a regular file"));
     }
-    Ok([
-        file.ino() as i64,
-        file.len() as i64,
-        file.ctime(),
-        file.ctime_nsec(),
-        file.mtime(),
-        file.mtime_nsec(),
-    ])
+    Ok(Stamp::of(&file))
 }
 
 impl InputFile {
     pub fn open(name: String, path: PathBuf) -> Result<InputFile> {
         let before = stamp(&path).at(path.display())?;
-        let settled =
-            before[1] as u64 > SMALL && chrono::Utc::now().timestamp() - before[2] > RECENT_SECONDS;
+        let settled = before.size > SMALL
+            && chrono::Utc::now().timestamp() - before.changed[0] > RECENT_SECONDS;
         Ok(InputFile {
             hash: hash_file(&path).at(path.display())?,
             stamp: Some((before, settled)),
@@ -174,7 +168,7 @@ pub(crate) fn hash_file(path: &Path) -> io::Result<Hash> {
         hasher.set_input_offset(start);
         for at in (0..length).step_by(buffer.len().max(1)) {
             let part = (length - at).min(buffer.len() as u64) as usize;
-            file.read_exact_at(&mut buffer[..part], start + at)?;
+            os::read_exact_at(file, &mut buffer[..part], start + at)?;
             hasher.update(&buffer[..part]);
         }
         Ok(hasher)

@@ -1,37 +1,54 @@
 //! A table in memory, in place of a file.
 
+use std::io::Write;
+use std::path::Path;
+
 use arrow_array::RecordBatch;
-use arrow_schema::SchemaRef;
+use arrow_schema::{ArrowError, SchemaRef};
 
 use super::{Log, Request, columnar};
 use crate::error::{At, Result, ensure};
 
 /// Arrow record batches, known by their content.
 #[derive(Debug, Clone)]
-pub(crate) struct MemoryTable {
+pub struct MemoryTable {
     schema: SchemaRef,
     batches: Vec<RecordBatch>,
-    pub hash: blake3::Hash,
+    pub(crate) hash: blake3::Hash,
+}
+
+fn write_stream(
+    out: impl Write,
+    schema: &SchemaRef,
+    batches: &[RecordBatch],
+) -> Result<(), ArrowError> {
+    let mut stream = arrow_ipc::writer::StreamWriter::try_new(out, schema)?;
+    for batch in batches {
+        stream.write(batch)?;
+    }
+    stream.finish()
 }
 
 impl MemoryTable {
+    /// Hashes the batches, and copies nothing.
     pub fn new(schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<MemoryTable> {
+        ensure!(
+            batches.iter().all(|batch| batch.schema().fields() == schema.fields()),
+            Data: "its batches have different columns"
+        );
         let mut hasher = blake3::Hasher::new();
-        let mut stream =
-            arrow_ipc::writer::StreamWriter::try_new(&mut hasher, &schema).at("hashing")?;
-        for batch in &batches {
-            ensure!(
-                batch.schema().fields() == schema.fields(),
-                Data: "its batches have different columns"
-            );
-            stream.write(batch).at("hashing")?;
-        }
-        stream.finish().at("hashing")?;
-        drop(stream);
+        write_stream(&mut hasher, &schema, &batches).at("hashing")?;
         Ok(MemoryTable {
             schema,
             batches,
             hash: hasher.finalize(),
+        })
+    }
+
+    /// Writes it as an Arrow stream, which has the same hash.
+    pub fn save(&self, path: &Path) -> Result<()> {
+        super::write_whole(path, |file| {
+            write_stream(file, &self.schema, &self.batches).at("writing")
         })
     }
 

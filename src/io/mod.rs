@@ -9,6 +9,7 @@ pub(crate) mod matlab;
 mod memory;
 mod numbers;
 pub(crate) mod numpy;
+mod output;
 mod stamps;
 pub(crate) mod tables;
 mod units;
@@ -19,8 +20,9 @@ use std::path::Path;
 use crate::error::{At, Result, bail, position_of};
 pub(crate) use arrays::Array;
 pub(crate) use files::{InputFile, InputFiles, hash_file};
-pub(crate) use memory::MemoryTable;
+pub use memory::MemoryTable;
 pub(crate) use numbers::Decimal;
+pub(crate) use output::{ensure_spared, folder_of, temporary_file, write_bytes, write_whole};
 pub(crate) use units::unit_in;
 
 /// The most bytes that an archive or a workbook may unpack to.
@@ -173,45 +175,6 @@ pub(crate) fn column_names(path: &Path) -> Result<Vec<String>> {
         format @ (Format::Npy | Format::Npz) => Ok(numpy::read(path, format)?.names),
     };
     crate::error::guarded(names).at(path.display())
-}
-
-/// A new file in `folder` with the usual permissions, removed unless it is persisted.
-pub(crate) fn temporary_file(
-    folder: &Path,
-    prefix: &str,
-) -> std::io::Result<tempfile::NamedTempFile> {
-    use std::os::unix::fs::PermissionsExt;
-    tempfile::Builder::new()
-        .prefix(prefix)
-        .rand_bytes(12)
-        .permissions(std::fs::Permissions::from_mode(0o666))
-        .tempfile_in(folder)
-}
-
-/// The folder that holds `path`.
-pub(crate) fn folder_of(path: &Path) -> &Path {
-    path.parent()
-        .filter(|folder| !folder.as_os_str().is_empty())
-        .unwrap_or(Path::new("."))
-}
-
-/// Writes a file whole or not at all.
-pub(crate) fn write_whole(
-    path: &Path,
-    write: impl FnOnce(&mut std::fs::File) -> Result<()>,
-) -> Result<()> {
-    let mut file = temporary_file(folder_of(path), ".koopflow-")
-        .map_err(|error| error.kind())
-        .map_err(std::io::Error::from)
-        .at(path.display())?;
-    write(file.as_file_mut()).at(path.display())?;
-    file.persist(path).map(drop).at(path.display())
-}
-
-pub(crate) fn write_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
-    write_whole(path, |file| {
-        std::io::Write::write_all(file, bytes).at("writing")
-    })
 }
 
 /// Refuses an archive that unpacks to more than the limit, whatever sizes it declares.

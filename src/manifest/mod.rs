@@ -8,11 +8,15 @@ pub(crate) mod schema;
 mod sweep;
 pub(crate) mod yaml;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::Value;
 
 use crate::error::{At, Error, Result, bail, error, unknown};
+use crate::io::{InputFile, MemoryTable};
+use crate::param::Files;
 pub(crate) use build::{Options, build};
 pub(crate) use kind::{Gather, Kind, Port, Scope, StageKind};
 pub(crate) use sweep::label_of;
@@ -25,6 +29,8 @@ pub struct Manifest {
     pub(crate) document: Value,
     /// Where `--set` changed it.
     overridden: Vec<Vec<String>>,
+    /// Tables in memory, by the file name that stands for each.
+    pub(crate) tables: BTreeMap<String, Arc<MemoryTable>>,
 }
 
 /// An error at a place in the document.
@@ -71,6 +77,7 @@ impl Manifest {
             text: text.to_owned(),
             document,
             overridden: Vec::new(),
+            tables: BTreeMap::new(),
         })
     }
 
@@ -118,6 +125,39 @@ impl Manifest {
         *slot = value;
         self.overridden.push(keys);
         Ok(())
+    }
+
+    /// Has the `load` stage `stage` read `table` in place of its `path`, which may be left out.
+    ///
+    /// The results record it by its content, as the file `<stage>.arrows` beside the manifest.
+    /// [`MemoryTable::save`] writes that file, for `verify` and `pack`.
+    pub fn set_table(&mut self, stage: &str, table: MemoryTable) -> Result<()> {
+        let stages = self
+            .document
+            .get_mut("stages")
+            .and_then(Value::as_object_mut);
+        let Some(stages) = stages else {
+            bail!(Manifest: "{}: it has no `stages`", self.path.display())
+        };
+        let missing = unknown("stage", stage, stages.keys());
+        let keys = stages
+            .get_mut(stage)
+            .and_then(Value::as_object_mut)
+            .ok_or(missing)?;
+        let name = format!("{stage}.arrows");
+        keys.insert("path".into(), name.replace('$', "$$").into());
+        self.tables.insert(name, Arc::new(table));
+        Ok(())
+    }
+
+    /// Finds and hashes what a pattern names.
+    pub(crate) fn files(&self, pattern: &Files) -> Result<Vec<InputFile>> {
+        if let [name] = &pattern.0[..]
+            && let Some(table) = self.tables.get(name)
+        {
+            return Ok(vec![InputFile::in_memory(name.clone(), table.clone())]);
+        }
+        InputFile::find(self.folder(), pattern)
     }
 
     /// All the faults as one error, a line each, in the file's order.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::engine::{CODE_DIGEST, Graph, Machine};
 use crate::manifest::{Kind, Manifest};
 use crate::reading::Reading;
+use crate::stages::OnTrainingData;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Description {
@@ -53,6 +54,9 @@ pub(crate) struct StageInfo {
     pub level: usize,
     /// Each edge's name and the stage it reads.
     pub inputs: Vec<(String, String)>,
+    /// Its scores that are on data which trained or chose the model, if any are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_training_data: Option<OnTrainingData>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -103,6 +107,24 @@ impl StageInfo {
         crate::stages::kind_named(&self.kind)
     }
 
+    /// What follows a score of one case, as `case_of` names it, or else of the whole stage.
+    pub fn training_label(&self, case: Option<&str>) -> String {
+        let Some(found) = &self.on_training_data else {
+            return String::new();
+        };
+        let is_listed = case.is_some_and(|case| found.cases.iter().any(|own| own == case));
+        if is_listed || found.nodes == self.nodes {
+            " (on training data)".into()
+        } else if case.is_some() && found.cases.len() == found.nodes {
+            String::new()
+        } else {
+            format!(
+                " (on training data in {} of {} cases)",
+                found.nodes, self.nodes
+            )
+        }
+    }
+
     pub fn reading(&self) -> &'static Reading {
         self.declared()
             .map_or(&Reading::PLAIN, |kind| &kind.reading)
@@ -126,6 +148,7 @@ impl StageInfo {
                 .collect(),
             nodes: stage.cases.len(),
             level: stage.level,
+            on_training_data: None,
             inputs: stage
                 .edges
                 .iter()
@@ -185,6 +208,26 @@ impl Description {
             ended: None,
             host,
             cpu,
+        }
+    }
+
+    /// Relative to the results folder.
+    pub fn manifest_path(&self) -> PathBuf {
+        self.manifest_folder.join(&self.manifest)
+    }
+
+    pub fn has(&self, stage: &str) -> bool {
+        self.stages.iter().any(|own| own.name == stage)
+    }
+
+    /// Has it describe all the `included` stages, which are more than were asked for.
+    pub fn widen(&mut self, graph: &Graph, included: &[bool]) {
+        self.stages = StageInfo::all(graph, included);
+        self.schedule = Self::schedule(graph, included);
+        self.targets.clear();
+        if included.contains(&false) {
+            self.targets
+                .extend(self.stages.iter().map(|stage| stage.name.clone()));
         }
     }
 

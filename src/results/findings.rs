@@ -49,7 +49,8 @@ pub(crate) fn findings(stage: &StageInfo, table: &Table) -> Vec<Finding> {
     let succeeded = rows_with("ok", stage, table);
     if stage.nodes <= FEW {
         for row in succeeded.take(6 * FEW) {
-            if let Some(remark) = reading.remark.and_then(|remark| remark(row)) {
+            if let Some(mut remark) = reading.remark.and_then(|remark| remark(row)) {
+                remark.text += &stage.training_label(Some(&row.case()));
                 found.push(Finding::new(subject(stage, row), remark));
             }
         }
@@ -58,7 +59,8 @@ pub(crate) fn findings(stage: &StageInfo, table: &Table) -> Vec<Finding> {
             all: succeeded.collect(),
             cases: stage.nodes,
         };
-        for remark in overview(&rows).into_iter().take(3 * FEW) {
+        for mut remark in overview(&rows).into_iter().take(3 * FEW) {
+            remark.text += &stage.training_label(None);
             found.push(Finding::new(stage.name.clone(), remark));
         }
     }

@@ -1,11 +1,13 @@
 //! The results folder: written whole or not at all, and read by everything downstream of a run.
 
 mod description;
+mod earlier;
 pub(crate) mod findings;
 pub(crate) mod folder;
 pub(crate) mod lineage;
 pub(crate) mod plan;
 pub(crate) mod provenance;
+pub(crate) mod summary;
 pub(crate) mod write;
 
 use std::collections::HashMap;
@@ -31,6 +33,8 @@ pub(crate) const SUMS: &str = "B3SUMS";
 pub struct Results {
     pub(crate) folder: PathBuf,
     pub(crate) description: Description,
+    /// The folder or archive that was opened.
+    opened: PathBuf,
     /// Where a packed archive was unpacked.
     _unpacked: Option<tempfile::TempDir>,
 }
@@ -73,6 +77,7 @@ impl Results {
         Ok(Results {
             description,
             folder,
+            opened: path.to_owned(),
             _unpacked: unpacked,
         })
     }
@@ -99,6 +104,40 @@ impl Results {
             self.stage(stage)?;
         }
         tables::read_parquet(&self.folder.join(format!("{stage}.parquet")))
+    }
+
+    /// Where the manifest was when it ran.
+    pub(crate) fn manifest_path(&self) -> PathBuf {
+        self.folder.join(self.description.manifest_path())
+    }
+
+    /// Fails if writing `to` would replace these results, their manifest or an input file.
+    pub(crate) fn ensure_spared(&self, to: &Path) -> Result<()> {
+        if !to.is_file() {
+            return Ok(());
+        }
+        let mut sources = vec![self.opened.clone(), self.manifest_path()];
+        let tables = self
+            .stages()
+            .chain([PROVENANCE])
+            .map(|stage| format!("{stage}.parquet"));
+        let own = tables.chain([DESCRIPTION, MANIFEST, RETAINED, SUMS].map(String::from));
+        sources.extend(own.map(|name| self.folder.join(name)));
+        let inputs = self
+            .description
+            .inputs
+            .iter()
+            .flat_map(|input| &input.files);
+        sources.extend(inputs.clone().flat_map(|file| self.places_of(file, None)));
+
+        // Results that were packed or moved know their inputs only by content, and their
+        // manifest only by name.
+        let hash = crate::io::hash_file(to).at(to.display())?.to_string();
+        let is_input = inputs.clone().any(|file| file.hash == hash);
+        if is_input || to.ends_with(&self.description.manifest) {
+            sources.push(to.to_owned());
+        }
+        crate::io::ensure_spared(to, sources)
     }
 
     pub(crate) fn manifest(&self) -> Result<Manifest> {

@@ -1,13 +1,15 @@
 //! Writes a finished run's tables and provenance.
 
 use std::fs::{self, File};
+use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::earlier::keep_if_needed;
 use super::folder::{self, Staging};
 use super::provenance::{Provenance, hex};
-use super::{DESCRIPTION, Description, MANIFEST, PROVENANCE, RETAINED, Results};
-use crate::engine::{self, Graph, Node, Outcome, Run, Stage};
+use super::{DESCRIPTION, Description, MANIFEST, PROVENANCE, RETAINED, Results, StageInfo};
+use crate::engine::{self, Graph, Node, Observer, Outcome, Run, Stage};
 use crate::error::{At, Result};
 use crate::io::tables;
 use crate::manifest::{Manifest, yaml};
@@ -79,6 +81,17 @@ pub(crate) fn retained_nodes<'a>(run: &'a Run, stage: usize) -> impl Iterator<It
         .map(|(_, node)| node)
 }
 
+/// The nodes in ranges of at most `BATCH`.
+fn batches(nodes: &[Range<usize>]) -> Vec<Range<usize>> {
+    let cut = |all: &Range<usize>| {
+        let end = all.end;
+        all.clone()
+            .step_by(BATCH)
+            .map(move |start| start..end.min(start + BATCH))
+    };
+    nodes.iter().flat_map(cut).collect()
+}
+
 impl Writer {
     pub fn begin(
         out: &std::path::Path,
@@ -110,15 +123,73 @@ impl Writer {
         )
     }
 
-    pub fn finish(mut self, run: &Run, needed: &[bool]) -> Result<()> {
-        let stages: Vec<usize> = (0..needed.len()).filter(|&stage| needed[stage]).collect();
-        let nodes: Vec<usize> = stages
-            .iter()
-            .flat_map(|&stage| run.graph.stages[stage].nodes())
+    /// The stages of the results that are there now, as far as `graph` still has them.
+    pub fn earlier_stages(&self, graph: &Graph) -> Vec<bool> {
+        let earlier = Results::open(&self.staging.out).ok();
+        let had = |stage: &Stage| {
+            earlier
+                .as_ref()
+                .is_some_and(|results| results.description.has(&stage.name))
+        };
+        graph.stages.iter().map(had).collect()
+    }
+
+    /// Writes the `included` stages, and returns their outline.
+    pub fn finish(
+        mut self,
+        run: &Run,
+        included: &[bool],
+        observer: &dyn Observer,
+    ) -> Result<Vec<StageInfo>> {
+        let stages: Vec<usize> = (0..included.len())
+            .filter(|&stage| included[stage])
             .collect();
-        let digest = |ids: &[usize]| {
+        if stages.len() > self.description.stages.len() {
+            self.description.widen(run.graph, included);
+        }
+        let mut on_training_data = stages::on_training_data(run);
+        for (info, &stage) in self.description.stages.iter_mut().zip(&stages) {
+            info.on_training_data = on_training_data[stage].take();
+        }
+        let nodes: Vec<Range<usize>> = stages
+            .iter()
+            .map(|&stage| run.graph.stages[stage].nodes())
+            .collect();
+        self.description.outcomes = self.outcomes(run, &nodes);
+        let all = stages.iter().flat_map(|&stage| run.nodes(stage));
+        self.description.failures = all.filter(|node| !node.is_done()).count();
+
+        let earlier = Results::open(&self.staging.out).ok();
+        if earlier
+            .as_ref()
+            .is_some_and(|earlier| self.would_repeat(earlier))
+        {
+            return Ok(self.description.stages);
+        }
+        self.tables(run, &stages, &nodes)?;
+        self.description.ended = Some(engine::seconds_now());
+        self.describe()?;
+        if let Some(earlier) = &earlier {
+            let kept = keep_if_needed(
+                &self.staging,
+                earlier,
+                &self.description,
+                &self.manifest,
+                run.graph,
+            )?;
+            if let Some(notice) = kept {
+                observer.warn(&notice);
+            }
+        }
+        self.staging.commit()?;
+        Ok(self.description.stages)
+    }
+
+    /// The digest of the manifest and of how every node ended.
+    fn outcomes(&self, run: &Run, nodes: &[Range<usize>]) -> String {
+        let digest = |ids: Range<usize>| {
             let mut bytes = Vec::new();
-            for node in ids.iter().map(|&id| run.node(id)) {
+            for node in ids.map(|id| run.node(id)) {
                 bytes.extend(node.key().iter().flat_map(|key| *key.as_bytes()));
                 bytes.extend(match node.outcome() {
                     Outcome::Done { head, .. } => &head[..],
@@ -127,68 +198,53 @@ impl Writer {
             }
             *blake3::hash(&bytes).as_bytes()
         };
-        let digests: Vec<[u8; 32]> = nodes.par_chunks(512).map(digest).collect();
-        self.description.outcomes =
-            blake3::hash(&[digests.as_flattened(), self.manifest.as_bytes()].concat()).to_string();
-        self.description.failures = nodes.iter().filter(|&&id| !run.node(id).is_done()).count();
-        let previous = Results::open(&self.staging.out)
-            .ok()
-            .map(|results| results.description);
-        let files = self.description.stages.len() + 4;
-        let is_intact = || {
-            folder::listed(&self.staging.out).is_ok_and(|listed| listed.len() == files)
-                && folder::altered(&self.staging.out).is_ok_and(|names| names.is_empty())
-        };
-        let is_same = |previous: &Description| previous.timeless() == self.description.timeless();
-        if previous.as_ref().is_some_and(is_same) && is_intact() {
-            return Ok(());
-        }
-        self.description.ended = Some(engine::seconds_now());
+        let digests: Vec<[u8; 32]> = batches(nodes).into_par_iter().map(digest).collect();
+        blake3::hash(&[digests.as_flattened(), self.manifest.as_bytes()].concat()).to_string()
+    }
 
-        let stage_table = |&stage: &usize| {
+    /// Whether the folder holds, intact, just what would be written.
+    fn would_repeat(&self, earlier: &Results) -> bool {
+        // Besides the stages' tables: the description, the manifest, provenance and what is retained.
+        let files = self.description.stages.len() + 4;
+        earlier.description.timeless() == self.description.timeless()
+            && folder::listed(&earlier.folder).is_ok_and(|listed| listed.len() == files)
+            && folder::altered(&earlier.folder).is_ok_and(|names| names.is_empty())
+    }
+
+    fn tables(&self, run: &Run, stages: &[usize], nodes: &[Range<usize>]) -> Result<()> {
+        let of_stage = |&stage: &usize| {
             let stage = &run.graph.stages[stage];
-            self.table(
-                &stage.name,
-                &columns_of(run.graph, stage),
-                &stage.nodes().collect::<Vec<_>>(),
-                |id| rows_of(run.node(id)),
-            )
-        };
-        let provenance = || {
-            self.table(PROVENANCE, &Provenance::columns(), &nodes, |id| {
-                vec![Provenance::of(run.node(id), &run.machine).cells()]
+            let columns = columns_of(run.graph, stage);
+            self.table(&stage.name, &columns, &[stage.nodes()], |id| {
+                rows_of(run.node(id))
             })
         };
-        let (tables, rest) = rayon::join(
-            || stages.par_iter().try_for_each(stage_table),
-            || rayon::join(provenance, || self.retain(run, &stages)),
+        let provenance = || {
+            let row = |id| vec![Provenance::of(run.node(id), &run.machine).cells()];
+            self.table(PROVENANCE, &Provenance::columns(), nodes, row)
+        };
+        let (tables, (provenance, retained)) = rayon::join(
+            || stages.par_iter().try_for_each(of_stage),
+            || rayon::join(provenance, || self.retain(run, stages)),
         );
-        tables
-            .and(rest.0)
-            .and(rest.1)
-            .and_then(|()| self.describe())?;
-        self.staging.commit(
-            self.description.failures > 0
-                && previous.is_some_and(|previous| previous.failures == 0),
-        )
+        tables.and(provenance).and(retained)
     }
 
     fn table(
         &self,
         name: &str,
         columns: &[Column],
-        nodes: &[usize],
+        nodes: &[Range<usize>],
         rows: impl Fn(usize) -> Vec<Vec<Cell>> + Sync,
     ) -> Result<()> {
-        let batch = |ids: &[usize]| {
-            tables::batch(
-                columns,
-                &ids.iter().flat_map(|&id| rows(id)).collect::<Vec<_>>(),
-            )
+        let batch = |ids: &Range<usize>| {
+            let rows: Vec<_> = ids.clone().flat_map(&rows).collect();
+            tables::batch(columns, &rows)
         };
-        let batches = nodes
-            .chunks(8 * BATCH)
-            .flat_map(|ids| ids.par_chunks(BATCH).map(batch).collect::<Vec<_>>());
+        let ranges = batches(nodes);
+        let batches = ranges
+            .chunks(8)
+            .flat_map(|ranges| ranges.par_iter().map(batch).collect::<Vec<_>>());
         let file = File::create(self.staging.path(&format!("{name}.parquet"))).at("creating");
         file.and_then(|mut file| tables::write_parquet(&mut file, columns, batches))
             .at(self.staging.out.join(name).display())

@@ -19,6 +19,7 @@ mod split;
 mod standardize;
 mod summarize;
 mod track;
+mod training;
 
 use serde_json::{Value, json};
 
@@ -33,6 +34,7 @@ pub(crate) use independence::check as check_independence;
 pub(crate) use inputs::data_of;
 pub(crate) use lift::lift_for;
 pub(crate) use standardize::regression_of;
+pub(crate) use training::{OnTrainingData, on_training_data};
 
 pub(crate) static KINDS: &[Kind] = &[
     Kind::of::<simulate::Simulate>(),

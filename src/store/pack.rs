@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
+
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -163,7 +163,7 @@ pub(super) struct Pack {
 
 fn read_at(file: &File, offset: u64, length: u64) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; length as usize];
-    file.read_exact_at(&mut bytes, offset).map(|()| bytes)
+    crate::os::read_exact_at(file, &mut bytes, offset).map(|()| bytes)
 }
 
 impl Pack {

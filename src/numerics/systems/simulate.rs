@@ -199,6 +199,9 @@ impl Simulation {
             values <= MAX_VALUES,
             "the data would hold {values} numbers, over the limit of {MAX_VALUES}"
         );
+        // An episode also has its piece, and its place in the order of batches.
+        let episode_bytes = (8 * run.rows() * layout.width() + 96) as f64;
+        crate::memory::ensure_fits("the data", episodes as f64 * episode_bytes)?;
         run.all(layout, episodes, seed)
     }
 }
