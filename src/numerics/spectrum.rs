@@ -2,8 +2,9 @@
 
 use faer::c64;
 
+use super::algebra::eigen::Eigenmode;
 use super::design::raw_factor;
-use super::{Data, Matrix, Model};
+use super::{Data, Lifted, Matrix, Model};
 use crate::error::Result;
 use crate::table::record;
 
@@ -50,74 +51,93 @@ fn square(vector: &[c64]) -> f64 {
 
 /// The model's modes, largest modulus first.
 pub fn modes(model: &Model, data: &Data) -> Result<Vec<Mode>> {
-    let model = model.lifted()?;
-    let (p, q) = (model.lift.regressors(), model.lift.features());
-    let factor = raw_factor(&model.lift, data)?;
-    let (ones, regressors, next) = (
-        factor.columns(0..1),
-        factor.columns(1..1 + p),
-        factor.columns(1 + p..1 + p + q),
-    );
-    let now = regressors.columns(0..q);
-    let errors = next
-        .plus(-1.0, &regressors.times_t(&model.coefficients))
-        .map(|i, j, x| x - ones[(i, 0)] * model.offset[j]);
-    let span = model
-        .training
-        .as_ref()
-        .map_or_else(|| Matrix::identity(q), |training| training.span.clone());
-    let operator = span.t_times(&model.a().times(&span));
+    lifted_modes(model.lifted()?, data)
+}
 
-    // A left eigenvector g gives the eigenfunction g'psi + c, where c absorbs the model's offset.
-    let composition = |value: c64, left: &[c64]| {
-        let weights = apply(&span, left);
-        let drift: c64 = weights
-            .iter()
-            .zip(&model.offset)
-            .map(|(g, offset)| g * offset)
-            .sum();
+fn lifted_modes(model: &Lifted, data: &Data) -> Result<Vec<Mode>> {
+    let held_out = HeldOut::of(model, data)?;
+    // Simplex coordinates may span less than the whole space, and the rest has no dynamics.
+    let span = model.training.as_ref().map(|training| &training.span);
+    let operator = match span {
+        Some(span) => span.t_times(&model.a().times(span)),
+        None => model.a(),
+    };
+    let in_features = |vector: Vec<c64>| match span {
+        Some(span) => apply(span, &vector),
+        None => vector,
+    };
+    let carrier = span.map(|_| held_out.carrier()).transpose()?;
+    let dt = model.lift.layout.dt.unwrap_or(1.0);
+    let mut modes = Vec::new();
+    for Eigenmode { value, right, left } in operator.eigenmodes()? {
+        let left = in_features(left);
+        let mut mode = Mode {
+            index: modes.len() + 1,
+            real: value.re,
+            imaginary: value.im,
+            modulus: value.norm(),
+            frequency: value.arg().abs() / (std::f64::consts::TAU * dt),
+            composition_residual: held_out.composition_residual(value, &left, &model.offset),
+            ..Default::default()
+        };
+        if let Some([rebuild, advance]) = &carrier {
+            let wanted = in_features(right);
+            let rebuilt = apply(rebuild, &wanted);
+            let advanced = apply(advance, &wanted);
+            let size = square(&advanced);
+            mode.residual = (size > 0.0).then(|| gap(&advanced, value, &rebuilt) / size);
+            mode.defect = Some((gap(&rebuilt, c64::ONE, &wanted) / square(&wanted)).sqrt());
+        }
+        modes.push(mode);
+    }
+    Ok(modes)
+}
+
+/// Held-out transitions, reduced to a few rows with the same sums of products.
+struct HeldOut {
+    ones: Vec<c64>,
+    now: Matrix,
+    next: Matrix,
+    /// The model's one-step errors.
+    errors: Matrix,
+}
+
+impl HeldOut {
+    fn of(model: &Lifted, data: &Data) -> Result<HeldOut> {
+        let factor = raw_factor(&model.lift, data)?;
+        let first_next = 1 + model.lift.regressors();
+        let regressors = factor.columns(1..first_next);
+        let next = factor.columns(first_next..factor.cols());
+        let predicted = regressors
+            .times_t(&model.coefficients)
+            .map(|i, j, x| x + factor[(i, 0)] * model.offset[j]);
+        Ok(HeldOut {
+            ones: factor.iter_rows().map(|row| row[0].into()).collect(),
+            now: regressors.columns(0..model.lift.features()),
+            errors: next.plus(-1.0, &predicted),
+            next,
+        })
+    }
+
+    /// A left eigenvector g gives the eigenfunction g'psi + c, where c absorbs the model's offset.
+    fn composition_residual(&self, value: c64, left: &[c64], offset: &[f64]) -> Option<f64> {
+        let drift: c64 = left.iter().zip(offset).map(|(g, offset)| g * offset).sum();
         let constant = if (value - 1.0).norm() > 1e-9 {
             drift / (value - 1.0)
         } else {
             c64::ZERO
         };
-        let size = gap(
-            &apply(&now, &weights),
-            -constant,
-            &apply(&ones, &[c64::ONE]),
-        );
-        (size > 0.0).then(|| (square(&apply(&errors, &weights)) / size).sqrt())
-    };
-    let left = operator.transposed().eigenpairs()?;
-    let mode = |(i, (value, left)): (usize, &(c64, Vec<c64>))| Mode {
-        index: i + 1,
-        real: value.re,
-        imaginary: value.im,
-        modulus: value.norm(),
-        frequency: value.arg().abs()
-            / (std::f64::consts::TAU * model.lift.layout.dt.unwrap_or(1.0)),
-        composition_residual: composition(*value, left),
-        ..Default::default()
-    };
-    let mut modes: Vec<Mode> = left.iter().enumerate().map(mode).collect();
-    if model.training.is_some() {
-        let columns = now.transposed().svd()?;
-        let carrier = columns.solve(&Matrix::identity(q), columns.values.len(), 1e-8);
-        let (rebuild, advance) = (now.t_times(&carrier), next.t_times(&carrier));
-        let mut right = operator.eigenpairs()?;
-        for (mode, (value, _)) in modes.iter_mut().zip(&left) {
-            let distance = |&i: &usize| (right[i].0 - value).norm();
-            let nearest = (0..right.len())
-                .min_by(|a, b| distance(a).total_cmp(&distance(b)))
-                .unwrap_or(0);
-            let wanted = apply(&span, &right.remove(nearest).1);
-            let (rebuilt, advanced) = (apply(&rebuild, &wanted), apply(&advance, &wanted));
-            mode.residual = (square(&advanced) > 0.0)
-                .then(|| gap(&advanced, *value, &rebuilt) / square(&advanced));
-            mode.defect = Some((gap(&rebuilt, c64::ONE, &wanted) / square(&wanted)).sqrt());
-        }
+        let size = gap(&apply(&self.now, left), -constant, &self.ones);
+        (size > 0.0).then(|| (square(&apply(&self.errors, left)) / size).sqrt())
     }
-    Ok(modes)
+
+    /// Writes a vector as a combination of held-out coordinates, and gives that combination of
+    /// them and of their successors.
+    fn carrier(&self) -> Result<[Matrix; 2]> {
+        let svd = self.now.transposed().svd()?;
+        let weights = svd.solve(&Matrix::identity(self.now.cols()), svd.values.len(), 1e-8);
+        Ok([self.now.t_times(&weights), self.next.t_times(&weights)])
+    }
 }
 
 /// The gain `|c (z - a)^-1 b|` from the first input to the first output, at so many cycles per step.

@@ -4,7 +4,7 @@ use super::{DESIGN, MODEL, regression_of};
 use crate::engine::{Node, Output, Traits};
 use crate::error::Result;
 use crate::manifest::{Port, Scope, StageKind};
-use crate::numerics::fit::{Fit, Method, Summary};
+use crate::numerics::fit::{Fit, Summary};
 use crate::reading::{Figure, Reading, Remark, Row};
 use crate::table::{Column, Record};
 
@@ -44,10 +44,7 @@ impl StageKind for FitStage {
     }
 
     fn is_search(&self) -> bool {
-        matches!(
-            self.0.method,
-            Method::Stable { .. } | Method::Multistep { .. }
-        )
+        self.0.method.is_search()
     }
 }
 

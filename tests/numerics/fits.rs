@@ -1,4 +1,4 @@
-//! Dictionaries and estimators, on systems whose models are known.
+//! Dictionaries and least squares, on systems whose models are known.
 
 use koopflow::numerics::dictionary::{
     Centers, Dictionary, Distance, Expressions, Fourier, Rbf, Shape,
@@ -11,25 +11,11 @@ use koopflow::param::Each;
 
 use crate::support::*;
 
-const MULTISTEP: Method = Method::Multistep {
-    horizon: None,
-    iterations: 50,
-};
-
 fn of(dictionary: Dictionary) -> LiftOptions {
     LiftOptions {
         dictionary,
         ..Default::default()
     }
-}
-
-fn noisy(sources: &[&str], steps: usize, noise: f64) -> Data {
-    Simulation {
-        measurement_noise: Each(vec![noise]),
-        ..map(sources, steps)
-    }
-    .run(&1.into())
-    .unwrap()
 }
 
 #[test]
@@ -286,76 +272,4 @@ fn radial_and_fourier_features_follow_their_formulas() {
         * 2.0
         / 9000.0;
     assert_near(&[kernel], &[(-0.5f64).exp()], 0.03);
-}
-
-#[test]
-fn total_least_squares_and_multistep_remove_the_bias_of_sensor_noise() {
-    let data = noisy(&["0.9 * x1 + u1"], 20_000, 0.5);
-    let pole = |method| fit(&LiftOptions::default(), &data, method, 0.0).1.a[(0, 0)];
-    // Least squares shrinks the pole by the signal's share of the measured variance.
-    let signal = 1.0 / 3.0 / (1.0 - 0.81);
-    assert_near(
-        &[pole(Method::Ridge), pole(Method::Tls), pole(MULTISTEP)],
-        &[0.9 * signal / (signal + 0.25), 0.9, 0.9],
-        0.01,
-    );
-}
-
-#[test]
-fn the_hard_threshold_finds_the_rank() {
-    let random = &mut random(2);
-    let mut entry = |k: usize, j: usize| {
-        (0.3 * k as f64 + j as f64).sin() + rand::RngExt::random_range(random, -0.01..0.01)
-    };
-    let data = Data::from_episodes(
-        Layout::numbered(12, 0),
-        &[Matrix::from_fn(500, 12, &mut entry)],
-    )
-    .unwrap();
-    let (_, summary) = fit(
-        &LiftOptions::default(),
-        &data,
-        Method::Truncated { rank: None },
-        0.0,
-    );
-    assert_eq!(summary.rank, 2);
-    assert_near(
-        summary.eigenvalues.row(0),
-        &[0.3f64.cos(), 0.3f64.sin()],
-        1e-3,
-    );
-}
-
-#[test]
-fn stable_meets_its_limit_and_multistep_is_never_worse() {
-    for seed in 0..8 {
-        let data = Simulation {
-            measurement_noise: Each(vec![0.01]),
-            ..Simulation::new(DUFFING, 400)
-        }
-        .run(&seed.into())
-        .unwrap();
-        let options = LiftOptions {
-            delays: seed as usize % 2,
-            ..polynomial(2)
-        };
-        for radius in [0.9, 0.999] {
-            assert!(
-                fit(&options, &data, Method::Stable { radius }, 0.0)
-                    .1
-                    .spectral_radius
-                    <= radius
-            );
-        }
-        let [plain, tuned] = [Method::Ridge, MULTISTEP]
-            .map(|method| free_run(&fit(&options, &data, method, 0.0).0, &data));
-        assert!(
-            tuned.is_finite() && tuned <= plain,
-            "seed {seed}: {tuned} against {plain}"
-        );
-    }
-    let data = noisy(&["0.5 * x1 + u1"], 200, 0.1);
-    let [plain, stable] = [Method::Ridge, Method::Stable { radius: 0.9 }]
-        .map(|method| fit(&LiftOptions::default(), &data, method, 0.0).1.a);
-    assert_eq!(plain, stable);
 }

@@ -3,7 +3,10 @@
 mod control;
 mod derivatives;
 mod fits;
+mod methods;
+mod refusals;
 mod risk;
 mod samplers;
 mod support;
 mod theory;
+mod units;

@@ -104,3 +104,12 @@ pub fn assert_near(found: &[f64], wanted: &[f64], tolerance: f64) {
 pub fn parsed<T: serde::de::DeserializeOwned>(value: serde_json::Value) -> T {
     serde_json::from_value(value).unwrap()
 }
+
+pub fn noisy(sources: &[&str], steps: usize, noise: f64) -> Data {
+    Simulation {
+        measurement_noise: Each(vec![noise]),
+        ..map(sources, steps)
+    }
+    .run(&1.into())
+    .unwrap()
+}

@@ -1,31 +1,22 @@
-//! A dense row-major matrix, its products and its factorizations.
+//! A dense row-major matrix and its products.
 
 use std::ops::{Index, IndexMut, Range};
 
 use faer::linalg::matmul::matmul;
-use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
+use faer::linalg::matmul::triangular::{self, BlockStructure};
+use faer::{Accum, MatMut, MatRef, Par};
+use serde::de::Error as _;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result, ensure, error};
+use crate::error::{Error, Result, ensure};
 use crate::table::{Cell, Type, Value};
 
-/// Singular values below this share of the largest count as zero.
-pub(crate) const RANK_TOLERANCE: f64 = 1e-8;
-
 /// A dense matrix of `f64`, stored and serialized as a list of rows.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(try_from = "Vec<Vec<f64>>")]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Matrix {
     rows: usize,
     cols: usize,
     values: Vec<f64>,
-}
-
-/// A thin singular value decomposition, largest value first.
-pub(crate) struct Svd {
-    pub left: Matrix,
-    pub values: Vec<f64>,
-    pub right: Matrix,
 }
 
 impl Matrix {
@@ -111,7 +102,19 @@ impl Matrix {
     }
 
     pub(crate) fn copy_of(view: MatRef<'_, f64>) -> Self {
-        Self::from_fn(view.nrows(), view.ncols(), |i, j| view[(i, j)])
+        // Square tiles keep both sides in the cache, whichever way `view` is laid out.
+        const TILE: usize = 32;
+        let mut copy = Matrix::zeros(view.nrows(), view.ncols());
+        for top in (0..copy.rows).step_by(TILE) {
+            for left in (0..copy.cols).step_by(TILE) {
+                for i in top..copy.rows.min(top + TILE) {
+                    for j in left..copy.cols.min(left + TILE) {
+                        copy[(i, j)] = view[(i, j)];
+                    }
+                }
+            }
+        }
+        copy
     }
 
     pub(crate) fn transposed(&self) -> Matrix {
@@ -165,6 +168,56 @@ impl Matrix {
         product(self.view(), other.view().transpose())
     }
 
+    /// `self' * self`.
+    pub(crate) fn gram(&self) -> Matrix {
+        let mut gram = Matrix::zeros(self.cols, self.cols);
+        gram.add_lower_gram(self.view().transpose());
+        gram.mirrored()
+    }
+
+    /// Adds `rows * rows'` to the lower triangle.
+    pub(crate) fn add_lower_gram(&mut self, rows: MatRef<'_, f64>) {
+        triangular::matmul(
+            self.view_mut(),
+            BlockStructure::TriangularLower,
+            Accum::Add,
+            rows,
+            BlockStructure::Rectangular,
+            rows.transpose(),
+            BlockStructure::Rectangular,
+            1.0,
+            Par::Seq,
+        );
+    }
+
+    /// The symmetric matrix with this lower triangle.
+    pub(crate) fn mirrored(mut self) -> Matrix {
+        let upper = self.transposed();
+        for i in 0..self.rows {
+            self.row_mut(i)[i..].copy_from_slice(&upper.row(i)[i..]);
+        }
+        self
+    }
+
+    /// `self + amount * I`.
+    pub(crate) fn plus_diagonal(mut self, amount: f64) -> Matrix {
+        for i in 0..self.rows {
+            self[(i, i)] += amount;
+        }
+        self
+    }
+
+    /// The squared length of each column.
+    pub(crate) fn column_squares(&self) -> Vec<f64> {
+        let mut squares = vec![0.0; self.cols];
+        for row in self.iter_rows() {
+            for (square, x) in squares.iter_mut().zip(row) {
+                *square += x * x;
+            }
+        }
+        squares
+    }
+
     pub(crate) fn apply(&self, vector: &[f64]) -> Vec<f64> {
         self.iter_rows().map(|row| dot(row, vector)).collect()
     }
@@ -180,143 +233,6 @@ impl Matrix {
 
     pub(crate) fn is_finite(&self) -> bool {
         self.values.iter().all(|x| x.is_finite())
-    }
-
-    /// Runs a decomposition, unless the matrix is empty or holds what would make it loop or lie.
-    pub(super) fn decompose<T, E>(
-        &self,
-        empty: T,
-        run: impl FnOnce(MatRef<'_, f64>) -> Result<T, E>,
-    ) -> Result<T> {
-        ensure!(
-            self.is_finite(),
-            Numerical: "a matrix overflowed: scale the data, or use a smaller dictionary"
-        );
-        if self.values.is_empty() {
-            return Ok(empty);
-        }
-        run(self.view()).map_err(|_| {
-            error!(
-                Numerical: "a {} x {} decomposition did not converge",
-                self.rows, self.cols
-            )
-        })
-    }
-
-    pub(crate) fn svd(&self) -> Result<Svd> {
-        let empty = Svd {
-            left: Self::zeros(self.rows, 0),
-            values: Vec::new(),
-            right: Self::zeros(self.cols, 0),
-        };
-        self.decompose(empty, |matrix| {
-            matrix.thin_svd().map(|svd| Svd {
-                left: Self::copy_of(svd.U()),
-                values: svd.S().column_vector().iter().copied().collect(),
-                right: Self::copy_of(svd.V()),
-            })
-        })
-    }
-
-    /// The singular values, largest first.
-    pub fn singular_values(&self) -> Result<Vec<f64>> {
-        self.decompose(Vec::new(), |matrix| matrix.singular_values())
-    }
-
-    /// The largest singular value.
-    pub fn spectral_norm(&self) -> Result<f64> {
-        let largest = self
-            .values
-            .iter()
-            .fold(f64::MIN_POSITIVE, |most, x| x.abs().max(most));
-        let unit = self.scaled(1.0 / largest);
-        Ok(largest
-            * unit
-                .t_times(&unit)
-                .symmetric_eigenvalues()?
-                .last()
-                .map_or(0.0, |x| x.max(0.0).sqrt()))
-    }
-
-    /// Eigenvalues of a symmetric matrix, least first.
-    pub(crate) fn symmetric_eigenvalues(&self) -> Result<Vec<f64>> {
-        self.decompose(Vec::new(), |matrix| {
-            matrix.self_adjoint_eigenvalues(Side::Lower)
-        })
-    }
-
-    /// Eigenvalues of a symmetric matrix, least first, and the eigenvectors as columns.
-    pub(crate) fn symmetric_eigen(&self) -> Result<(Vec<f64>, Matrix)> {
-        self.decompose(Default::default(), |matrix| {
-            let eigen = matrix.self_adjoint_eigen(Side::Lower);
-            eigen.map(|eigen| {
-                (
-                    eigen.S().column_vector().iter().copied().collect(),
-                    Self::copy_of(eigen.U()),
-                )
-            })
-        })
-    }
-
-    /// The upper factor `R` with `R'R = self`, if `self` is positive definite.
-    pub(crate) fn cholesky(&self) -> Option<Matrix> {
-        self.decompose(Matrix::default(), |m| {
-            m.llt(Side::Lower)
-                .map(|llt| Self::copy_of(llt.L().transpose()))
-        })
-        .ok()
-    }
-
-    /// Solves `self' X = right` for upper triangular `self`.
-    pub(crate) fn solve_upper_t(&self, right: &Matrix) -> Matrix {
-        let mut solution = right.clone();
-        self.view()
-            .transpose()
-            .solve_lower_triangular_in_place(solution.view_mut());
-        solution
-    }
-
-    /// Solves `self X = right` for positive definite `self`.
-    pub(crate) fn solve_definite(&self, right: &Matrix) -> Option<Matrix> {
-        let factor = self.cholesky()?;
-        let mut solution = factor.solve_upper_t(right);
-        factor
-            .view()
-            .solve_upper_triangular_in_place(solution.view_mut());
-        Some(solution)
-    }
-
-    /// The least-norm least-squares solution of `self X = right`.
-    pub(crate) fn least_squares(&self, right: &Matrix) -> Result<Matrix> {
-        let svd = self.svd()?;
-        Ok(svd.solve(right, svd.rank(), 0.0))
-    }
-}
-
-impl Svd {
-    pub fn rank(&self) -> usize {
-        self.values
-            .iter()
-            .filter(|&&value| value > RANK_TOLERANCE * self.values[0])
-            .count()
-    }
-
-    /// What ridge regression on the leading `rank` directions multiplies direction `i` by.
-    pub fn gain(&self, i: usize, rank: usize, ridge: f64) -> f64 {
-        if i < rank {
-            self.values[i] / (self.values[i].powi(2) + ridge)
-        } else {
-            0.0
-        }
-    }
-
-    pub fn solve(&self, right: &Matrix, rank: usize, ridge: f64) -> Matrix {
-        self.right.times(
-            &self
-                .left
-                .t_times(right)
-                .map(|i, _, x| x * self.gain(i, rank, ridge)),
-        )
     }
 }
 
@@ -336,33 +252,23 @@ fn product(left: MatRef<'_, f64>, right: MatRef<'_, f64>) -> Matrix {
     out
 }
 
-/// The square upper triangular `R` with `R'R = top'top + bottom'bottom`.
-pub(crate) fn stacked_factor(top: &Matrix, bottom: MatRef<'_, f64>) -> Matrix {
-    let mut stack = Mat::zeros(top.rows + bottom.nrows(), top.cols);
-    stack.subrows_mut(0, top.rows).copy_from(top.view());
-    stack
-        .subrows_mut(top.rows, bottom.nrows())
-        .copy_from(bottom);
-    Matrix::copy_of(stack.qr().thin_R())
-}
-
 /// A dot product in four interleaved sums, which vectorizes without changing with the CPU.
 #[inline(always)]
 pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
     let length = a.len().min(b.len());
-    let ((a, a_rest), (b, b_rest)) = (a[..length].as_chunks::<4>(), b[..length].as_chunks::<4>());
+    let (a, a_rest) = a[..length].as_chunks::<4>();
+    let (b, b_rest) = b[..length].as_chunks::<4>();
     let mut sums = [0.0; 4];
     for (a, b) in a.iter().zip(b) {
         for lane in 0..4 {
             sums[lane] += a[lane] * b[lane];
         }
     }
-    a_rest
-        .iter()
-        .zip(b_rest)
-        .fold((sums[0] + sums[1]) + (sums[2] + sums[3]), |sum, (a, b)| {
-            sum + a * b
-        })
+    let mut sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    for (a, b) in a_rest.iter().zip(b_rest) {
+        sum += a * b;
+    }
+    sum
 }
 
 #[inline(always)]
@@ -410,7 +316,26 @@ impl Value for Matrix {
 
 impl Serialize for Matrix {
     fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.collect_seq(self.iter_rows())
+        if to.is_human_readable() {
+            to.collect_seq(self.iter_rows())
+        } else {
+            // An empty list of rows would forget the number of columns.
+            (self.rows, self.cols, &self.values).serialize(to)
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Matrix {
+    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        if from.is_human_readable() {
+            let rows = Vec::<Vec<f64>>::deserialize(from)?;
+            return Matrix::from_rows(&rows).map_err(D::Error::custom);
+        }
+        let (rows, cols, values) = <(usize, usize, Vec<f64>)>::deserialize(from)?;
+        if rows.checked_mul(cols) != Some(values.len()) {
+            return Err(D::Error::custom("a matrix's shape and values disagree"));
+        }
+        Ok(Matrix { rows, cols, values })
     }
 }
 

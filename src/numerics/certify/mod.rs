@@ -1,17 +1,23 @@
 //! Data-quality certificates: can this data identify a model, and if not, which layer fails?
 
 mod advice;
+mod layers;
+
+use std::borrow::Cow;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::algebra::matrix::RANK_TOLERANCE;
+use super::algebra::factor::RANK_TOLERANCE;
 use super::lift::embedding;
+use super::lift::transitions::BATCH;
 use super::points::geometry::{self, GEOMETRY_ROWS};
-use super::{Data, Design, Lift, Matrix, statistics};
-use crate::error::Result;
+use super::{Data, Design, Lift, statistics};
+use crate::error::{Result, ensure};
 use crate::param;
 use crate::table::record;
+use advice::Judgement;
+use layers::{Excitation, Regression};
 
 /// Below this conditional variance, an input's effect cannot be told from the features'.
 const LEAST_EXCITATION: f64 = 1e-10;
@@ -103,53 +109,36 @@ record! {
     }
 }
 
-/// Eigenvalues of the Gram matrix of some columns of a factor, least first, less a known dependency.
-fn spectrum(columns: &Matrix, dependent: bool) -> Result<Vec<f64>> {
-    Ok(columns
-        .singular_values()?
-        .iter()
-        .rev()
-        .skip(usize::from(dependent))
-        .map(|value| value * value)
-        .collect())
-}
-
-/// `c_input`, and the spectral norm of the inputs' coefficients on the features.
-fn excitation(design: &Design, lift: &Lift) -> Result<Option<(f64, f64)>> {
-    let (features, count) = (lift.features(), lift.embedding.inputs);
-    let inputs = design
-        .factor
-        .columns(design.active_among(features..features + count));
-    if inputs.cols() < count || count == 0 {
-        return Ok((count > 0).then_some((0.0, 0.0)));
-    }
-    let features = design.factor.columns(design.active_among(0..features));
-    let coefficients = features.least_squares(&inputs)?;
-    let unexplained = inputs.plus(-1.0, &features.times(&coefficients));
-    Ok(Some((
-        spectrum(&unexplained, false)?[0],
-        coefficients.spectral_norm()?,
-    )))
-}
-
 /// Why no fit can recover the inputs' effect from this design, if that is so.
 pub fn unidentifiable(design: &Design, lift: &Lift) -> Result<Option<String>> {
-    let (features, names) = (lift.features(), &lift.layout.inputs);
-    let constant: Vec<usize> = (0..names.len())
-        .filter(|j| !design.active.contains(&(features + j)))
-        .collect();
-    Ok(if !constant.is_empty() {
-        Some(advice::constant_inputs(names, &constant))
-    } else if !design.feedback.is_empty() {
-        Some(advice::feedback(names, &design.feedback))
-    } else if design.used_qr
-        && excitation(design, lift)?.is_some_and(|(least, _)| least <= LEAST_EXCITATION)
-    {
-        // A Gram matrix is used only where `c_reg`, and so `c_input`, is far above that limit.
-        Some(advice::explained_inputs(design, names))
-    } else {
-        None
-    })
+    design.ensure_of(lift, None)?;
+    unidentifiable_within(design, lift, None)
+}
+
+/// The same, for a fit that may keep only so many `directions`.
+pub(crate) fn unidentifiable_within(
+    design: &Design,
+    lift: &Lift,
+    directions: Option<usize>,
+) -> Result<Option<String>> {
+    let names = &lift.layout.inputs;
+    let is_constant = |j: &usize| !design.active.contains(&(lift.features() + j));
+    let constant: Vec<usize> = (0..names.len()).filter(is_constant).collect();
+    if !constant.is_empty() {
+        return Ok(Some(advice::constant_inputs(names, &constant)));
+    }
+    if !design.feedback.is_empty() {
+        return Ok(Some(advice::feedback(names, &design.feedback)));
+    }
+    // A Gram matrix is used only where `c_reg`, and so `c_input`, is far above the limit.
+    if names.is_empty() || !design.used_qr || Excitation::floor(design, lift)? > LEAST_EXCITATION {
+        return Ok(None);
+    }
+    // With fewer rows than regressors, all the features together explain anything.
+    let directions = directions.filter(|_| design.samples <= design.active.len());
+    let excitation = Excitation::of(design, lift, directions)?;
+    let is_explained = excitation.is_some_and(|found| found.least <= LEAST_EXCITATION);
+    Ok(is_explained.then(|| advice::explained_inputs(design, names)))
 }
 
 /// Every certificate of `design`, which must come from this `lift` and `data`.
@@ -159,141 +148,124 @@ pub fn certify(
     data: &Data,
     thresholds: Thresholds,
 ) -> Result<Certificates> {
+    let limits = [thresholds.state, thresholds.lift, thresholds.regression];
+    ensure!(
+        limits.iter().all(|&limit| limit > 0.0),
+        "`thresholds` must be above 0, not {limits:?}"
+    );
+    design.ensure_of(lift, Some(data))?;
     let data = &*data.expanded()?;
     let rows = embedding::spread_rows(&lift.runs(data)?, GEOMETRY_ROWS);
-    // Simplex coordinates do not start with the states, which then need a design of their own.
-    let plain = Lift {
-        maps: Vec::new(),
-        ..lift.clone()
-    };
-    let own = lift
-        .is_simplex()
-        .then(|| Design::of(&plain, data))
-        .transpose()?;
-    let of_states = own.as_ref().unwrap_or(design);
-    let geometry = geometry::measure(of_states, |j| lift.read_out(j), data, &rows)?;
+    let of_states = design_of_states(design, lift, data)?;
+    let geometry = geometry::measure(&of_states, |j| lift.read_out(j), data, &rows)?;
+    let c_state = layers::least_among(&of_states, lift.embedding.states, 0)?;
+    let regression = Regression::of(design, lift)?;
+    let excitation = Excitation::of(design, lift, None)?;
 
-    let least = |values: &[f64]| values.first().copied().unwrap_or(0.0);
-    let features = design.active_among(0..lift.features());
-    let dependent = lift.is_simplex() && features.len() > 1;
-    let c_state = least(&spectrum(
-        &of_states
-            .factor
-            .columns(of_states.active_among(0..lift.embedding.states)),
-        false,
-    )?);
-    let c_lift = least(&spectrum(&design.factor.columns(features), dependent)?);
-    let svd = design.factor.svd()?;
-    let regression: Vec<f64> = svd
-        .values
-        .iter()
-        .rev()
-        .skip(usize::from(dependent))
-        .map(|x| x * x)
-        .collect();
-    let (c_reg, largest) = (
-        least(&regression),
-        regression.last().copied().unwrap_or(0.0),
-    );
-    let excitation = excitation(design, lift)?;
-
+    let spectrum = regression.spectrum;
+    let c_lift = regression.least_of_features;
+    let c_reg = spectrum.first().copied().unwrap_or(0.0);
+    let largest = spectrum.last().copied().unwrap_or(0.0);
+    let is_resolved = |value: &&f64| **value > RANK_TOLERANCE.powi(2) * largest;
     let names = lift.names();
-    let weakest = regression
-        .len()
-        .checked_sub(1)
-        .map(|column| svd.right.iter_rows().map(move |row| row[column]));
-    let weakest = advice::Combination::of(
-        weakest
-            .into_iter()
-            .flatten()
-            .zip(design.active.iter().copied()),
-    );
-    let layers = [
-        ("c_dir", geometry.directions),
-        ("c_fr", geometry.non_clustering),
-        ("c_rad", geometry.radial),
-        ("state_iso", c_state / thresholds.state),
-        ("lift_iso", c_lift / thresholds.lift),
-        ("regression_iso", c_reg / thresholds.regression),
-    ];
-    // Layers that differ only by rounding are a tie, which the earlier one takes.
-    let c_gpe = layers
-        .iter()
-        .map(|layer| layer.1)
-        .fold(f64::INFINITY, f64::min);
-    let bottleneck = layers
-        .iter()
-        .find(|layer| layer.1 <= c_gpe * (1.0 + 1e-9))
-        .map_or("", |layer| layer.0);
-    let confidence = libm::log(regression.len().max(1) as f64 / 0.05);
+    let inactive = (0..names.len()).filter(|j| design.active.binary_search(j).is_err());
+    let weakest = advice::Combination::of(&regression.weakest, &design.active);
+    let confidence = libm::log(spectrum.len().max(1) as f64 / 0.05);
+    let longest_row = largest_square_norm(design, lift, data, &rows).max(1.0);
     let mut certificates = Certificates {
-        c_gpe,
-        bottleneck: bottleneck.into(),
-        state_iso: layers[3].1,
-        lift_iso: layers[4].1,
-        regression_iso: layers[5].1,
+        state_iso: c_state / thresholds.state,
+        lift_iso: c_lift / thresholds.lift,
+        regression_iso: c_reg / thresholds.regression,
         c_state,
         c_lift,
         c_reg,
-        c_input: excitation.map(|(least, _)| least),
+        c_input: excitation.map(|found| found.least),
         c_dir: geometry.directions,
         c_fr: geometry.non_clustering,
         c_rad: geometry.radial,
         sigma_min: (design.samples as f64 * c_reg).sqrt(),
         samples: design.samples,
-        active_dim: regression.len(),
-        active_rank: regression
-            .iter()
-            .filter(|&&value| value > RANK_TOLERANCE.powi(2) * largest)
-            .count(),
-        inactive: (0..names.len())
-            .filter(|j| design.active.binary_search(j).is_err())
-            .map(|j| names[j].clone())
-            .collect(),
-        logdet: statistics::log_determinant(&regression),
+        active_dim: spectrum.len(),
+        active_rank: spectrum.iter().filter(is_resolved).count(),
+        inactive: inactive.map(|j| names[j].clone()).collect(),
+        logdet: statistics::log_determinant(&spectrum),
         condition: if c_reg > 0.0 {
             largest / c_reg
         } else {
             f64::INFINITY
         },
-        effective_rank: statistics::effective_rank(&regression),
+        effective_rank: statistics::effective_rank(&spectrum),
         weakest: weakest.text(&names),
-        samples_needed: (largest_square_norm(design, lift, data, &rows).max(1.0) / c_reg
-            * confidence)
-            .ceil(),
+        samples_needed: (longest_row / c_reg * confidence).ceil(),
         schur_bound: excitation
             .filter(|_| lift.bilinear.is_empty())
-            .map(|(least, gamma)| c_lift.min(least) / (1.0 + gamma).powi(2)),
-        thresholds: vec![thresholds.state, thresholds.lift, thresholds.regression],
-        spectrum: regression,
+            .map(|found| c_lift.min(found.least) / (1.0 + found.coupling).powi(2)),
+        thresholds: limits.to_vec(),
+        spectrum,
         ..Default::default()
     };
-    let (verdict, cause, advice) = match unidentifiable(design, lift)? {
-        Some(advice) => ("unidentifiable", "input", advice),
+    certificates.find_bottleneck();
+    let judgement = match unidentifiable_within(design, lift, None)? {
+        Some(advice) => Judgement {
+            verdict: "unidentifiable",
+            cause: "input",
+            advice,
+        },
         None => advice::judge(&certificates, design, lift, &weakest),
     };
-    (
-        certificates.verdict,
-        certificates.cause,
-        certificates.advice,
-    ) = (verdict.into(), cause.into(), advice);
+    certificates.verdict = judgement.verdict.into();
+    certificates.cause = judgement.cause.into();
+    certificates.advice = judgement.advice;
     Ok(certificates)
+}
+
+impl Certificates {
+    fn find_bottleneck(&mut self) {
+        let layers = [
+            ("c_dir", self.c_dir),
+            ("c_fr", self.c_fr),
+            ("c_rad", self.c_rad),
+            ("state_iso", self.state_iso),
+            ("lift_iso", self.lift_iso),
+            ("regression_iso", self.regression_iso),
+        ];
+        self.c_gpe = layers
+            .iter()
+            .map(|layer| layer.1)
+            .fold(f64::INFINITY, f64::min);
+        // Layers that differ only by rounding are a tie, which the earlier one takes.
+        let first = layers
+            .iter()
+            .find(|layer| layer.1 <= self.c_gpe * (1.0 + 1e-9));
+        self.bottleneck = first.map_or("", |layer| layer.0).into();
+    }
+}
+
+/// A design whose leading regressors are the states. Simplex coordinates need one of their own.
+fn design_of_states<'a>(design: &'a Design, lift: &Lift, data: &Data) -> Result<Cow<'a, Design>> {
+    if !lift.is_simplex() {
+        return Ok(Cow::Borrowed(design));
+    }
+    let plain = Lift {
+        maps: Vec::new(),
+        ..lift.clone()
+    };
+    Design::of(&plain, data).map(Cow::Owned)
 }
 
 /// The largest squared length of a standardized regressor row among `rows`.
 fn largest_square_norm(design: &Design, lift: &Lift, data: &Data, rows: &[usize]) -> f64 {
-    let of_batch = |rows: &[usize]| {
-        let (block, mut squares) = (lift.regressors_at(data, rows), vec![0.0; rows.len()]);
+    let mut largest = 0.0;
+    for rows in rows.chunks(BATCH) {
+        let regressors = lift.regressors_at(data, rows);
+        let mut squares = vec![0.0; rows.len()];
         for &j in &design.active {
-            let (mean, unit) = (design.mean[j], 1.0 / design.scale[j]);
-            squares
-                .iter_mut()
-                .zip(block.row(j))
-                .for_each(|(square, x)| *square += ((x - mean) * unit).powi(2));
+            let unit = 1.0 / design.scale[j];
+            for (square, x) in squares.iter_mut().zip(regressors.row(j)) {
+                *square += ((x - design.mean[j]) * unit).powi(2);
+            }
         }
-        squares.into_iter().fold(0.0, f64::max)
-    };
-    rows.chunks(super::lift::transitions::BATCH)
-        .map(of_batch)
-        .fold(0.0, f64::max)
+        largest = squares.into_iter().fold(largest, f64::max);
+    }
+    largest
 }

@@ -12,6 +12,10 @@ pub(super) fn rounded_inputs(design: &Design, lift: &Lift, data: &Data) -> Resul
         return Ok(Vec::new());
     }
     let states = design.active_among(0..embedding.past_states());
+    // So few rows fit any input exactly, which says nothing of feedback.
+    if design.samples <= states.len() + 1 {
+        return Ok(Vec::new());
+    }
     let (of_states, of_inputs) = (
         design.factor.columns(states.clone()),
         design.factor.columns(inputs.clone()),

@@ -101,7 +101,7 @@ pub(super) fn design(
         covariance(active[i], k)
     }));
     let residual = projected
-        .t_times(&projected)
+        .gram()
         .map(|i, j, known| next[(i, j)] - next_mean[i] * next_mean[j] - known);
     let resolved =
         (0..lift.embedding.states).all(|i| residual[(i, i)] >= LEAST_RESIDUAL * next[(i, i)]);
@@ -114,6 +114,7 @@ pub(super) fn design(
         active,
         factor,
         projected,
+        known_spectrum: Some(spectrum),
         ..Default::default()
     })
 }

@@ -40,6 +40,10 @@ pub struct Design {
     pub(crate) feedback: Vec<usize>,
     /// The least and greatest value of each data column.
     pub(crate) range: Vec<[f64; 2]>,
+    /// The eigenvalues of the Gram matrix, least first, if they were found on the way.
+    known_spectrum: Option<Vec<f64>>,
+    /// The digest of the lift that it was made with.
+    lift: [u8; 32],
 }
 
 impl Design {
@@ -61,7 +65,34 @@ impl Design {
             by_gram.map_or_else(|| qr::design(lift, data, &stretches, &pilot.mean), Ok)?;
         design.feedback = feedback::rounded_inputs(&design, lift, data)?;
         design.range = data.ranges();
+        design.lift = lift.digest().into();
         Ok(design)
+    }
+
+    /// Refuses a lift, or data, that the design was not made from.
+    pub(crate) fn ensure_of(&self, lift: &Lift, data: Option<&Data>) -> Result<()> {
+        ensure!(
+            lift.digest() == self.lift,
+            "the design was made with another lift"
+        );
+        let Some(data) = data else { return Ok(()) };
+        let transitions =
+            |stretch: &Stretch| stretch.transitions * data.pieces[stretch.piece].count as usize;
+        let samples: usize = lift.runs(data)?.iter().map(transitions).sum();
+        ensure!(
+            samples == self.samples,
+            "the design was made from other data: {} transitions, not {samples}",
+            self.samples
+        );
+        Ok(())
+    }
+
+    /// The eigenvalues of the standardized regressors' Gram matrix, least first.
+    pub(crate) fn spectrum(&self) -> Result<Vec<f64>> {
+        match &self.known_spectrum {
+            Some(spectrum) => Ok(spectrum.clone()),
+            None => self.factor.gram_spectrum(),
+        }
     }
 
     /// The positions in `active` of the regressors in `regressors`.

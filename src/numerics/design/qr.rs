@@ -3,7 +3,7 @@
 use super::{ACTIVITY_TOLERANCE, Design};
 use crate::error::{Result, bail};
 use crate::numerics::algebra::block::Block;
-use crate::numerics::algebra::matrix::stacked_factor;
+use crate::numerics::algebra::factor::stacked_factor;
 use crate::numerics::lift::embedding::{self, Stretch};
 use crate::numerics::lift::transitions::{self, Pairs};
 use crate::numerics::{Data, Lift, Matrix};
@@ -110,7 +110,7 @@ pub(super) fn design(
         next_mean: (0..q).map(|j| mean(p + j, j)).collect(),
         factor: kept.part(0..a, 0..a),
         projected: kept.part(0..a, a..width),
-        residual: rest.t_times(&rest),
+        residual: rest.gram(),
         used_qr: true,
         scale,
         active,

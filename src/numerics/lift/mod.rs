@@ -190,6 +190,26 @@ impl Lift {
         self.features() + self.embedding.inputs * (1 + self.bilinear.len())
     }
 
+    /// How many leading features a model is there to predict: the states, or all simplex coordinates.
+    pub(crate) fn predicted(&self) -> usize {
+        if self.is_simplex() {
+            self.features()
+        } else {
+            self.embedding.states
+        }
+    }
+
+    /// The regressor that is `input` times the feature at `place` of `bilinear`.
+    pub(crate) fn product(&self, input: usize, place: usize) -> usize {
+        self.features() + self.embedding.inputs + input * self.bilinear.len() + place
+    }
+
+    /// Equal for lifts that compute the same features.
+    pub(crate) fn digest(&self) -> blake3::Hash {
+        let parts = (&self.embedding, &self.scaling, &self.maps, &self.bilinear);
+        blake3::hash(&postcard::to_stdvec(&parts).unwrap_or_default())
+    }
+
     /// The names of the features, then the inputs, then their products.
     pub fn names(&self) -> Vec<String> {
         let z = self.embedding.names(&self.layout);
