@@ -87,6 +87,17 @@ impl StateSpace for Delayed<'_> {
         whole
     }
 
+    fn is_linear(&self) -> bool {
+        self.core.is_linear()
+    }
+
+    fn adopt(&self, observed: &[f64], measured: Option<&[f64]>) -> Vec<f64> {
+        let (own, waiting) = observed.split_at(observed.len() - self.waiting);
+        let mut state = self.core.adopt(own, measured);
+        state.extend(waiting);
+        state
+    }
+
     fn batch(&self, lanes: usize) -> Box<dyn Batch + '_> {
         Box::new(DelayedBatch {
             system: self,

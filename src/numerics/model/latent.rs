@@ -141,6 +141,11 @@ impl StateSpace for Ensemble<'_> {
         whole
     }
 
+    fn is_linear(&self) -> bool {
+        let members = &self.0.members;
+        members.iter().all(|member| member.observables() == 0)
+    }
+
     fn batch(&self, lanes: usize) -> Box<dyn Batch + '_> {
         Box::new(EnsembleBatch::new(self.0, lanes))
     }

@@ -84,6 +84,16 @@ impl Model {
         !matches!(&self.dynamics, Dynamics::Lifted(lifted) if lifted.lift.is_simplex())
     }
 
+    /// The size of a usual change of each state and input: half its training range, and never 0.
+    pub(crate) fn half_ranges(&self) -> Vec<f64> {
+        let half_range = |&[low, high]: &[f64; 2]| match (high - low) / 2.0 {
+            half if half > 0.0 => half,
+            _ if high != 0.0 => high.abs(),
+            _ => 1.0,
+        };
+        self.range.iter().map(half_range).collect()
+    }
+
     /// Whether it can estimate its state from rows with missing readings.
     pub(crate) fn takes_holes(&self) -> bool {
         self.latent().is_some()

@@ -213,6 +213,24 @@ impl StateSpace for Rolled<'_> {
         }
     }
 
+    fn is_linear(&self) -> bool {
+        let lift = &self.model.lift;
+        let lifts_again =
+            self.rollout == Rollout::Relift && lift.features() > lift.embedding.dimension();
+        lift.bilinear.is_empty() && !lifts_again && !self.projects
+    }
+
+    fn adopt(&self, observed: &[f64], measured: Option<&[f64]>) -> Vec<f64> {
+        let mut z = observed.to_vec();
+        if let Some(measured) = measured.filter(|_| !self.immediate) {
+            z[..measured.len()].copy_from_slice(measured);
+        }
+        match self.rollout {
+            Rollout::Relift => z,
+            Rollout::Lifted => self.features_of(&z),
+        }
+    }
+
     fn batch(&self, lanes: usize) -> Box<dyn Batch + '_> {
         let lift = &self.model.lift;
         let predicted = if self.rollout == Rollout::Relift {

@@ -35,6 +35,15 @@ pub(crate) trait StateSpace: Sync {
     /// The exact derivatives of a step without a measurement, and of the output.
     fn derivatives(&self, state: &[f64], inputs: &[f64]) -> Derivatives;
 
+    /// Whether the derivatives are the same everywhere.
+    fn is_linear(&self) -> bool;
+
+    /// The state that stands for `observed`, which is one of `Model::state_space`. It takes in as
+    /// much of the row's `measured` outputs as a state can hold; a step must still be given them.
+    fn adopt(&self, observed: &[f64], _measured: Option<&[f64]>) -> Vec<f64> {
+        observed.to_vec()
+    }
+
     /// Room for `lanes` independent copies of the state.
     fn batch(&self, lanes: usize) -> Box<dyn Batch + '_>;
 }
@@ -74,6 +83,13 @@ pub struct Derivatives {
     pub d: Matrix,
     /// Of the next state by the measured outputs.
     pub gain: Matrix,
+}
+
+impl Derivatives {
+    /// Whether a row's inputs act on its own outputs.
+    pub(crate) fn has_feedthrough(&self) -> bool {
+        self.d.values().iter().any(|&slope| slope != 0.0)
+    }
 }
 
 /// One copy of a model, driven by plain slices.

@@ -53,12 +53,7 @@ struct Scales {
 
 impl Scales {
     fn of(model: &Model) -> Result<Scales> {
-        let half_range = |&[low, high]: &[f64; 2]| match (high - low) / 2.0 {
-            half if half > 0.0 => half,
-            _ if high != 0.0 => high.abs(),
-            _ => 1.0,
-        };
-        let mut outputs: Vec<f64> = model.range.iter().map(half_range).collect();
+        let mut outputs = model.half_ranges();
         let inputs = outputs.split_off(model.layout.states.len());
         // Delay lines and queues hold copies of columns. Latent states come first, and have no unit.
         let mut states = model.state_space()?.resting(&outputs, &inputs);
