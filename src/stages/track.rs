@@ -10,7 +10,7 @@ use crate::manifest::{Port, Scope, StageKind};
 use crate::numerics::Model;
 use crate::numerics::control::{Performance, Tracking};
 use crate::reading::{Figure, Reading, Remark, Row, Rows};
-use crate::table::{Column, Record};
+use crate::table::{Cell, Column, Record, number};
 
 #[derive(serde::Serialize)]
 pub(crate) struct Track(Tracking);
@@ -23,10 +23,13 @@ impl StageKind for Track {
             "track",
             TABLE,
             "evaluated",
-            "MPC or LQR on the model, driving the true system.",
+            "MPC or LQR on the model, driving a known system or another model.",
         )
     };
-    const PORTS: &[Port] = &[Port::new("model", MODEL, "The controller's model.")];
+    const PORTS: &[Port] = &[
+        Port::new("model", MODEL, "The controller's model."),
+        Port::new("plant", MODEL, "A model to drive, in place of `system`.").optional(),
+    ];
     const READING: Reading = Reading {
         remark: Some(remark),
         overview: Some(overview),
@@ -40,12 +43,9 @@ impl StageKind for Track {
         ..Reading::PLAIN
     };
 
-    fn prepare(tracking: Tracking, _: &Scope) -> Result<Self> {
-        crate::error::ensure!(
-            tracking.steps <= 10_000_000,
-            "`steps` may be at most 10,000,000"
-        );
-        tracking.system.plant(1.0).map(|_| Track(tracking))
+    fn prepare(tracking: Tracking, scope: &Scope) -> Result<Self> {
+        tracking.validate(scope.has("plant"))?;
+        Ok(Track(tracking))
     }
 
     fn columns() -> Vec<Column> {
@@ -54,13 +54,14 @@ impl StageKind for Track {
 
     fn run(&self, node: Node) -> Result<Output> {
         let model = node.required("model")?.get::<Model>()?;
-        let (performance, course) = self.0.run(&model, node.seed())?;
-        let (layout, values) = (&model.layout, [&course.references, &course.values]);
-        Output::table([performance]).with(Curves::of(
-            course.tracked.iter().map(|&j| &layout.states[j]),
-            layout.dt.unwrap_or(1.0),
-            values,
-        ))
+        let plant = node.input("plant").map(Node::get::<Model>).transpose()?;
+        let (performance, course) = self.0.run_on(&model, plant.as_deref(), node.seed())?;
+        let curves = Curves::of(
+            performance.tracked.iter(),
+            model.layout.dt.unwrap_or(1.0),
+            [&course.references, &course.values],
+        );
+        Output::table([performance]).with(curves)
     }
 
     fn retained(&self, node: Node) -> Result<Option<Value>> {
@@ -69,17 +70,43 @@ impl StageKind for Track {
 }
 
 fn remark(row: Row) -> Option<Remark> {
+    let steps = row.cell("completed_steps");
+    if row.is("solver_failed") {
+        return Some(Remark::problem(format!(
+            "the controller found no command after {steps} steps: its prediction overflowed or its \
+            solver failed, and the plant had not diverged; try a shorter `horizon`"
+        )));
+    }
     if row.is("diverged") {
         return Some(Remark::problem("closed loop diverged".into()));
     }
-    let error = row.shown("tracking_rmse");
+    let errors = match (row.cell("tracked"), row.cell("rmse_by_state")) {
+        (Cell::Texts(names), Cell::Reals(errors)) if names.len() > 1 => {
+            let named = names.iter().zip(errors);
+            let named = named.map(|(name, &error)| format!("{} in {name}", number(error, Some(3))));
+            named.collect::<Vec<_>>().join(", ")
+        }
+        _ => row.shown("tracking_rmse"),
+    };
+    let effort = row.shown("effort");
     Some(Remark::plain(format!(
-        "tracking RMSE {error}, effort {}",
-        row.shown("effort")
+        "tracking RMSE {errors}, effort {effort}"
     )))
 }
 
 fn overview(rows: &Rows) -> Vec<Remark> {
-    let is_any = !rows.all.is_empty();
-    Vec::from_iter(is_any.then(|| rows.median("closed loop: tracking RMSE", "tracking_rmse")))
+    let failed = rows
+        .all
+        .iter()
+        .filter(|row| row.is("solver_failed"))
+        .count();
+    let mut remarks = Vec::new();
+    if failed < rows.all.len() {
+        remarks.push(rows.median("closed loop: tracking RMSE", "tracking_rmse"));
+    }
+    if failed > 0 {
+        let text = format!("the controller found no command in {failed} cases, which are left out");
+        remarks.push(Remark::problem(text));
+    }
+    remarks
 }
