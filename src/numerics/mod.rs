@@ -8,6 +8,7 @@ pub mod certify;
 pub mod control;
 mod data;
 mod design;
+pub mod diagnose;
 pub mod dictionary;
 pub mod evaluate;
 pub mod fit;

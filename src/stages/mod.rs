@@ -4,6 +4,7 @@ mod certify;
 mod certify_risk;
 mod choose;
 mod curves;
+mod diagnose;
 mod evaluate;
 mod fit;
 mod independence;
@@ -46,6 +47,7 @@ pub(crate) static KINDS: &[Kind] = &[
     Kind::of::<select::Select>(),
     Kind::of::<fit::FitStage>(),
     Kind::of::<evaluate::Evaluate>(),
+    Kind::of::<diagnose::DiagnoseStage>(),
     Kind::of::<track::Track>(),
     Kind::of::<spectrum::Spectrum>(),
     Kind::of::<certify_risk::CertifyRisk>(),

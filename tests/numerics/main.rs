@@ -2,6 +2,7 @@
 
 mod control;
 mod derivatives;
+mod diagnosis;
 mod fits;
 mod methods;
 mod refusals;

@@ -1,0 +1,157 @@
+//! What a record shows of a control loop: feedback, and a plant that needs it to stay bounded.
+
+use std::ops::Range;
+
+use super::history::{Place, Regressors, Signal, windows};
+use super::regression::{BLOCKS, Comparison, LEAST_RIDGE, Moments, chance_above};
+use super::{FALSE_ALARMS, FEWEST_SAMPLES, MOST_SIGNALS};
+use crate::numerics::{Data, Matrix, statistics};
+
+/// The outputs must predict this share of what an input's own history does not.
+const LEAST_REACTION: f64 = 0.002;
+/// An input that its history predicts to this share of its variance leaves only rounding.
+const PREDICTABLE: f64 = 1e-6;
+/// Present outputs that explain this share of the rest are tied to the input.
+const TIED: f64 = 0.96;
+/// A pole counts as unstable only if it would grow by this factor within one stretch.
+pub(super) const VISIBLE_GROWTH: f64 = 1000.0;
+
+/// The signals of the training and the held-out data together.
+pub(super) struct Record<'a> {
+    data: &'a Data,
+    outputs: Vec<Signal>,
+    inputs: Vec<Signal>,
+}
+
+/// The commanded inputs that depend on the outputs, by position.
+#[derive(Debug, Default)]
+pub(super) struct Feedback {
+    /// They react to past outputs.
+    pub reacting: Vec<usize>,
+    /// They move in lockstep with the same row's outputs.
+    pub tied: Vec<usize>,
+}
+
+impl<'a> Record<'a> {
+    pub fn of(data: &'a Data) -> Record<'a> {
+        let (outputs, inputs) = data.columns.split_at(data.layout.states.len());
+        let signals = |columns: &[Vec<f64>]| {
+            let first = columns.iter().take(MOST_SIGNALS);
+            first.map(|column| Signal::standardized(column)).collect()
+        };
+        Record {
+            data,
+            outputs: signals(outputs),
+            inputs: signals(inputs),
+        }
+    }
+
+    fn longest(&self) -> usize {
+        let lengths = self.data.pieces().iter().map(|piece| piece.rows);
+        lengths.max().unwrap_or(0)
+    }
+
+    /// Granger's test. In open loop, past outputs tell only of older inputs, and the `simulated`
+    /// outputs, which depend on nothing else, tell the same.
+    pub fn feedback(&self, simulated: &[Signal]) -> Feedback {
+        let mut feedback = Feedback::default();
+        let places = Place::among(self.data, |place| place.age() > 0);
+        let commands = self.data.layout.commands().len().min(self.inputs.len());
+        if commands == 0 || places.len() < FEWEST_SAMPLES {
+            return feedback;
+        }
+        // At most 240 regressors, and a tenth of the rows.
+        let signals = self.inputs.len() + 2 * self.outputs.len();
+        let each = ((places.len() / 10).min(240) / signals).max(1);
+        let first = |mut windows: Vec<Range<usize>>, count: usize| {
+            windows.truncate(count);
+            windows
+        };
+        let of_inputs = first(windows(1..200, 1.15), each);
+        let of_outputs = first(windows(1..17, 1.7), each);
+
+        let mut regressors = Regressors::default();
+        let targets = regressors.add_present(&self.inputs[..commands]);
+        let history = regressors.add(&self.inputs, &of_inputs);
+        let echoes = regressors.add(simulated.iter().take(MOST_SIGNALS), &of_outputs);
+        let past = regressors.add(&self.outputs, &of_outputs);
+        let present = regressors.add_present(&self.outputs);
+        let moments = Moments::of(&regressors, &places);
+        let base: Vec<usize> = std::iter::once(0).chain(history).chain(echoes).collect();
+        let with_past: Vec<usize> = base.iter().copied().chain(past.clone()).collect();
+        for (input, target) in targets.enumerate() {
+            let gain = |base: &[usize], added: &Range<usize>| {
+                let gain = moments.gain(&Comparison {
+                    target,
+                    base,
+                    added: added.clone(),
+                    ridge: LEAST_RIDGE,
+                });
+                let is_real = gain.chance < FALSE_ALARMS / commands as f64;
+                if is_real && gain.before > PREDICTABLE {
+                    gain.share()
+                } else {
+                    0.0
+                }
+            };
+            if gain(&base, &past) >= LEAST_REACTION {
+                feedback.reacting.push(input);
+            }
+            if gain(&with_past, &present) >= TIED {
+                feedback.tied.push(input);
+            }
+        }
+        feedback
+    }
+
+    /// The modulus of a pole that lies outside the unit circle beyond chance, if there is one.
+    ///
+    /// A long autoregression with inputs keeps a plant's unstable poles, whatever the noise and
+    /// the controller. Its uncertainty comes from leaving out one block at a time.
+    pub fn unstable_pole(&self) -> Option<f64> {
+        let outputs = self.outputs.len();
+        let span = (80 / outputs).min(40).min(self.longest() / 8).max(1);
+        let is_whole = |place: Place| place.age() >= span && self.data.is_complete(place.row);
+        let places = Place::among(self.data, is_whole);
+        let lags = windows(1..span + 1, 1.4);
+        let mut regressors = Regressors::default();
+        let targets = regressors.add_present(&self.outputs);
+        let past = regressors.add(&self.outputs, &lags);
+        let driving = regressors.add(&self.inputs, &lags);
+        if places.len() < 4 * regressors.count() {
+            return None;
+        }
+        let moments = Moments::of(&regressors, &places);
+        let columns: Vec<usize> = past.chain(driving).chain([0]).collect();
+        let mut radii = Vec::new();
+        for left_out in 0..BLOCKS {
+            let fitted = moments.coefficients(left_out, &columns, targets.clone(), |_| LEAST_RIDGE);
+            radii.push(companion(&fitted?, &lags).spectral_radius().ok()?);
+        }
+        let radius = statistics::mean(&radii);
+        let jackknife = (BLOCKS - 1) as f64 / (BLOCKS as f64).sqrt();
+        let error = statistics::deviation(&radii)? * jackknife;
+        let is_real = chance_above((radius - 1.0) / error, BLOCKS) < FALSE_ALARMS;
+        (is_real && radius.powf(self.longest() as f64) > VISIBLE_GROWTH).then_some(radius)
+    }
+}
+
+/// The transition matrix of an autoregression. `fitted` has a column for each output, and begins
+/// with a row for each window of each output.
+fn companion(fitted: &Matrix, windows: &[Range<usize>]) -> Matrix {
+    let outputs = fitted.cols();
+    let span = windows.last().map_or(0, |lags| lags.end - 1);
+    let size = outputs * span;
+    let mut matrix = Matrix::from_fn(size, size, |i, j| f64::from(i == j + outputs));
+    for source in 0..outputs {
+        for (w, lags) in windows.iter().enumerate() {
+            let weights = fitted.row(source * windows.len() + w);
+            for lag in lags.clone() {
+                for (target, weight) in weights.iter().enumerate() {
+                    matrix[(target, (lag - 1) * outputs + source)] = weight / lags.len() as f64;
+                }
+            }
+        }
+    }
+    matrix
+}

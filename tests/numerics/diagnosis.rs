@@ -1,0 +1,240 @@
+//! `diagnose` on simulated plants whose answer is known, and its false-alarm rates.
+
+use koopflow::numerics::diagnose::{Diagnose, Verdict};
+use koopflow::numerics::fit::Method;
+use koopflow::numerics::{Data, Layout, LiftOptions, Matrix, Model};
+use rand_distr::{Distribution, StandardNormal};
+use rayon::prelude::*;
+
+use crate::support::{fit, random};
+
+/// Noise of unit variance, with this correlation from one row to the next.
+fn noise(rows: usize, colour: f64, seed: u64) -> Vec<f64> {
+    let mut stream = random(seed);
+    let mut draw = || -> f64 { StandardNormal.sample(&mut stream) };
+    let mut state = draw();
+    let next = |_| {
+        state = colour * state + (1.0 - colour * colour).sqrt() * draw();
+        state
+    };
+    (0..rows).map(next).collect()
+}
+
+fn steps(rows: usize, hold: usize, seed: u64) -> Vec<f64> {
+    let levels = noise(rows, 0.0, seed);
+    (0..rows).map(|k| levels[k / hold].tanh()).collect()
+}
+
+/// The response of a resonant second-order plant with unit gain.
+fn plant(input: &[f64]) -> Vec<f64> {
+    let mut output = vec![0.0; input.len()];
+    for k in 2..input.len() {
+        output[k] = 1.5 * output[k - 1] - 0.7 * output[k - 2] + 0.2 * input[k - 1];
+    }
+    output
+}
+
+fn plus(signal: &[f64], factor: f64, other: &[f64]) -> Vec<f64> {
+    let pairs = signal.iter().zip(other);
+    pairs.map(|(a, b)| a + factor * b).collect()
+}
+
+fn data(outputs: &[&[f64]], inputs: &[&[f64]]) -> Data {
+    let columns = [outputs, inputs].concat();
+    let rows = Matrix::from_fn(columns[0].len(), columns.len(), |k, j| columns[j][k]);
+    Data::from_episodes(Layout::numbered(outputs.len(), inputs.len()), &[rows]).unwrap()
+}
+
+fn linear(training: &Data, delays: usize, method: Method) -> Model {
+    let options = LiftOptions {
+        delays,
+        ..Default::default()
+    };
+    fit(&options, training, method, 0.0).0
+}
+
+/// The plant itself, from data with next to no noise.
+fn true_model() -> Model {
+    let input = noise(400, 0.0, 1);
+    let output = plus(&plant(&input), 1e-6, &noise(400, 0.0, 2));
+    linear(&data(&[&output], &[&input]), 1, Method::Ridge)
+}
+
+fn verdicts(model: &Model, held_out: &Data, training: Option<&Data>) -> Vec<Verdict> {
+    let diagnosis = Diagnose::default().run(model, held_out, training);
+    diagnosis.unwrap().verdicts
+}
+
+fn verdict(model: &Model, output: &[f64], input: &[f64]) -> Verdict {
+    verdicts(model, &data(&[output], &[input]), None).remove(0)
+}
+
+/// `x+ = pole x + 0.3 u` and noise, under proportional feedback with a dither of this size.
+fn closed_loop(pole: f64, dither: f64, seed: u64) -> Data {
+    let rows = 3000;
+    let mut input = plus(&vec![0.0; rows], dither, &steps(rows, 3, seed));
+    let mut output = vec![0.0; rows];
+    let disturbance = noise(rows, 0.0, seed + 1000);
+    let mut state = 0.0;
+    for k in 0..rows {
+        output[k] = state;
+        input[k] -= 1.2 * state;
+        state = pole * state + 0.3 * input[k] + 0.08 * disturbance[k];
+    }
+    data(&[&output], &[&input])
+}
+
+/// With 200 trials at a rate of 1%, more than six alarms have a chance of 0.4%.
+#[test]
+fn false_alarms_stay_below_one_percent_whatever_the_colour_and_the_length() {
+    let model = true_model();
+    let cases = [
+        (200, 3, 0.0),
+        (300, 20, 0.99),
+        (1500, 3, 0.97),
+        (1500, 100, 0.999),
+    ];
+    for (rows, hold, colour) in cases {
+        let trial = |seed: u64| {
+            let input = steps(rows, hold, 2 * seed + 10);
+            let mut disturbance = noise(rows, colour, 2 * seed + 11);
+            // The model starts from the first readings, and would answer their noise.
+            disturbance[..2].fill(0.0);
+            verdict(&model, &plus(&plant(&input), 0.3, &disturbance), &input)
+        };
+        let found: Vec<Verdict> = (0..200).into_par_iter().map(trial).collect();
+        let count = |alarm: fn(&Verdict) -> bool| found.iter().filter(|v| alarm(v)).count();
+        let alarms = [
+            count(|verdict| verdict.explained_by_inputs > 0.0),
+            count(|verdict| verdict.feedback),
+            count(|verdict| verdict.warning.is_some()),
+            count(|verdict| verdict.explained_by_past > 0.0) * usize::from(colour == 0.0),
+        ];
+        assert!(
+            alarms.iter().all(|&n| n <= 6),
+            "{rows} rows, colour {colour}: {alarms:?}"
+        );
+        let wanted = if colour == 0.0 {
+            "noise"
+        } else {
+            "disturbance"
+        };
+        let is_right = |verdict: &&Verdict| verdict.limit == wanted || verdict.fit >= 95.0;
+        let right = found.iter().filter(is_right).count();
+        assert!(right >= 194, "{rows} rows, colour {colour}: {right} right");
+    }
+}
+
+#[test]
+fn a_significant_but_tiny_effect_is_not_the_limit() {
+    let rows = 60_000;
+    let input = steps(rows, 3, 3);
+    let output = plus(&noise(rows, 0.15, 4), 3.3, &plant(&input));
+    let output = plus(&vec![0.0; rows], 1.0 / 3.0, &output);
+    let verdict = verdict(&true_model(), &output, &input);
+    assert!(verdict.explained_by_inputs > 0.0 && verdict.explained_by_past > 0.0);
+    assert_eq!((&*verdict.limit, verdict.feedback), ("noise", false));
+}
+
+#[test]
+fn it_names_the_input_that_acts_nonlinearly_whatever_the_units() {
+    let run = |unit: f64, offset: f64| {
+        let record = |seed: u64| {
+            let inputs = [steps(2000, 3, seed), steps(2000, 5, seed + 1)];
+            let bent: Vec<f64> = inputs[1].iter().map(|u| u + 1.5 * u.abs()).collect();
+            let outputs = [plant(&inputs[0]), plant(&bent)].map(|output| {
+                let noisy = plus(&output, 1e-4, &noise(2000, 0.0, seed + output.len() as u64));
+                plus(&vec![offset; 2000], unit, &noisy)
+            });
+            let second = plus(&vec![offset; 2000], 1.0 / unit, &inputs[1]);
+            data(&[&outputs[0], &outputs[1]], &[&inputs[0], &second])
+        };
+        let training = record(1);
+        verdicts(
+            &linear(&training, 1, Method::Ridge),
+            &record(5),
+            Some(&training),
+        )
+    };
+    let plain = run(1.0, 0.0);
+    assert_eq!([&*plain[0].limit, &*plain[1].limit], ["none", "structure"]);
+    assert!(
+        plain[1].advice.contains("a nonlinear effect of u2"),
+        "{plain:?}"
+    );
+    let scaled = run(1e3, 300.0);
+    assert_eq!(scaled[1].advice, plain[1].advice);
+    assert!((scaled[1].fit - plain[1].fit).abs() < 1e-3);
+}
+
+#[test]
+fn slow_training_inputs_are_the_limit_of_fast_held_out_ones() {
+    let slow: Vec<f64> = (0..3000).map(|k| (0.01 * f64::from(k)).sin()).collect();
+    let output = plus(&plant(&slow), 0.03, &noise(3000, 0.0, 1));
+    let training = data(&[&output], &[&slow]);
+    let fast = steps(1000, 3, 2);
+    let held_out = data(
+        &[&plus(&plant(&fast), 0.03, &noise(1000, 0.0, 3))],
+        &[&fast],
+    );
+    let model = linear(&training, 0, Method::Ridge);
+    let verdict = &verdicts(&model, &held_out, Some(&training))[0];
+    assert_eq!(verdict.limit, "data");
+    assert!(verdict.advice.starts_with("u1 moves faster"), "{verdict:?}");
+}
+
+#[test]
+fn inputs_of_one_kind_are_seldom_new() {
+    let model = true_model();
+    let is_new = |&seed: &u64| {
+        let [training, held_out] = [(750, 0), (250, 1)].map(|(rows, part)| {
+            let input = steps(rows, 40, 2 * seed + part);
+            data(&[&plant(&input)], &[&input])
+        });
+        verdicts(&model, &held_out, Some(&training))[0]
+            .novelty
+            .unwrap()
+            > 30.0
+    };
+    assert!((0..200).into_par_iter().filter(is_new).count() <= 6);
+}
+
+#[test]
+fn an_unstable_model_is_scored_over_a_horizon_and_an_erased_pole_is_refused() {
+    for seed in 0..5 {
+        let training = closed_loop(1.05, 1.0, 2 * seed);
+        let held_out = closed_loop(1.05, 1.0, 2 * seed + 1);
+        let judge = |method| verdicts(&linear(&training, 0, method), &held_out, Some(&training));
+        let right = &judge(Method::Ridge)[0];
+        assert!(
+            right.unstable && right.feedback && right.warning.is_none(),
+            "{right:?}"
+        );
+        assert!(right.horizon.unwrap().abs_diff(14) <= 3 && right.limit == "disturbance");
+        let erased = &judge(Method::Stable { radius: 0.999 })[0];
+        assert!(!erased.unstable && !erased.usable, "{erased:?}");
+        assert!(erased.advice.contains("unstable plant"), "{erased:?}");
+    }
+}
+
+#[test]
+fn records_that_cannot_tell_say_so() {
+    let model = true_model();
+    let input = steps(30, 3, 1);
+    let short = verdict(
+        &model,
+        &plus(&plant(&input), 0.3, &noise(30, 0.0, 2)),
+        &input,
+    );
+    assert!(
+        short.limit == "data" && short.advice.contains("28 readings"),
+        "{short:?}"
+    );
+    let still = verdict(&model, &[0.1; 300], &steps(300, 3, 1));
+    assert!(still.limit == "data" && !still.usable, "{still:?}");
+
+    let [training, held_out] = [1, 2].map(|seed| data(&[&noise(1000, 0.9, seed)], &[]));
+    let undriven = linear(&training, 0, Method::Ridge);
+    let verdict = &verdicts(&undriven, &held_out, Some(&training))[0];
+    assert!(verdict.limit == "disturbance" && verdict.advice.contains("no inputs"));
+}
