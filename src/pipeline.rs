@@ -63,7 +63,13 @@ impl Pipeline {
     }
 
     fn build(manifest: Manifest, inspect: Option<bool>) -> Result<Pipeline> {
-        let resolve = |pattern: &_| manifest.files(pattern);
+        let unzipped = Results::crate_of(&manifest);
+        let resolve = |pattern: &_| {
+            let packed = unzipped
+                .as_ref()
+                .and_then(|results| results.packed_files(pattern));
+            packed.map_or_else(|| manifest.files(pattern), Ok)
+        };
         let graph = manifest::build(
             &manifest,
             &manifest::Options {

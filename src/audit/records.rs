@@ -1,344 +1,302 @@
-//! The checks that need no computing: the schedule, the hashes and links, the seeds, and the reported columns.
+//! What the folder claims of each node, copied to a temporary file so that any node can be looked up.
 
-use std::collections::HashMap;
-use std::ops::Range;
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::iter::Peekable;
 
 use blake3::Hash;
-use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
-use super::Check;
-use crate::engine::{CODE_DIGEST, Node, Reads, Run, Variant};
-use crate::error::Result;
-use crate::results::provenance::{Provenance, case_of, files_of};
-use crate::results::{Description, Results};
-use crate::table::{Cell, Table};
+use super::checklist::{Audit, Check, Faults};
+use super::identity::{Identity, Written};
+use super::schedule::{self, Columns, STATE_COLUMNS};
+use crate::engine::{CODE_DIGEST, Graph, Machine, Node, Run};
+use crate::error::{At, Result};
+use crate::io::tables::StoredRows;
+use crate::results::provenance::{Provenance, case_of};
+use crate::results::{DESCRIPTION, Results};
+use crate::store::Store;
+use crate::table::Cell;
 
-/// What the folder says of each node of the manifest.
-pub(super) struct Records {
-    /// By stage; empty for one that was not asked for.
-    tables: Vec<Table>,
-    /// By node: its provenance and its rows of the stage's table.
-    nodes: Vec<Option<(Provenance, Range<usize>)>>,
+const SPOOL: &str = "a temporary copy of the records";
+
+/// Where a node was computed, as seen from this process.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) enum Origin {
+    /// By this code, on this host, with these vector instructions: every bit must repeat.
+    Here,
+    /// The same but for the host, whose caches may cut a product into other blocks.
+    Alike,
+    Elsewhere,
+}
+
+/// What provenance says of one node.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Claim {
+    pub key: Option<Hash>,
+    pub output: Option<Hash>,
+    pub table: Option<Hash>,
+    pub status: String,
+    pub error: Option<String>,
+    pub origin: Origin,
 }
 
 /// One node as recorded.
-#[derive(Clone, Copy)]
 pub(super) struct Recorded<'a> {
     pub node: Node<'a>,
-    pub provenance: &'a Provenance,
-    pub table: &'a Table,
-    pub rows: &'a [Vec<Cell>],
+    pub claim: Claim,
+    pub columns: &'a Columns,
+    encoded_rows: Vec<u8>,
 }
 
-fn hash(hex: &str) -> Option<Hash> {
-    Hash::from_hex(hex).ok()
+pub(super) struct Records {
+    /// The stages that the run covered.
+    pub needed: Vec<bool>,
+    /// By stage.
+    pub columns: Vec<Columns>,
+    /// Whether every node's origin is `Here`.
+    pub are_from_here: bool,
+    spool: File,
+    /// Where each node's entry starts in the spool, and where the last one ends.
+    offsets: Vec<u64>,
+}
+
+impl Claim {
+    fn of(record: &Provenance, machine: &Machine) -> Claim {
+        let hash = |hex: Option<&str>| Hash::from_hex(hex?).ok();
+        let origin = match record.code == CODE_DIGEST && record.cpu == machine.cpu {
+            true if record.host == machine.host => Origin::Here,
+            true => Origin::Alike,
+            false => Origin::Elsewhere,
+        };
+        Claim {
+            key: hash(Some(&record.node)),
+            output: hash(record.output.as_deref()),
+            table: hash(record.table.as_deref()),
+            status: record.status.clone(),
+            error: record.error.clone(),
+            origin,
+        }
+    }
+
+    pub fn is_ok(&self) -> bool {
+        self.status == "ok"
+    }
 }
 
 impl Recorded<'_> {
-    pub fn is_ok(&self) -> bool {
-        self.provenance.status == "ok"
-    }
-
-    pub fn fault(&self, cause: impl std::fmt::Display) -> String {
-        format!("{}: {cause}", self.node.name())
-    }
-
-    /// Whether its rows have the recorded hash. A node with no rows stands in its table as one row of nulls.
-    fn rows_agree(&self) -> bool {
-        let (first, known) = (self.node.stage.cases.axes.len(), self.provenance);
-        let results: Vec<&[Cell]> = self.rows.iter().map(|row| &row[first + 3..]).collect();
-        let is_blank = matches!(results[..], [only] if only.iter().all(|cell| *cell == Cell::Null));
-        let has_hash = |rows: &[&[Cell]]| {
-            postcard::to_stdvec(rows)
-                .ok()
-                .map(|bytes| blake3::hash(&bytes))
-                == known.table.as_deref().and_then(hash)
-        };
-        let state = [
-            &*known.node,
-            &known.status,
-            known.error.as_deref().unwrap_or(""),
-        ];
-        self.rows
-            .iter()
-            .all(|row| row[first..first + 3].iter().map(Cell::text).eq(state))
-            && if self.is_ok() {
-                has_hash(&results) || is_blank && has_hash(&[])
-            } else {
-                is_blank
+    /// Its rows, with a cell for each column that its stage has today.
+    pub fn rows(&self) -> Vec<Vec<Cell>> {
+        let stored: Vec<Vec<Cell>> = postcard::from_bytes(&self.encoded_rows).unwrap_or_default();
+        let placed = |stored: Vec<Cell>| {
+            let mut row = vec![Cell::Null; self.columns.is_recorded.len()];
+            for (cell, &j) in stored.into_iter().zip(&self.columns.positions) {
+                row[j] = cell;
             }
+            row
+        };
+        stored.into_iter().map(placed).collect()
     }
 }
 
+/// The cell of a result column in one of a node's rows; null if there is none.
+pub(super) fn cell<'a>(node: Node, row: &'a [Cell], column: &str) -> &'a Cell {
+    let position = node
+        .stage
+        .columns
+        .iter()
+        .rposition(|own| own.name == column);
+    position.and_then(|j| row.get(j)).unwrap_or(&Cell::Null)
+}
+
 impl Records {
-    /// Pairs every scheduled case with its records. There are none to go on with unless each has them.
-    pub fn read(results: &Results, run: &Run, needed: &[bool]) -> Result<(Option<Records>, Check)> {
-        let (graph, description) = (run.graph, &results.description);
-        let table = |(stage, needed): (&crate::engine::Stage, &bool)| {
-            if *needed {
-                results.table(&stage.name)
-            } else {
-                Ok(Table::default())
-            }
+    /// Pairs every scheduled case with its records, and makes the checks that need no computing.
+    /// There are no records to go on with unless each case has them.
+    pub fn read(results: &Results, graph: &Graph, audit: &mut Audit) -> Result<Option<Records>> {
+        let needed = graph.needed_for(&results.description.targets)?;
+        audit.not_checked.extend(schedule::left_out(graph, &needed));
+        let store = Store::open(&[]);
+        let run = Run::idle(graph, &store);
+        let mut reader = Reader {
+            results,
+            run: &run,
+            identity: Identity::new(results, graph),
+            faults: Faults::default(),
+            spool: BufWriter::with_capacity(1 << 16, tempfile::tempfile().at(SPOOL)?),
+            offsets: vec![0],
+            are_from_here: true,
+            outcomes: 0,
+            failures: 0,
         };
-        let (tables, provenance) = rayon::join(
-            || {
-                graph
-                    .stages
-                    .par_iter()
-                    .zip(needed)
-                    .map(table)
-                    .collect::<Result<Vec<_>>>()
-            },
-            || results.provenance(),
-        );
-        let (tables, mut provenance) = (tables?, provenance?.into_iter().peekable());
-        let (mut nodes, mut faults) = (vec![None; graph.node_count()], Vec::new());
-        if description.schedule != Description::schedule(graph, needed)
-            || description.stages.len() != needed.iter().filter(|needed| **needed).count()
-        {
-            faults.push("the manifest's cases are not those that were scheduled".into());
+        schedule::check_description(results, graph, &needed, &reader.faults)?;
+        let is_described = reader.faults.is_empty();
+        let mut columns = Vec::new();
+        for (position, stage) in graph.stages.iter().enumerate() {
+            let is_read = is_described && needed[position];
+            columns.push(if is_read {
+                reader.stage(position)?
+            } else {
+                Columns::default()
+            });
+            let end = reader.end();
+            reader.offsets.resize(stage.nodes().end + 1, end);
         }
-        for (stage, table) in tables
-            .iter()
-            .enumerate()
-            .filter(|(stage, _)| needed[*stage])
-        {
-            let (mut first, width) = (0, graph.stages[stage].cases.axes.len());
-            let names = graph.stages[stage]
-                .cases
-                .axes
-                .iter()
-                .map(|&axis| graph.axes[axis].name.as_str())
-                .chain(["node", "status", "error"]);
-            crate::error::ensure!(
-                table
-                    .columns
-                    .iter()
-                    .take(width + 3)
-                    .map(|column| &column.name)
-                    .eq(names),
-                "the table of `{}` lacks its axes",
-                graph.stages[stage].name
-            );
-            for node in run.nodes(stage) {
-                let count = table.rows[first..]
-                    .iter()
-                    .take_while(|row| node.labels().map(|(_, label)| label).eq(&row[..width]))
-                    .count();
-                let record = provenance.next_if(|record| {
-                    record.stage == node.stage.name && record.case == case_of(node)
-                });
-                match record.filter(|record| {
-                    count > 0 && ["ok", "failed", "skipped"].contains(&&*record.status)
-                }) {
-                    Some(record) => nodes[node.id()] = Some((record, first..first + count)),
-                    None => faults.push(format!(
-                        "{}: it was scheduled, and its row or its provenance is missing",
-                        node.name()
-                    )),
-                }
-                first += count;
-            }
-            faults.extend((first < table.rows.len()).then(|| {
-                format!(
-                    "{}: row {} is of no scheduled case",
-                    graph.stages[stage].name,
-                    first + 1
-                )
-            }));
+
+        let Reader {
+            faults,
+            outcomes,
+            failures,
+            ..
+        } = reader;
+        if faults.is_empty() && failures != results.description.failures {
+            faults.add(format!("{DESCRIPTION} misstates the number of failures"));
         }
-        faults.extend(provenance.next().map(|record| {
-            format!(
-                "{}: it has provenance, and was not scheduled there",
-                record.name()
-            )
-        }));
-        let failures = nodes
-            .iter()
-            .flatten()
-            .filter(|(record, _)| record.status != "ok")
-            .count();
-        let summary = format!(
-            "{} nodes have an outcome, {failures} of them failed or skipped",
-            nodes.iter().flatten().count()
-        );
-        Ok((
-            faults.is_empty().then_some(Records { tables, nodes }),
-            Check::new("Fixed schedule", summary, faults),
-        ))
+        let is_whole = faults.is_empty();
+        let summary =
+            format!("{outcomes} nodes have an outcome, {failures} of them failed or skipped");
+        audit
+            .checks
+            .push(Check::new("Fixed schedule", summary, faults));
+        if !is_whole {
+            return Ok(None);
+        }
+        audit.checks.extend(reader.identity.checks());
+        Ok(Some(Records {
+            needed,
+            columns,
+            are_from_here: reader.are_from_here,
+            spool: reader
+                .spool
+                .into_inner()
+                .map_err(|cause| cause.into_error())
+                .at(SPOOL)?,
+            offsets: reader.offsets,
+        }))
     }
 
-    pub fn of<'a>(&'a self, run: &'a Run, id: usize) -> Option<Recorded<'a>> {
-        let ((provenance, rows), table) = (
-            self.nodes[id].as_ref()?,
-            &self.tables[run.graph.stage_of(id)],
-        );
-        Some(Recorded {
-            node: run.node(id),
-            provenance,
-            table,
-            rows: &table.rows[rows.clone()],
+    /// The node's stage must be among those `needed`.
+    pub fn of<'a>(&'a self, graph: &Graph, node: Node<'a>) -> Result<Recorded<'a>> {
+        let start = self.offsets[node.id()];
+        let mut bytes = vec![0; (self.offsets[node.id() + 1] - start) as usize];
+        crate::os::read_exact_at(&self.spool, &mut bytes, start).at(SPOOL)?;
+        let (claim, rest) = postcard::take_from_bytes(&bytes).at(SPOOL)?;
+        let head = bytes.len() - rest.len();
+        bytes.drain(..head);
+        Ok(Recorded {
+            node,
+            claim,
+            columns: &self.columns[graph.stage_of(node.id())],
+            encoded_rows: bytes,
         })
     }
 
-    pub fn all<'a>(&'a self, run: &'a Run) -> impl ParallelIterator<Item = Recorded<'a>> {
-        (0..self.nodes.len())
-            .into_par_iter()
-            .filter_map(move |id| self.of(run, id))
+    /// The positions of the stages that the run covered.
+    pub fn stages(&self) -> impl Iterator<Item = usize> {
+        (0..self.needed.len()).filter(|&stage| self.needed[stage])
+    }
+}
+
+struct Reader<'a> {
+    results: &'a Results,
+    run: &'a Run<'a>,
+    identity: Identity<'a>,
+    faults: Faults,
+    spool: BufWriter<File>,
+    offsets: Vec<u64>,
+    are_from_here: bool,
+    outcomes: usize,
+    failures: usize,
+}
+
+/// The next rows of a table, as far as they are of this node's case, without their axes.
+fn rows_of(node: Node, table: &mut Peekable<StoredRows>) -> Result<Vec<Vec<Cell>>> {
+    let is_own = |row: &Result<Vec<Cell>>| match row {
+        Ok(row) => node
+            .labels()
+            .zip(row)
+            .all(|((_, label), cell)| label == cell),
+        Err(_) => true,
+    };
+    let mut rows = Vec::new();
+    while let Some(row) = table.next_if(is_own) {
+        let mut row = row?;
+        row.drain(..node.stage.cases.axes.len());
+        rows.push(row);
+    }
+    Ok(rows)
+}
+
+/// The result cells, encoded as they were hashed. A node with none stands in its table as one row of nulls.
+fn encoded(rows: &[Vec<Cell>], claim: &Claim) -> Result<Vec<u8>> {
+    let results: Vec<&[Cell]> = rows.iter().map(|row| &row[STATE_COLUMNS..]).collect();
+    let bytes = postcard::to_stdvec(&results).at(SPOOL)?;
+    let is_blank = matches!(results[..], [only] if only.iter().all(|cell| *cell == Cell::Null));
+    if is_blank && claim.table != Some(blake3::hash(&bytes)) {
+        return postcard::to_stdvec(&results[..0]).at(SPOOL);
+    }
+    Ok(bytes)
+}
+
+impl Reader<'_> {
+    fn end(&self) -> u64 {
+        self.offsets[self.offsets.len() - 1]
     }
 
-    pub fn identity(&self, results: &Results, run: &Run) -> Check {
-        let (mut lineages, mut digests, mut faults) =
-            (vec![None; self.nodes.len()], HashMap::new(), Vec::new());
-        let read = |reads: Reads, node: Node| {
-            let known = &self.nodes[node.id()].as_ref()?.0;
-            Some((
-                if reads == Reads::Table {
-                    &known.table
-                } else {
-                    &known.output
-                }
-                .as_deref()
-                .unwrap_or(""),
-                &*known.node,
-            ))
+    fn stage(&mut self, position: usize) -> Result<Columns> {
+        let graph = self.run.graph;
+        let stage = &graph.stages[position];
+        let name = &stage.name;
+        let table = self.results.stored_table(name)?;
+        let columns = match Columns::of(self.results, graph, stage, &table.columns) {
+            Ok(columns) => columns,
+            Err(cause) => {
+                self.faults.add(format!("{name}: {cause}"));
+                return Ok(Columns::default());
+            }
         };
-        for recorded in (0..self.nodes.len()).filter_map(|id| self.of(run, id)) {
-            let Recorded {
-                node,
-                provenance: known,
-                ..
-            } = recorded;
-            let place = (std::ptr::from_ref(node.variant()), &known.parameters);
-            let digest = *digests.entry(place).or_insert_with(|| {
-                Variant::digest(
-                    &results.description.code,
-                    &known.kind,
-                    &known.parameters,
-                    node.files(),
-                )
+        let mut table = table.rows()?.peekable();
+        let mut entries = self.results.entries(self.results.stage(name)?)?.peekable();
+        for node in self.run.nodes(position) {
+            let rows = rows_of(node, &mut table)?;
+            let entry = entries.next_if(|entry| match entry {
+                Ok(entry) => entry.record.stage == *name && entry.record.case == case_of(node),
+                Err(_) => true,
             });
-            let derived = node.derive_key(digest, |edge, parent| {
-                let (output, key) = read(edge.reads, parent)?;
-                Some((hash(output), hash(key)?, lineages[parent.id()]?))
-            });
-            lineages[node.id()] = derived.map(|[_, lineage]| lineage);
-            let links = node
-                .parents()
-                .map(|(edge, parent)| (edge.name, read(edge.reads, parent).unwrap_or_default()));
-            let recorded_links = known
-                .edges
-                .iter()
-                .zip(known.inputs.iter().zip(&known.parents))
-                .map(|(edge, (input, key))| (&**edge, (&**input, &**key)));
-            // Another release may fill in other defaults; the replay then shows whether they matter.
-            let same_parameters =
-                known.code != CODE_DIGEST || known.parameters == node.variant().parameters;
-            let rules = [
-                (
-                    known.kind == node.stage.traits.name && same_parameters,
-                    "its recorded parameters are not the manifest's",
-                ),
-                (
-                    known.code == results.description.code,
-                    "its code digest is not the run's",
-                ),
-                (
-                    known.files == files_of(node),
-                    "its recorded input files are not the run's",
-                ),
-                (
-                    links.eq(recorded_links),
-                    "its recorded inputs are not its parents' outputs",
-                ),
-                (
-                    derived.is_some_and(|[key, _]| Some(key) == hash(&known.node)),
-                    "its key does not follow from its parameters, seed and inputs",
-                ),
-                (
-                    recorded.rows_agree(),
-                    "its rows of the table are not those that were hashed",
-                ),
-            ];
-            faults.extend(
-                rules
-                    .into_iter()
-                    .find(|rule| !rule.0)
-                    .map(|rule| recorded.fault(rule.1)),
-            );
-        }
-        Check::new(
-            "Identity",
-            "every key, link and table hash recomputes",
-            faults,
-        )
-    }
-
-    pub fn streams(&self, run: &Run) -> Check {
-        let seeded = (0..self.nodes.len())
-            .filter_map(|id| self.of(run, id))
-            .filter(|recorded| recorded.node.stage.traits.seeded);
-        let (mut firsts, mut faults, mut count) = (HashMap::new(), Vec::new(), 0);
-        for recorded in seeded {
-            let node = recorded.node;
-            count += 1;
-            if recorded.provenance.seed.as_ref() != Some(&node.seed().0) {
-                faults.push(recorded.fault("its recorded seed is not the manifest's"));
-            }
-            // Replicates differ along the seed's axes. Equal keys then mean that one was drawn twice.
-            let first: Node = *firsts
-                .entry((node.stage.first, &recorded.provenance.node))
-                .or_insert(node);
-            if node
-                .stage
-                .seeds
-                .cases
-                .axes
-                .iter()
-                .any(|&axis| first.label(axis) != node.label(axis))
-            {
-                faults.push(recorded.fault(format_args!(
-                    "it has the seed of its replicate {}",
-                    first.name()
-                )));
-            }
-        }
-        Check::new(
-            "Distinct streams",
-            format!("{count} seeded nodes; replicates share no seed"),
-            faults,
-        )
-    }
-
-    pub fn reporting(&self, run: &Run) -> Check {
-        let lacking = |recorded: Recorded| {
-            let required: &[&str] = match recorded.node.stage.traits.name {
-                "certify" => &["samples", "active_dim", "active_rank", "thresholds"],
-                "certify-risk" => &[
-                    "delta",
-                    "delta_each",
-                    "kappa",
-                    "units",
-                    "underflows",
-                    "uniform_fallbacks",
-                ],
-                _ => &[],
+            let Some(entry) = entry.transpose()?.filter(|_| !rows.is_empty()) else {
+                self.faults.of(
+                    node,
+                    "it was scheduled, and its row or its provenance is missing",
+                );
+                continue;
             };
-            let absent = required.iter().find(|name| {
-                recorded.is_ok()
-                    && recorded
-                        .rows
-                        .iter()
-                        .any(|row| *recorded.table.cell(row, name) == Cell::Null)
-            });
-            absent.map(|name| recorded.fault(format_args!("its certificate lacks `{name}`")))
-        };
-        let summary = "certificates state dimension, rank and thresholds, or delta, kappa, units and fallbacks";
-        Check::new(
-            "Full reporting",
-            summary,
-            self.all(run).filter_map(lacking).collect(),
-        )
+            let claim = Claim::of(&entry.record, &self.run.machine);
+            let encoded_rows = encoded(&rows, &claim)?;
+            let written = Written {
+                entry: &entry,
+                claim: &claim,
+                rows: &rows,
+                encoded_rows: &encoded_rows,
+            };
+            self.identity.check(node, &written, &columns);
+            self.store(&claim, &encoded_rows)?;
+        }
+        self.identity.finish_stage(self.run);
+        if table.next().is_some() {
+            self.faults
+                .add(format!("{name}: its table has a row of no scheduled case"));
+        }
+        Ok(columns)
+    }
+
+    fn store(&mut self, claim: &Claim, encoded_rows: &[u8]) -> Result<()> {
+        let head = postcard::to_extend(claim, Vec::with_capacity(128)).at(SPOOL)?;
+        self.spool.write_all(&head).at(SPOOL)?;
+        self.spool.write_all(encoded_rows).at(SPOOL)?;
+        self.offsets
+            .push(self.end() + (head.len() + encoded_rows.len()) as u64);
+        self.are_from_here &= claim.origin == Origin::Here;
+        self.outcomes += 1;
+        self.failures += usize::from(!claim.is_ok());
+        Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{Outcome, passed, terminal};
-use crate::audit::{self, Status};
+use crate::audit::{self, Check, Status};
 
 /// Audit results: hashes, schedule, roles, seeds, and an independent recomputation
 #[derive(clap::Args)]
@@ -35,29 +35,41 @@ impl Verify {
         };
         let audit = audit::verify(&self.results, &options)?;
         if self.json {
-            return terminal::print_json(&audit).and(passed(audit.passed));
+            terminal::print_json(&audit)?;
+            return passed(audit.passed);
         }
         for check in &audit.checks {
-            let label = match check.status {
-                Status::Pass => "pass   ",
-                Status::Fail => "FAIL   ",
-                Status::Unchecked => "UNKNOWN",
-            };
-            terminal::write(
-                terminal::marked(label, check.status != Status::Pass, &std::io::stdout())
-                    .as_bytes(),
-            )?;
-            terminal::print(format!(" {}: {}", check.requirement, check.summary))?;
-            check
-                .faults
-                .iter()
-                .try_for_each(|fault| terminal::print(format!("          {fault}")))?;
+            print_check(check)?;
+        }
+        if !audit.not_checked.is_empty() {
+            terminal::print("        Not checked:")?;
+            print_indented(&audit.not_checked)?;
         }
         terminal::print(if audit.passed {
             "verified"
         } else {
             "not verified"
-        })
-        .and(passed(audit.passed))
+        })?;
+        passed(audit.passed)
     }
+}
+
+fn print_check(check: &Check) -> Outcome {
+    let label = match check.status {
+        Status::Pass => "pass   ",
+        Status::Fail => "FAIL   ",
+        Status::Unchecked => "UNKNOWN",
+    };
+    let is_problem = check.status != Status::Pass;
+    terminal::write(terminal::marked(label, is_problem, &std::io::stdout()).as_bytes())?;
+    terminal::print(format!(" {}: {}", check.requirement, check.summary))?;
+    print_indented(&check.faults)?;
+    print_indented(&check.notes)
+}
+
+fn print_indented(lines: &[String]) -> Outcome {
+    for line in lines {
+        terminal::print(format!("          {line}"))?;
+    }
+    Ok(())
 }

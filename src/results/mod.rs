@@ -23,6 +23,8 @@ use crate::table::Table;
 pub(crate) use description::{Description, StageInfo};
 
 pub(crate) const FORMAT: u32 = 1;
+/// The metadata that `pack` adds.
+pub(crate) const CRATE: &str = "ro-crate-metadata.json";
 pub(crate) const DESCRIPTION: &str = "run.json";
 pub(crate) const MANIFEST: &str = "manifest.yaml";
 pub(crate) const PROVENANCE: &str = "provenance";
@@ -80,6 +82,24 @@ impl Results {
             opened: path.to_owned(),
             _unpacked: unpacked,
         })
+    }
+
+    /// Whether `pack` wrote it, so that it holds its inputs.
+    pub(crate) fn is_crate(&self) -> bool {
+        self.folder.join(CRATE).exists()
+    }
+
+    /// The unzipped crate whose own manifest this is, if it is one's.
+    pub(crate) fn crate_of(manifest: &Manifest) -> Option<Results> {
+        let is_packed =
+            manifest.path().ends_with(MANIFEST) && manifest.folder().join(CRATE).exists();
+        is_packed.then(|| Results::open(manifest.folder()).ok())?
+    }
+
+    /// The files behind a pattern, if the crate holds them all.
+    pub(crate) fn packed_files(&self, pattern: &Files) -> Option<Vec<InputFile>> {
+        let files = self.recorded_files(pattern, None).ok()?;
+        (!files.iter().any(InputFile::is_missing)).then_some(files)
     }
 
     /// The names of the stages, parents first.
@@ -193,14 +213,13 @@ impl Results {
         let given = elsewhere
             .into_iter()
             .flat_map(|folder| [folder.join(&file.name), folder.join(file.base_name())]);
-        let original = self
-            .folder
-            .join(&self.description.manifest_folder)
-            .join(&file.name);
+        // The manifest may have been that of an unzipped crate.
+        let source = self.folder.join(&self.description.manifest_folder);
+        let original = [source.join(&file.name), source.join(file.packed_path())];
         [self.folder.join(file.packed_path())]
             .into_iter()
             .chain(given)
-            .chain([original])
+            .chain(original)
             .collect::<Vec<_>>()
             .into_iter()
     }

@@ -28,6 +28,16 @@ pub(crate) struct Evaluate {
     common_warmup: Option<usize>,
 }
 
+impl Evaluate {
+    /// As 0.1.0 scored: each model from its own first row. The audit replays its results so.
+    pub fn on_own_rows(&self) -> Evaluate {
+        Evaluate {
+            evaluation: self.evaluation.clone(),
+            common_warmup: None,
+        }
+    }
+}
+
 impl StageKind for Evaluate {
     type Parameters = Evaluation;
     const TRAITS: Traits = Traits::new(

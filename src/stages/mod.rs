@@ -30,11 +30,13 @@ use crate::manifest::Kind;
 pub(crate) use certify::Certify;
 pub(crate) use certify_risk::CertifyRisk;
 pub(crate) use curves::Curves;
+pub(crate) use evaluate::Evaluate;
 pub(crate) use fit::FitStage;
 pub(crate) use independence::check as check_independence;
 pub(crate) use inputs::data_of;
-pub(crate) use lift::lift_for;
-pub(crate) use standardize::regression_of;
+pub(crate) use lift::{LiftStage, lift_for};
+pub(crate) use spectrum::Spectrum;
+pub(crate) use standardize::{Standardize, regression_of};
 pub(crate) use training::{OnTrainingData, on_training_data};
 
 pub(crate) static KINDS: &[Kind] = &[

@@ -1,15 +1,10 @@
 //! `verify` against a forger who repairs every checksum.
 
-use std::fs::File;
-use std::sync::Arc;
+use arrow_array::RecordBatch;
+use serde_json::{Value, json};
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::Float64Type;
-use arrow_array::{ArrayRef, Float64Array, RecordBatch, StringArray};
-use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-
-use crate::project::{Project, STUDY, assert_has, files_in, linear_log, repository};
+use crate::forger::Forger;
+use crate::project::{Project, STUDY, assert_has, linear_log};
 
 const RISK: &str = "
 version: 1
@@ -18,92 +13,6 @@ stages:
   features: {kind: lift, dictionary: {kind: table, coordinates: [[1, 0], [1, 0], [0, 1], [0, 1]], classes: [0, 0, 1, 1]}}
   risk: {kind: certify-risk, features: features, data: pairs, kappa: [1]}
 ";
-
-struct Forger(Project);
-
-impl Forger {
-    fn of(project: Project) -> Forger {
-        project.run("");
-        project.ok("verify results/study");
-        Forger(project)
-    }
-
-    fn rewrite(&self, stage: &str, change: impl Fn(RecordBatch) -> RecordBatch) {
-        let path = self.0.path(&format!("results/study/{stage}.parquet"));
-        let mut batches = ParquetRecordBatchReaderBuilder::try_new(File::open(&path).unwrap())
-            .unwrap()
-            .build()
-            .unwrap();
-        let batch = change(batches.next().unwrap().unwrap());
-        let mut writer =
-            ArrowWriter::try_new(File::create(path).unwrap(), batch.schema(), None).unwrap();
-        writer.write(&batch).and_then(|()| writer.close()).unwrap();
-    }
-
-    /// Scales a column of a stage of one node, and repairs that node's hashes.
-    fn scale(&self, stage: &str, column: &str, factor: f64) {
-        let hash = || {
-            let rows: Vec<_> = self
-                .0
-                .table(stage)
-                .rows
-                .iter()
-                .map(|row| row[3..].to_vec())
-                .collect();
-            blake3::hash(&postcard::to_stdvec(&rows).unwrap()).to_string()
-        };
-        let old = hash();
-        self.rewrite(stage, |batch| {
-            let (j, mut columns) = (
-                batch.schema().index_of(column).unwrap(),
-                batch.columns().to_vec(),
-            );
-            let scaled: Float64Array = columns[j]
-                .as_primitive::<Float64Type>()
-                .unary(|x| x * factor);
-            columns[j] = Arc::new(scaled);
-            RecordBatch::try_new(batch.schema(), columns).unwrap()
-        });
-        self.substitute("provenance", &old, &hash());
-    }
-
-    fn substitute(&self, stage: &str, old: &str, new: &str) {
-        let column = |column: &ArrayRef| match column.as_string_opt::<i32>() {
-            Some(texts) => Arc::new(
-                texts
-                    .iter()
-                    .map(|text| Some(text?.replace(old, new)))
-                    .collect::<StringArray>(),
-            ),
-            None => column.clone(),
-        };
-        self.rewrite(stage, |batch| {
-            RecordBatch::try_new(batch.schema(), batch.columns().iter().map(column).collect())
-                .unwrap()
-        });
-    }
-
-    #[track_caller]
-    fn is_caught(&self, parts: &[&str]) {
-        let files = files_in(&self.0.path("results/study"))
-            .into_iter()
-            .filter(|path| !path.ends_with("B3SUMS"));
-        let line = |path: std::path::PathBuf| {
-            format!(
-                "{}  {}\n",
-                blake3::hash(&std::fs::read(&path).unwrap()),
-                path.file_name().unwrap().display()
-            )
-        };
-        self.0
-            .write("results/study/B3SUMS", files.map(line).collect::<String>());
-        self.0.fails(
-            "verify results/study",
-            1,
-            &[&["pass    Checksums"], parts].concat(),
-        );
-    }
-}
 
 fn single() -> Project {
     Project::new(&STUDY.replace("$degree", "2").replace("$seed", "0"))
@@ -127,14 +36,6 @@ fn an_edited_number() {
     let forger = Forger::of(single());
     forger.scale("score", "rmse", 0.5);
     forger.is_caught(&["pass    Identity", "FAIL    Replay", "score: `rmse` is"]);
-}
-
-#[test]
-fn an_edited_number_under_the_claim_of_another_cpu() {
-    let forger = Forger::of(single());
-    forger.scale("score", "rmse", 0.999);
-    forger.substitute("provenance", std::env::consts::ARCH, "other");
-    forger.is_caught(&["FAIL    Replay", "score: `rmse` is"]);
 }
 
 #[test]
@@ -248,14 +149,162 @@ fn results_with_failures_or_from_other_kernels_verify() {
     );
 }
 
+/// Gives each column of a table the name that `rename` gives for its own, or else drops it.
+fn renamed(batch: RecordBatch, rename: impl Fn(&str) -> Option<&str>) -> RecordBatch {
+    let schema = batch.schema();
+    let columns = schema.fields().iter().zip(batch.columns());
+    let named = columns.filter_map(|(field, column)| Some((rename(field.name())?, column.clone())));
+    RecordBatch::try_from_iter(named).unwrap()
+}
+
 #[test]
-fn searches_and_delay_lines_from_other_kernels_verify() {
-    let project = Project::empty();
-    let mut command =
-        project.command("run --out out --set sweep.delays=[2,4] --set stages.model.method=ridge");
-    command
-        .arg(repository("manifests/heater.yaml"))
-        .arg("score");
-    assert_eq!(Project::reply(command.env("KOOPFLOW_SIMD", "off")).code, 0);
-    project.ok("verify out");
+fn swapped_renamed_and_dropped_columns() {
+    let forger = Forger::of(single());
+    let renames: [fn(&str) -> Option<&str>; 3] = [
+        |name| match name {
+            "rmse" => Some("relative_error"),
+            "relative_error" => Some("rmse"),
+            _ => Some(name),
+        },
+        |name| Some(if name == "rmse" { "test_rmse" } else { name }),
+        |name| Some(name).filter(|name| *name != "diverged"),
+    ];
+    for rename in renames {
+        forger.tries(
+            |forger| forger.rewrite("score", |batch| renamed(batch, rename)),
+            &["FAIL    Fixed schedule", "score: column"],
+        );
+    }
+}
+
+#[test]
+fn a_misstated_run() {
+    let forger = Forger::of(single());
+    let forgeries = [
+        ("/stages/4/kind", json!("split"), "its kind"),
+        ("/stages/6/inputs/1/1", json!("train"), "its inputs"),
+        ("/stages/6/nodes", json!(40), "its number of nodes"),
+        ("/stages/6/keys", json!([]), "its key columns"),
+        ("/failures", json!(1), "the number of failures"),
+        (
+            "/version",
+            json!("9.0.0"),
+            "the recorded code is of version",
+        ),
+        (
+            "/targets",
+            json!(["model"]),
+            "not those that were scheduled",
+        ),
+    ];
+    for (place, value, fault) in forgeries {
+        let edit = |description: &mut Value| *description.pointer_mut(place).unwrap() = value;
+        forger.tries(|forger| forger.describe(edit), &[fault]);
+    }
+    forger.tries(
+        |forger| forger.substitute("provenance", "evaluated", "fitted"),
+        &["score: its recorded role"],
+    );
+}
+
+#[test]
+fn an_input_under_another_name() {
+    let forger = Forger::of(Project::with_log(&linear_log(40)));
+    forger.0.write("kind.csv", linear_log(40));
+    forger.describe(|description| description["inputs"][0]["files"][0]["name"] = "kind.csv".into());
+    forger.substitute("provenance", "log.csv", "kind.csv");
+    forger.is_caught(&["kind.csv is recorded, and the manifest reads log.csv"]);
+}
+
+#[test]
+fn deleted_curves_and_models() {
+    for forger in [Forger::of(single()), Forger::elsewhere(single())] {
+        for (stage, field) in [
+            ("score", "curves"),
+            ("model", "model"),
+            ("quality", "coverage"),
+        ] {
+            forger.tries(
+                |forger| forger.retain(stage, |line| *line = Value::Null),
+                &[&format!("`{field}` is absent on record")],
+            );
+        }
+    }
+}
+
+#[test]
+fn a_score_on_training_data_is_named_and_its_label_cannot_be_removed() {
+    let manifest = STUDY.replace("$degree", "2").replace("$seed", "0");
+    let forger = Forger::of(Project::new(&manifest.replace("data: test", "data: train")));
+    assert_has(
+        &forger.0.ok("verify results/study"),
+        &["score: its figures are not held out (on training data)"],
+    );
+    forger.describe(|description| description["stages"][6]["on_training_data"] = Value::Null);
+    forger.is_caught(&["score: run.json misstates which scores are on training data"]);
+}
+
+#[test]
+fn what_cannot_be_checked_is_listed() {
+    let project = single();
+    project.run("model");
+    project.write("results/study/summary.txt", "all is well");
+    assert_has(
+        &project.ok("verify results/study"),
+        &[
+            "Not checked:",
+            "files that the run did not write: summary.txt",
+            "have no results here: test, quality, score",
+            "hosts, CPUs, jobs and times",
+        ],
+    );
+}
+
+/// Packs the results, and unzips them into the folder `unzipped` of a new project.
+fn unzipped(project: &Project) -> Project {
+    project.ok("pack results/study --to study.zip");
+    let elsewhere = Project::empty();
+    let archive = zip::ZipArchive::new(std::fs::File::open(project.path("study.zip")).unwrap());
+    archive
+        .unwrap()
+        .extract(elsewhere.path("unzipped"))
+        .unwrap();
+    elsewhere
+}
+
+#[test]
+fn an_unzipped_crate_runs_and_its_metadata_is_checked() {
+    let project = Project::with_log(&linear_log(40));
+    project.write("runs/a.csv", linear_log(50));
+    project.replace("study.yaml", "log.csv", "[log.csv, ./runs/*.csv]");
+    project.run("");
+    let elsewhere = unzipped(&project);
+    drop(project);
+    elsewhere.ok("run unzipped/manifest.yaml --out again");
+    assert_eq!(
+        elsewhere.ok("diff unzipped again"),
+        "no parameter, input or metric differs\n"
+    );
+    elsewhere.ok("verify again");
+    elsewhere.ok("verify unzipped");
+    elsewhere.replace("unzipped/ro-crate-metadata.json", "4 nodes", "40 nodes");
+    elsewhere.fails("verify unzipped", 1, &["misstates `description`"]);
+}
+
+#[test]
+fn a_crate_has_its_own_runs_times() {
+    let forger = Forger::of(single());
+    // As if all nodes had come from the cache a day later.
+    forger.describe(|description| {
+        description["started"] = 4_102_444_800u64.into();
+        description["ended"] = 4_102_444_802u64.into();
+    });
+    forger.repair_checksums();
+    assert_has(
+        &unzipped(&forger.0).read("unzipped/ro-crate-metadata.json"),
+        &[
+            "\"startTime\": \"2100-01-01T00:00:00+00:00\"",
+            "\"endTime\": \"2100-01-01T00:00:02+00:00\"",
+        ],
+    );
 }

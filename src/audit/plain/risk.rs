@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::{Vectors, combination, each_pair, inner, minus, square, svd};
+use super::pairs::each_pair;
+use super::svd::{Svd, singular_values};
+use super::{Vectors, add, combination, flushed, inner, minus, scaled, square, unit_vectors};
 use crate::error::Result;
 use crate::numerics::{Data, Lift};
 
@@ -14,6 +16,34 @@ struct Weighted {
     label: usize,
 }
 
+/// Which coordinates of a transition.
+#[derive(Clone, Copy)]
+pub(crate) enum Side {
+    Now,
+    Next,
+}
+
+impl Weighted {
+    fn on(&self, side: Side) -> &[f64] {
+        match side {
+            Side::Now => &self.now,
+            Side::Next => &self.next,
+        }
+    }
+}
+
+/// The nearest matrix whose spectral norm is at most `kappa`.
+fn clipped(columns: Vectors, kappa: f64) -> Vectors {
+    let count = columns.len();
+    let svd = Svd::of(columns, unit_vectors(count), unit_vectors(count));
+    let column = |right: &Vec<f64>| {
+        let parts = right.iter().zip(&svd.values);
+        let weights: Vec<f64> = parts.map(|(v, value)| v * value.min(kappa)).collect();
+        svd.lefts.iter().map(|left| inner(left, &weights)).collect()
+    };
+    svd.rights.iter().map(column).collect()
+}
+
 pub(crate) struct Sample {
     pairs: Vec<Weighted>,
     classes: usize,
@@ -23,35 +53,30 @@ pub(crate) struct Sample {
 impl Sample {
     /// Each episode weighs the same if `by_episode`; otherwise each transition does.
     pub fn of(lift: &Lift, data: &Data, by_episode: bool) -> Result<Sample> {
-        let (classes, mut found, mut lengths) = (lift.features(), Vec::new(), HashMap::new());
-        // Subnormal numbers change no sum, and slow every product.
-        let normal = |values: &[f64]| {
-            values
-                .iter()
-                .map(|&x| if x < 1e-100 { 0.0 } else { x })
-                .collect()
-        };
+        let classes = lift.features();
+        let normal = |values: &[f64]| values.iter().copied().map(flushed).collect();
+        let mut pairs = Vec::new();
+        let mut episodes = Vec::new();
+        let mut lengths = HashMap::new();
         each_pair(lift, data, |pair| {
             *lengths.entry(pair.piece.origin).or_insert(0.0) += 1.0;
-            found.push((
-                pair.piece.origin,
-                Weighted {
-                    weight: pair.piece.count as f64,
-                    now: normal(&pair.now[..classes]),
-                    next: normal(pair.next),
-                    label: pair.label,
-                },
-            ));
+            episodes.push(pair.piece.origin);
+            pairs.push(Weighted {
+                weight: pair.piece.count as f64,
+                now: normal(&pair.now[..classes]),
+                next: normal(pair.next),
+                label: pair.label,
+            });
         })?;
-        let mut pairs: Vec<Weighted> = found
-            .into_iter()
-            .map(|(origin, pair)| Weighted {
-                weight: pair.weight / if by_episode { lengths[&origin] } else { 1.0 },
-                ..pair
-            })
-            .collect();
+        if by_episode {
+            for (pair, episode) in pairs.iter_mut().zip(&episodes) {
+                pair.weight /= lengths[episode];
+            }
+        }
         let units = pairs.iter().map(|pair| pair.weight).sum::<f64>().round();
-        pairs.iter_mut().for_each(|pair| pair.weight /= units);
+        for pair in &mut pairs {
+            pair.weight /= units;
+        }
         Ok(Sample {
             pairs,
             classes,
@@ -63,29 +88,24 @@ impl Sample {
         self.pairs.iter().map(|pair| pair.weight * term(pair)).sum()
     }
 
-    /// Each class's mean of the successors or of the current coordinates, if it has members.
-    pub fn class_means(&self, of_next: bool) -> Vec<Option<Vec<f64>>> {
-        let mut sums = vec![(0.0, vec![0.0; self.classes]); self.classes];
+    /// Each class's mean, if it has members.
+    pub fn class_means(&self, side: Side) -> Vec<Option<Vec<f64>>> {
+        let mut masses = vec![0.0; self.classes];
+        let mut sums = vec![vec![0.0; self.classes]; self.classes];
         for pair in &self.pairs {
-            let (mass, sum) = &mut sums[pair.label];
-            *mass += pair.weight;
-            sum.iter_mut()
-                .zip(if of_next { &pair.next } else { &pair.now })
-                .for_each(|(sum, x)| *sum += pair.weight * x);
+            masses[pair.label] += pair.weight;
+            add(&mut sums[pair.label], pair.weight, pair.on(side));
         }
-        sums.into_iter()
-            .map(|(mass, sum)| (mass > 0.0).then(|| sum.iter().map(|x| x / mass).collect()))
-            .collect()
+        let mean = |(sum, mass): (&Vec<f64>, f64)| (mass > 0.0).then(|| scaled(sum, 1.0 / mass));
+        sums.iter().zip(masses).map(mean).collect()
     }
 
     /// `s_hat` or `t_hat`.
-    pub fn within_classes(&self, of_next: bool) -> f64 {
-        let means = self.class_means(of_next);
+    pub fn within_classes(&self, side: Side) -> f64 {
+        let means = self.class_means(side);
         self.mean(|pair| {
-            square(&minus(
-                if of_next { &pair.next } else { &pair.now },
-                means[pair.label].as_deref().unwrap_or(&[]),
-            ))
+            let mean = means[pair.label].as_deref().unwrap_or(&[]);
+            square(&minus(pair.on(side), mean))
         })
     }
 
@@ -102,70 +122,45 @@ impl Sample {
         self.mean(|pair| square(&minus(&pair.next, &combination(b, &pair.now))))
     }
 
-    /// A loss that a predictor within `kappa` attains, by projected gradient steps. It stops on nearing `goal`.
-    pub fn attained(&self, kappa: f64, goal: f64) -> f64 {
-        let moments = |of_next: bool| -> Vectors {
-            let mut sums = vec![vec![0.0; self.classes]; self.classes];
-            for pair in &self.pairs {
-                for (row, u) in sums.iter_mut().zip(&pair.now).filter(|(_, u)| **u > 0.0) {
-                    row.iter_mut()
-                        .zip(if of_next { &pair.next } else { &pair.now })
-                        .for_each(|(sum, x)| *sum += pair.weight * u * x);
-                }
+    /// The mean outer product of the current coordinates with those of `side`.
+    fn moments(&self, side: Side) -> Vectors {
+        let mut sums = vec![vec![0.0; self.classes]; self.classes];
+        for pair in &self.pairs {
+            for (row, u) in sums.iter_mut().zip(&pair.now).filter(|(_, u)| **u > 0.0) {
+                add(row, pair.weight * u, pair.on(side));
             }
-            sums
-        };
-        let (gram, cross, energy) = (
-            moments(false),
-            moments(true),
-            self.mean(|pair| square(&pair.next)),
-        );
-        let (step, mut b, mut least) = (
-            1.0 / svd(&gram)[0].value,
-            vec![vec![0.0; self.classes]; self.classes],
-            energy,
-        );
+        }
+        sums
+    }
+
+    /// A loss that a predictor within `kappa` attains, by accelerated projected gradient steps.
+    /// It stops on nearing `goal`.
+    pub fn attained(&self, kappa: f64, goal: f64) -> f64 {
+        let gram = self.moments(Side::Now);
+        let cross = self.moments(Side::Next);
+        let energy = self.mean(|pair| square(&pair.next));
+        let step = 1.0 / singular_values(gram.clone())[0];
+        let mut b = vec![vec![0.0; self.classes]; self.classes];
         let mut before = b.clone();
+        let mut least = energy;
         for round in (0..200).map(f64::from) {
-            let ahead: Vectors = b
-                .iter()
-                .zip(before)
-                .map(|(b, before)| {
-                    combination(
-                        &[minus(b, &before), b.clone()],
-                        &[round / (round + 3.0), 1.0],
-                    )
-                })
-                .collect();
-            let moved = |i: usize| {
-                combination(
-                    &[
-                        ahead[i].clone(),
-                        minus(&combination(&ahead, &gram[i]), &cross[i]),
-                    ],
-                    &[1.0, -step],
-                )
-            };
-            let parts = svd(&(0..self.classes).map(moved).collect::<Vectors>());
-            let lefts: Vectors = parts.iter().map(|part| part.left.clone()).collect();
-            let clipped = |i: usize| {
-                combination(
-                    &lefts,
-                    &parts
-                        .iter()
-                        .map(|part| part.value.min(kappa) * part.right[i])
-                        .collect::<Vec<_>>(),
-                )
-            };
-            before = std::mem::replace(&mut b, (0..self.classes).map(clipped).collect());
-            least = least.min(
-                energy
-                    + (0..self.classes)
-                        .map(|i| {
-                            inner(&b[i], &combination(&b, &gram[i])) - 2.0 * inner(&b[i], &cross[i])
-                        })
-                        .sum::<f64>(),
-            );
+            let mut ahead = b.clone();
+            for (row, earlier) in ahead.iter_mut().zip(&before) {
+                let velocity = minus(row, earlier);
+                add(row, round / (round + 3.0), &velocity);
+            }
+            let mut moved = ahead.clone();
+            for (i, row) in moved.iter_mut().enumerate() {
+                let gradient = minus(&combination(&ahead, &gram[i]), &cross[i]);
+                add(row, -step, &gradient);
+            }
+            before = std::mem::replace(&mut b, clipped(moved, kappa));
+
+            let mut loss = energy;
+            for (i, row) in b.iter().enumerate() {
+                loss += inner(row, &combination(&b, &gram[i])) - 2.0 * inner(row, &cross[i]);
+            }
+            least = least.min(loss);
             if least <= goal + 1e-4 {
                 break;
             }
@@ -179,26 +174,24 @@ impl Sample {
         2.0 * f64::min(1.0, distance + r + (r * r + 2.0 * r * distance).sqrt())
     }
 
+    /// How far a mean of variances may stray.
+    fn deviation(&self, delta: f64) -> f64 {
+        (2.0 * (2.0 / delta).ln() / self.units).sqrt()
+    }
+
     pub fn centered_slack(&self, t_hat: f64, delta: f64) -> f64 {
-        f64::min(
-            1.0,
-            t_hat
-                + (2.0 * (2.0 / delta).ln() / self.units).sqrt()
-                + self.classes as f64 / self.units,
-        )
+        let bias = self.classes as f64 / self.units;
+        f64::min(1.0, t_hat + self.deviation(delta) + bias)
     }
 
     pub fn structural(&self, s_hat: f64, slack: f64, kappa: f64, delta: f64) -> f64 {
-        let v = f64::max(0.0, s_hat - (2.0 * (2.0 / delta).ln() / self.units).sqrt());
-        f64::max(0.0, v.sqrt() - kappa * slack.sqrt())
+        let variance = f64::max(0.0, s_hat - self.deviation(delta));
+        f64::max(0.0, variance.sqrt() - kappa * slack.sqrt())
     }
 
     pub fn hoeffding(&self, mean: f64, ceiling: f64, delta: f64) -> f64 {
-        f64::max(
-            0.0,
-            mean - ceiling * ((1.0 / delta).ln() / (2.0 * self.units)).sqrt(),
-        )
-        .sqrt()
+        let deviation = ((1.0 / delta).ln() / (2.0 * self.units)).sqrt();
+        f64::max(0.0, mean - ceiling * deviation).sqrt()
     }
 
     /// The root of the population mean furthest towards `end` (0 or 1) that the relative entropy allows.
@@ -208,21 +201,17 @@ impl Sample {
         } else {
             0.0
         };
-        let entropy = |p: f64| {
-            [(q, p), (1.0 - q, 1.0 - p)]
-                .iter()
-                .filter(|(a, _)| *a > 0.0)
-                .map(|(a, b)| a * (a / b).ln())
-                .sum::<f64>()
-        };
-        let (mut inside, mut outside) = (q, end);
+        let term = |a: f64, b: f64| if a > 0.0 { a * (a / b).ln() } else { 0.0 };
+        let entropy = |p: f64| term(q, p) + term(1.0 - q, 1.0 - p);
+        let mut inside = q;
+        let mut outside = end;
         for _ in 0..80 {
             let middle = (inside + outside) / 2.0;
-            *if self.units * entropy(middle) <= (1.0 / delta).ln() {
-                &mut inside
+            if self.units * entropy(middle) <= (1.0 / delta).ln() {
+                inside = middle;
             } else {
-                &mut outside
-            } = middle;
+                outside = middle;
+            }
         }
         (ceiling * outside).sqrt()
     }
