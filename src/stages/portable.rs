@@ -4,56 +4,13 @@ use serde_json::{Value, json};
 
 use crate::engine::Node;
 use crate::error::Result;
-use crate::manifest::yaml;
-use crate::numerics::{Data, Matrix, Model};
+use crate::numerics::{Data, Model};
 use crate::table::{Cell, Column, Table, Type};
 
-pub(crate) const MODEL_FORMAT: u32 = 1;
-
-/// Enough to predict and control without koopflow.
+/// A node's model, as the results retain it.
 pub(crate) fn model(node: Node) -> Result<Value> {
-    let whole = node.get::<Model>()?;
-    let model = whole.lifted()?;
-    let (lift, layout, embedding) = (&model.lift, &model.lift.layout, &model.lift.embedding);
-    let (features, names, has_states) = (lift.features(), lift.names(), !lift.is_simplex());
-    let read_out = |part: usize, count: usize| {
-        (0..count)
-            .map(|j| lift.read_out(j)[part])
-            .collect::<Vec<_>>()
-    };
-    let c = Matrix::from_fn(embedding.states, features, |i, j| {
-        f64::from(i == j) * lift.read_out(i)[1]
-    });
-    Ok(json!({
-        "format": "koopflow-model",
-        "version": MODEL_FORMAT,
-        "node": node.producer().key().map(|key| key.to_string()),
-        "dt": layout.dt,
-        "states": layout.states,
-        "inputs": layout.commands(),
-        "disturbances": layout.inputs[layout.commands().len()..],
-        "delays": embedding.delays,
-        "dead_time": embedding.dead_time,
-        "feedthrough": embedding.feedthrough,
-        "z": embedding.names(layout),
-        "z_columns": embedding.taps().map(|tap| tap.0).collect::<Vec<_>>(),
-        "z_lags": embedding.taps().map(|tap| tap.1).collect::<Vec<_>>(),
-        "input_lag": embedding.input_lag(),
-        "z_mean": read_out(0, embedding.dimension()),
-        "z_scale": read_out(1, embedding.dimension()),
-        "simplex": !has_states,
-        "dictionary": yaml::to_value(&lift.maps),
-        "features": names[..features],
-        "regressors": names[features..],
-        "bilinear": lift.bilinear,
-        "a": model.a(),
-        "b": model.b(),
-        "offset": model.offset,
-        "c": has_states.then_some(c),
-        "c_offset": has_states.then(|| read_out(0, embedding.states)),
-        "training_low": whole.range.iter().map(|range| range[0]).collect::<Vec<_>>(),
-        "training_high": whole.range.iter().map(|range| range[1]).collect::<Vec<_>>(),
-    }))
+    let key = node.producer().key().map(|key| key.to_string());
+    Ok(node.get::<Model>()?.to_json(key))
 }
 
 /// A data set as a table that `load` reads back: `episode` numbers the gap-free pieces.

@@ -33,7 +33,11 @@ fn version_1_opens_whole() {
             &["log.csv blake3"],
         );
         project.ok(&format!("export {results} model --to again.json"));
-        assert_eq!(project.read("again.json"), project.read("model.json"));
+        let [then, now] = ["model.json", "again.json"]
+            .map(|file| serde_json::from_str::<serde_json::Value>(&project.read(file)).unwrap());
+        for (field, value) in then.as_object().unwrap() {
+            assert!(field == "version" || now[field] == *value, "{field}");
+        }
     }
 }
 

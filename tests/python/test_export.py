@@ -66,6 +66,6 @@ def test_numpy_reproduces_the_free_run(project, lift):
     for name in ["model.json", "model.npz", "model.mat"]:
         project("export", "out", "model", "--to", name)
         model = read(project.folder / name)
-        assert (list(model["states"]), model["dt"], model["version"]) == (["x1", "x2"], 0.01, 1)
+        assert (list(model["states"]), model["dt"], model["version"]) == (["x1", "x2"], 0.01, 2)
         errors = free_run_errors(model, rows, states=2)
         np.testing.assert_allclose(np.sqrt((errors**2).mean(axis=0)), project.rows("score")[0]["rmse_by_state"], 1e-10)

@@ -13,6 +13,7 @@ mod member;
 pub(crate) mod observer;
 mod rollouts;
 mod state_space;
+mod stored;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -108,7 +109,6 @@ impl Model {
         data.expanded()
     }
 
-    /// Its equations, for all that reads outputs in the log's units.
     pub(crate) fn state_space(&self) -> Result<Box<dyn StateSpace + '_>> {
         ensure!(
             self.has_outputs(),
@@ -117,7 +117,6 @@ impl Model {
         self.rolled(Rollout::Relift, Projection::None)
     }
 
-    /// Its equations under a choice of rollout.
     pub(crate) fn rolled(
         &self,
         rollout: Rollout,

@@ -14,6 +14,8 @@ pub use operating::OperatingPoint;
 
 /// Models of more states are linearized, but not reduced: the work grows with the cube.
 const MAX_REDUCED_ORDER: usize = 400;
+/// The most states in a linearization, whose matrices are dense.
+const MAX_ORDER: usize = 2000;
 /// Poles this close to the unit circle count as on it.
 const MARGIN: f64 = 1e-9;
 
@@ -38,7 +40,7 @@ pub struct Linearization {
     pub d: Matrix,
     /// The gain of the one-step predictor; `a - kalman_gain c` is stable.
     pub kalman_gain: Matrix,
-    /// The covariance of `e`.
+    /// The covariance of `e`; empty for a model that 0.1.0 stored.
     pub innovation_covariance: Matrix,
     /// Takes the model's own state to `x`.
     pub projection: Matrix,
@@ -67,6 +69,14 @@ impl Scales {
         })
     }
 
+    /// Where the covariance is not known, noise is taken to be there, and small.
+    fn plain_noise(&self, covariance: &Matrix) -> Matrix {
+        if covariance.rows() == 0 {
+            return Matrix::identity(self.outputs.len()).scaled(1e-4);
+        }
+        covariance.map(|i, j, x| x / (self.outputs[i] * self.outputs[j]))
+    }
+
     fn remove_from(&self, system: &Derivatives) -> Derivatives {
         self.convert(system, |x, row, column| x * column / row)
     }
@@ -92,6 +102,11 @@ impl Scales {
 impl Model {
     /// The linearization at the operating point, at the least order that serves.
     pub fn linearization(&self) -> Result<Linearization> {
+        let order = self.state_space()?.order();
+        ensure!(
+            order <= MAX_ORDER,
+            Limit: "{order} states are over the limit of {MAX_ORDER} for a linearization"
+        );
         let point = self.operating_point()?;
         let mut exact = self.slopes_at(&point)?;
         let mut projection = Matrix::identity(point.state.len());
@@ -105,7 +120,7 @@ impl Model {
         }
         let mut covariance = self.innovation_covariance.clone();
         if exact.a.rows() <= MAX_REDUCED_ORDER {
-            let noise = covariance.map(|i, j, x| x / (scales.outputs[i] * scales.outputs[j]));
+            let noise = scales.plain_noise(&covariance);
             let mut plain = scales.remove_from(&exact);
             if let Some(reduced) = reduce::least_order(&plain, &noise)? {
                 let from_own = reduced.projection.map(|_, j, x| x / scales.states[j]);
@@ -116,7 +131,7 @@ impl Model {
             }
             if let Some((gain, noise)) = observer::stabilized(&plain, &noise)? {
                 exact.gain = gain.map(|i, j, x| x * scales.states[i] / scales.outputs[j]);
-                covariance = noise.map(|i, j, x| x * scales.outputs[i] * scales.outputs[j]);
+                covariance = covariance.map(|i, j, _| noise[(i, j)] * scales.outputs[i] * scales.outputs[j]);
             }
         }
         Ok(Linearization {

@@ -18,6 +18,8 @@ const STEADINESS_WEIGHT: f64 = 1e9;
 const DAMPING: f64 = 1e-4;
 /// A steady state that is this many half ranges from the means says nothing about the plant.
 const FAR: f64 = 20.0;
+/// A model of more states is only left to settle: Newton's steps grow with the cube.
+const MAX_SEARCHED_ORDER: usize = 600;
 const MAX_STEPS: usize = 30;
 const MAX_HALVINGS: i32 = 12;
 const SETTLING_ROWS: usize = 2000;
@@ -47,11 +49,8 @@ impl Model {
         };
         let resting = system.resting(&self.output_means, &self.input_means);
         let start = search.trial(resting, self.input_means.clone());
-        let steady = search
-            .steadied(start.clone())
-            .or_else(|| search.steadied(search.settled(&start)))
-            .map(|steady| search.nearest(steady))
-            .filter(|steady| steady.distance() < FAR);
+        let steady = search.steady_from(&start);
+        let steady = steady.filter(|steady| steady.distance() < FAR);
         let is_steady = steady.is_some();
         let found = steady.unwrap_or(start);
         ensure!(
@@ -63,6 +62,16 @@ impl Model {
             inputs: found.inputs,
             outputs: found.outputs,
             is_steady,
+        })
+    }
+
+    /// Where a prediction starts. Measurements may yet bring a model that has no operating point
+    /// to where it is finite.
+    pub(crate) fn initial_state(&self) -> Result<Vec<f64>> {
+        let system = self.state_space()?;
+        Ok(match self.operating_point() {
+            Ok(point) => point.state,
+            Err(_) => system.resting(&self.output_means, &self.input_means),
         })
     }
 }
@@ -118,6 +127,15 @@ impl Search<'_> {
             inputs,
             outputs,
         }
+    }
+
+    fn steady_from(&self, start: &Trial) -> Option<Trial> {
+        if start.state.len() > MAX_SEARCHED_ORDER {
+            return Some(self.settled(start)).filter(|end| end.speed() < STEADY);
+        }
+        let steady = self.steadied(start.clone());
+        let steady = steady.or_else(|| self.steadied(self.settled(start)))?;
+        Some(self.nearest(steady))
     }
 
     /// Where a long free run ends.
