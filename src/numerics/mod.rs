@@ -16,6 +16,7 @@ mod lift;
 mod limits;
 pub mod model;
 mod points;
+pub mod predict;
 mod random;
 pub mod risk;
 pub mod sampling;

@@ -12,6 +12,7 @@ mod inputs;
 mod lift;
 mod load;
 pub(crate) mod portable;
+mod predict;
 mod segments;
 mod select;
 mod simulate;
@@ -50,6 +51,7 @@ pub(crate) static KINDS: &[Kind] = &[
     Kind::of::<fit::FitStage>(),
     Kind::of::<evaluate::Evaluate>(),
     Kind::of::<diagnose::DiagnoseStage>(),
+    Kind::of::<predict::PredictStage>(),
     Kind::of::<track::Track>(),
     Kind::of::<spectrum::Spectrum>(),
     Kind::of::<certify_risk::CertifyRisk>(),
