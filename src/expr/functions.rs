@@ -8,7 +8,11 @@ macro_rules! functions {
         impl Function {
             pub(super) const ALL: &[(&str, Function)] = &[$(($name, Function::$variant)),*];
 
-            pub(super) fn arity(self) -> usize {
+            pub(crate) fn name(self) -> &'static str {
+                match self { $(Function::$variant => $name),* }
+            }
+
+            pub(crate) fn arity(self) -> usize {
                 match self { $(Function::$variant => $arity),* }
             }
 

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, bail, unknown};
-use functions::Function;
+pub(crate) use functions::Function;
 pub(crate) use machine::{BROAD, Builder, LANES, Machine, Program, Register};
 
 /// A parsed formula such as `1 - x^2`.
@@ -100,7 +100,7 @@ impl Expression {
     }
 
     /// Runs the postfix steps over any kind of value: numbers, or a program's registers.
-    fn fold<T: Copy, C>(
+    pub(crate) fn fold<T: Copy, C>(
         &self,
         variables: &[(&str, T)],
         context: &mut C,

@@ -70,7 +70,8 @@ impl StageKind for PredictStage {
             episodes: data.episode_count() as usize,
             rows: data.rows() as usize,
             rows_beyond_range: prediction.rows_beyond_range,
-            half_width_by_state: has_band.then(|| prediction.half_widths.iter().map(mean).collect()),
+            half_width_by_state: has_band
+                .then(|| prediction.half_widths.iter().map(mean).collect()),
             notes: prediction.notes,
         };
         let mut columns = prediction.values;

@@ -110,7 +110,7 @@ impl FeatureMap for RadialBasis {
 
 impl RadialBasis {
     /// What the squared difference along each entry of `z` counts for in r^2.
-    fn weights(&self) -> Vec<f64> {
+    pub fn weights(&self) -> Vec<f64> {
         let weight = |j: usize| (self.width * self.units.get(j).unwrap_or(&1.0)).powi(-2);
         (0..self.centers.cols()).map(weight).collect()
     }

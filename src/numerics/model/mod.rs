@@ -5,6 +5,7 @@
 
 mod band;
 mod dead_time;
+mod equations;
 pub(crate) mod kernel;
 mod latent;
 mod lifted;
@@ -24,6 +25,7 @@ use super::{Data, Layout, Matrix};
 use crate::error::{Result, bail, ensure};
 pub use band::Band;
 pub(crate) use dead_time::earlier;
+pub use equations::{Argument, Equations, Graph, Operation, Term};
 pub use latent::Latent;
 pub(crate) use latent::warmup;
 pub use lifted::Lifted;
@@ -109,6 +111,7 @@ impl Model {
         data.expanded()
     }
 
+    /// Its equations, for all that reads outputs in the log's units.
     pub(crate) fn state_space(&self) -> Result<Box<dyn StateSpace + '_>> {
         ensure!(
             self.has_outputs(),
@@ -117,6 +120,7 @@ impl Model {
         self.rolled(Rollout::Relift, Projection::None)
     }
 
+    /// Its equations under a choice of rollout.
     pub(crate) fn rolled(
         &self,
         rollout: Rollout,

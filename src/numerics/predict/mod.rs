@@ -159,7 +159,9 @@ impl Predictor {
             for (output, widths) in half_widths.iter_mut().enumerate() {
                 let readings = &data.values(output, piece)[..used];
                 let horizons = horizons(readings, ahead, settling).take(piece.rows);
-                widths.extend(horizons.map(|horizon| self.half_width(output, horizon, options.level)));
+                widths.extend(
+                    horizons.map(|horizon| self.half_width(output, horizon, options.level)),
+                );
             }
             uses.push(used);
         }
@@ -229,4 +231,3 @@ fn horizons(readings: &[f64], ahead: usize, settling: usize) -> impl Iterator<It
         }
     })
 }
-

@@ -44,7 +44,10 @@ impl Prediction {
             }
         }
         if first < usize::MAX {
-            let note = format!("the prediction diverges, and has no value at row {}", first + 1);
+            let note = format!(
+                "the prediction diverges, and has no value at row {}",
+                first + 1
+            );
             self.notes.push(note);
         }
     }
@@ -65,9 +68,8 @@ impl Prediction {
                 "{unused} measured row(s) after the leading ones are not used; `ahead` uses them all"
             ));
         }
-        let is_lost = |k: &usize| {
-            uses[*k] == 0 && data.pieces()[*k].origin == data.pieces()[k - 1].origin
-        };
+        let is_lost =
+            |k: &usize| uses[*k] == 0 && data.pieces()[*k].origin == data.pieces()[k - 1].origin;
         let restarts = (1..uses.len()).filter(is_lost).count();
         if restarts > 0 {
             self.notes.push(format!(

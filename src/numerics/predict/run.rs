@@ -91,7 +91,13 @@ impl<'a> Run<'a> {
     /// If it cannot, the observer's own state stands.
     fn can_estimate(&self, window: &Range<usize>) -> bool {
         let needed = self.system.least_history();
-        let is_whole = || window.clone().rev().take(needed).all(|row| self.data.is_complete(row));
+        let is_whole = || {
+            window
+                .clone()
+                .rev()
+                .take(needed)
+                .all(|row| self.data.is_complete(row))
+        };
         window.len() >= needed && (self.predictor.model.takes_holes() || is_whole())
     }
 
@@ -99,7 +105,8 @@ impl<'a> Run<'a> {
     fn step(&mut self, row: usize, takes_measurement: bool) {
         if takes_measurement {
             let outputs = &self.data.columns[..self.values.len()];
-            self.measured.set_lane(0, outputs.iter().map(|column| column[row]));
+            self.measured
+                .set_lane(0, outputs.iter().map(|column| column[row]));
         }
         let measured = takes_measurement.then_some(&self.measured);
         self.observer.batch.step(&self.observer.inputs, measured);
@@ -141,4 +148,3 @@ impl<'a> Run<'a> {
         Ok(())
     }
 }
-

@@ -131,7 +131,8 @@ impl Model {
             }
             if let Some((gain, noise)) = observer::stabilized(&plain, &noise)? {
                 exact.gain = gain.map(|i, j, x| x * scales.states[i] / scales.outputs[j]);
-                covariance = covariance.map(|i, j, _| noise[(i, j)] * scales.outputs[i] * scales.outputs[j]);
+                covariance =
+                    covariance.map(|i, j, _| noise[(i, j)] * scales.outputs[i] * scales.outputs[j]);
             }
         }
         Ok(Linearization {

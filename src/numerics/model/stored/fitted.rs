@@ -42,7 +42,9 @@ impl Fitted {
         let lift = &model.lift;
         let embedding = &lift.embedding;
         let has_outputs = !lift.is_simplex();
-        let read_outs: Vec<_> = (0..embedding.dimension()).map(|j| lift.read_out(j)).collect();
+        let read_outs: Vec<_> = (0..embedding.dimension())
+            .map(|j| lift.read_out(j))
+            .collect();
         let (z_mean, z_scale) = unzipped(&read_outs);
         let (z_columns, z_lags) = embedding.taps().unzip();
         let mut features = lift.names();

@@ -43,7 +43,11 @@ impl Identified {
             check(member, inputs, outputs).at(format_args!("member {i}"))?;
         }
         Ok(Latent {
-            output_scaling: scaling(("y_mean", &self.y_mean), ("y_scale", &self.y_scale), outputs)?,
+            output_scaling: scaling(
+                ("y_mean", &self.y_mean),
+                ("y_scale", &self.y_scale),
+                outputs,
+            )?,
             input_scaling: scaling(("u_mean", &self.u_mean), ("u_scale", &self.u_scale), inputs)?,
             dead_times: self.dead_times,
             members: self.members,
@@ -59,11 +63,18 @@ fn check(member: &Member, inputs: usize, outputs: usize) -> Result<()> {
     ensure_shape("gain", &member.gain, [order, outputs])?;
     ensure_shape("projections", &member.projections, [observables, arguments])?;
     let features = arguments + observables;
-    ensure_shape("coefficients", &member.coefficients, [order + outputs, features])?;
+    ensure_shape(
+        "coefficients",
+        &member.coefficients,
+        [order + outputs, features],
+    )?;
     ensure_length("state_mean", &member.state_mean, order)?;
     ensure_shape("state_precision", &member.state_precision, [order, order])?;
     ensure_length("noise", &member.noise, outputs)?;
-    ensure!(member.noise.iter().all(|&noise| noise >= 0.0), "`noise` is negative");
+    ensure!(
+        member.noise.iter().all(|&noise| noise >= 0.0),
+        "`noise` is negative"
+    );
     check_limits("reach", &member.reach, observables)?;
     check_limits("state_limits", &member.state_limits, order)
 }

@@ -118,7 +118,9 @@ impl<'de> Deserializer<'de> for Loose<'_> {
         variants: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        self.scalar().clone().deserialize_enum(name, variants, visitor)
+        self.scalar()
+            .clone()
+            .deserialize_enum(name, variants, visitor)
     }
 
     serde::forward_to_deserialize_any! {
@@ -135,7 +137,10 @@ struct Fields<'a> {
 impl<'de> MapAccess<'de> for Fields<'_> {
     type Error = Error;
 
-    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, Error> {
+    fn next_key_seed<K: DeserializeSeed<'de>>(
+        &mut self,
+        seed: K,
+    ) -> Result<Option<K::Value>, Error> {
         self.current = self.rest.next();
         self.current
             .map(|(name, _)| seed.deserialize(name.as_str().into_deserializer()))
@@ -143,7 +148,9 @@ impl<'de> MapAccess<'de> for Fields<'_> {
     }
 
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Error> {
-        let (name, value) = self.current.ok_or_else(|| Error::custom("a value has no name"))?;
+        let (name, value) = self
+            .current
+            .ok_or_else(|| Error::custom("a value has no name"))?;
         seed.deserialize(Loose(value))
             .map_err(|cause| Error::custom(format_args!("`{name}`: {cause}")))
     }

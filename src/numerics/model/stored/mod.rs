@@ -178,7 +178,9 @@ impl Model {
         let header = read::<Header>(stored).ok();
         let version = header
             .filter(|header| header.format == FORMAT)
-            .ok_or_else(|| error!(Format: "this is not a koopflow model: it lacks `format` or `version`"))?
+            .ok_or_else(
+                || error!(Format: "this is not a koopflow model: it lacks `format` or `version`"),
+            )?
             .version;
         ensure!(
             (1..=VERSION).contains(&version),
@@ -228,7 +230,11 @@ fn restored(stored: &Value) -> Result<Model> {
     }
     ensure_length("output_means", &model.output_means, outputs)?;
     if model.innovation_covariance.rows() > 0 {
-        ensure_shape("error_covariance", &model.innovation_covariance, [outputs; 2])?;
+        ensure_shape(
+            "error_covariance",
+            &model.innovation_covariance,
+            [outputs; 2],
+        )?;
     }
     if let Some(band) = &model.band {
         check_band(band, outputs)?;
@@ -262,7 +268,11 @@ fn check_band(band: &Band, outputs: usize) -> Result<()> {
         !band.levels.is_empty() && band.levels.is_sorted(),
         "the band's `levels` do not ascend"
     );
-    ensure_shape("deviations", &band.deviations, [outputs, band.horizons.len()])?;
+    ensure_shape(
+        "deviations",
+        &band.deviations,
+        [outputs, band.horizons.len()],
+    )?;
     ensure_shape("multiples", &band.multiples, [outputs, band.levels.len()])
 }
 
@@ -316,6 +326,9 @@ fn scaling(means: Named, scales: Named, length: usize) -> Result<Vec<[f64; 2]>> 
 const MAX_LAG: usize = 10_000;
 
 fn ensure_lag(name: &str, rows: usize) -> Result<()> {
-    ensure!(rows <= MAX_LAG, "`{name}` is {rows}, over the limit of {MAX_LAG}");
+    ensure!(
+        rows <= MAX_LAG,
+        "`{name}` is {rows}, over the limit of {MAX_LAG}"
+    );
     Ok(())
 }
