@@ -89,6 +89,10 @@ impl Replay<'_> {
         }
         let mut found = Vec::new();
         for then in lines {
+            if now["model"].is_object() && then["model"]["version"] == 1 && !self.is_this_code() {
+                // Version 2 keeps every field of version 1.
+                now["model"]["version"] = 1.into();
+            }
             found.extend(differences::of_values(
                 &then,
                 &now,
