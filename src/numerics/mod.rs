@@ -12,6 +12,7 @@ pub mod diagnose;
 pub mod dictionary;
 pub mod evaluate;
 pub mod fit;
+pub mod identify;
 mod lift;
 mod limits;
 pub mod model;

@@ -51,7 +51,30 @@ fn square(vector: &[c64]) -> f64 {
 
 /// The model's modes, largest modulus first.
 pub fn modes(model: &Model, data: &Data) -> Result<Vec<Mode>> {
-    lifted_modes(model.lifted()?, data)
+    let Some(latent) = model.latent() else {
+        return lifted_modes(model.lifted()?, data);
+    };
+    // A latent state has no features of the data to check an eigenfunction on.
+    model.layout.ensure_matches(&data.layout)?;
+    let poles = super::identify::poles(model, latent)?
+        .into_iter()
+        .enumerate();
+    Ok(poles
+        .map(|(i, value)| Mode::of(i + 1, value, model.layout.dt))
+        .collect())
+}
+
+impl Mode {
+    fn of(index: usize, value: c64, dt: Option<f64>) -> Mode {
+        Mode {
+            index,
+            real: value.re,
+            imaginary: value.im,
+            modulus: value.norm(),
+            frequency: value.arg().abs() / (std::f64::consts::TAU * dt.unwrap_or(1.0)),
+            ..Default::default()
+        }
+    }
 }
 
 fn lifted_modes(model: &Lifted, data: &Data) -> Result<Vec<Mode>> {
@@ -67,18 +90,13 @@ fn lifted_modes(model: &Lifted, data: &Data) -> Result<Vec<Mode>> {
         None => vector,
     };
     let carrier = span.map(|_| held_out.carrier()).transpose()?;
-    let dt = model.lift.layout.dt.unwrap_or(1.0);
+
     let mut modes = Vec::new();
     for Eigenmode { value, right, left } in operator.eigenmodes()? {
         let left = in_features(left);
         let mut mode = Mode {
-            index: modes.len() + 1,
-            real: value.re,
-            imaginary: value.im,
-            modulus: value.norm(),
-            frequency: value.arg().abs() / (std::f64::consts::TAU * dt),
             composition_residual: held_out.composition_residual(value, &left, &model.offset),
-            ..Default::default()
+            ..Mode::of(modes.len() + 1, value, model.lift.layout.dt)
         };
         if let Some([rebuild, advance]) = &carrier {
             let wanted = in_features(right);

@@ -7,6 +7,7 @@ mod curves;
 mod diagnose;
 mod evaluate;
 mod fit;
+mod identify;
 mod independence;
 mod inputs;
 mod lift;
@@ -49,6 +50,7 @@ pub(crate) static KINDS: &[Kind] = &[
     Kind::of::<Certify>(),
     Kind::of::<select::Select>(),
     Kind::of::<fit::FitStage>(),
+    Kind::of::<identify::Identify>(),
     Kind::of::<evaluate::Evaluate>(),
     Kind::of::<diagnose::DiagnoseStage>(),
     Kind::of::<predict::PredictStage>(),

@@ -36,8 +36,14 @@ impl Sums {
     }
 
     fn has_diverged(&self) -> bool {
-        let is_far = self.largest_squared_error > DIVERGED.powi(2) * self.largest_square;
-        !self.squared_error.is_finite() || is_far && self.largest_square > 0.0
+        // A column that stands still has only its size to compare with.
+        let scale = if self.spread() > 0.0 {
+            self.spread() / self.count
+        } else {
+            self.largest_square
+        };
+        let is_far = self.largest_squared_error > DIVERGED.powi(2) * scale;
+        !self.squared_error.is_finite() || is_far && scale > 0.0
     }
 
     fn merge(&mut self, other: &Sums) {
@@ -118,10 +124,9 @@ impl Errors {
             spread += sums.spread();
             norm += sums.squared_target + 2.0 * shift * sums.target + sums.count * shift * shift;
         }
-        // Simplex coordinates share one unit, and a rare class has tiny targets. Other columns have
-        // a unit each.
+        // Simplex coordinates are at most 1, however rare a class. Other columns have a unit each.
         let diverged = if targets.on_simplex {
-            pooled.has_diverged()
+            pooled.largest_squared_error > DIVERGED.powi(2) || pooled.squared_error.is_nan()
         } else {
             self.sums.iter().any(Sums::has_diverged)
         };

@@ -19,7 +19,7 @@ use crate::error::{Result, ensure};
 use crate::param;
 use crate::table::record;
 
-/// A rollout has diverged once its error exceeds the measured values this many times.
+/// A rollout has diverged once its error exceeds the spread of the measured values this many times.
 pub(crate) const DIVERGED: f64 = 1e6;
 /// Rollouts that advance together.
 pub(crate) const LANES: usize = 256;
@@ -77,7 +77,7 @@ record! {
         r2: f64,
         /// The squared error over the targets' squared norm.
         relative_error: f64,
-        /// Whether an error overflowed, or passed a million times the largest target.
+        /// Whether an error overflowed, or passed a million times its coordinate's standard deviation.
         diverged: bool,
         /// The number of predictions.
         samples: usize,

@@ -234,6 +234,7 @@ impl Fit {
             output_means: (0..states).map(state_mean).collect(),
             innovation_covariance: problem.error_covariance(&lifted, states),
             band: None,
+            evidence: None,
             layout: lift.layout.clone(),
             range: design.range.clone(),
             input_means: design.mean[lift.features()..][..lift.embedding.inputs].to_vec(),

@@ -51,6 +51,8 @@ pub struct Model {
     pub innovation_covariance: Matrix,
     /// Its errors on data that the fit did not see, if there were any.
     pub band: Option<Band>,
+    /// What the search behind an identified model tried. It is not exported.
+    pub evidence: Option<super::identify::Evidence>,
     pub(crate) dynamics: Dynamics,
 }
 

@@ -27,6 +27,7 @@ fn identified(members: Vec<Member>, dead_time: usize) -> Model {
         output_means: vec![1e5],
         innovation_covariance: Matrix::from_values(1, 1, vec![1e4]),
         band: None,
+        evidence: None,
         dynamics: Dynamics::Latent(Latent {
             output_scaling: vec![[1e5, 1e3]],
             input_scaling: vec![[0.5, 0.01]],

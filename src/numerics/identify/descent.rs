@@ -1,0 +1,305 @@
+//! Levenberg-Marquardt on a candidate's weighted error and its priors.
+
+use super::candidate::{Candidate, LEAST_NOISE, Objective, Paths, Place, StateMoments};
+use super::fold::{Fold, Role};
+use super::normal::{Normal, Weights};
+use super::tune;
+use crate::numerics::Matrix;
+use crate::numerics::algebra::matrix::dot;
+
+/// Dampings tried in one step before the descent gives up.
+const ATTEMPTS: usize = 14;
+
+/// How far a descent goes.
+#[derive(Clone, Copy)]
+pub(super) struct Stop {
+    pub steps: usize,
+    /// It ends after two steps that each gain less than this share of the cost.
+    pub tolerance: f64,
+    /// If given, it returns the step that did best on the held rows, and ends so many steps after it.
+    pub patience: Option<usize>,
+    /// Whether the linear part must stay stable.
+    pub stays_stable: bool,
+}
+
+impl Stop {
+    /// To the optimum, as suits a linear model.
+    pub fn converged(steps: usize) -> Stop {
+        Stop {
+            steps,
+            tolerance: 1e-3,
+            patience: None,
+            stays_stable: false,
+        }
+    }
+
+    /// Before the fit turns to noise.
+    pub fn early(steps: usize) -> Stop {
+        Stop {
+            steps,
+            tolerance: 1e-4,
+            patience: Some(tune("PATIENCE", 12.0) as usize),
+            stays_stable: false,
+        }
+    }
+}
+
+/// What a candidate's cost is made of, besides its errors.
+pub(super) struct Penalty {
+    pub places: Vec<Place>,
+    /// The inverse square of each coefficient's natural size.
+    pub metric: Vec<f64>,
+    /// The precision of each coefficient's prior, which is centered on zero.
+    pub prior: Vec<f64>,
+    /// For each output, the number of fitted readings.
+    counts: Vec<f64>,
+}
+
+impl Penalty {
+    pub fn new(candidate: &Candidate, places: Vec<Place>, fold: &Fold, paths: &Paths) -> Penalty {
+        let member = &candidate.member;
+        let mut counts = vec![0.0; member.outputs()];
+        for row in (0..fold.roles.len()).filter(|&row| fold.roles[row] == Role::Fitted) {
+            for (count, value) in counts.iter_mut().zip(fold.record.output(row)) {
+                *count += f64::from(!value.is_nan());
+            }
+        }
+        let mut penalty = Penalty {
+            places,
+            metric: Vec::new(),
+            prior: Vec::new(),
+            counts,
+        };
+        // A slow state's row of coefficients is small, so it is measured against its increments.
+        let moments = StateMoments::of(paths, member.order());
+        let slowness = |i: usize| match i < member.order() {
+            true => (moments.covariance[(i, i)].max(1e-12) / moments.increments[(i, i)])
+                .clamp(0.25, 1e10),
+            false => 1.0,
+        };
+        let noise = penalty.noise(paths);
+        for place in &penalty.places {
+            let (metric, share) = match *place {
+                Place::Coefficient(i, j) => (
+                    slowness(i),
+                    if j >= member.arguments() {
+                        tune("KPRIOR", 1.0)
+                    } else {
+                        0.0
+                    },
+                ),
+                Place::Projection(..) => (1.0, tune("WPRIOR", 0.1)),
+                Place::Gain(i, j) => (slowness(i) * noise[j], 0.0),
+            };
+            penalty.metric.push(metric);
+            penalty.prior.push(share * metric);
+        }
+        penalty
+    }
+
+    /// Each output's mean squared error on the fitted rows.
+    pub fn noise(&self, paths: &Paths) -> Vec<f64> {
+        let mean = |(sum, count): (&f64, &f64)| (sum / count.max(1.0)).max(LEAST_NOISE);
+        paths.fitted.iter().zip(&self.counts).map(mean).collect()
+    }
+
+    /// A free run counts all outputs alike, as its score does. One step ahead, each counts by its
+    /// own noise, as in a likelihood.
+    pub fn weights(&self, candidate: &Candidate, paths: &Paths) -> Weights {
+        let noise = self.noise(paths);
+        let typical = crate::numerics::statistics::mean(&noise);
+        let power = if candidate.objective == Objective::OneStep {
+            1.0
+        } else {
+            tune("POWER", 0.0)
+        };
+        let outputs: Vec<f64> = noise
+            .iter()
+            .map(|noise| (typical / noise).min(1e6).powf(power))
+            .collect();
+        let priors = dot(&outputs, &noise) / noise.len() as f64;
+        Weights { outputs, priors }
+    }
+
+    fn cost(&self, candidate: &Candidate, paths: &Paths, weights: &Weights) -> f64 {
+        let member = &candidate.member;
+        let mut priors = 0.0;
+        for (place, prior) in self.places.iter().zip(&self.prior) {
+            priors += prior * place.of(member).powi(2);
+        }
+        let starts = candidate.starts.map(|_, j, x| x - member.state_mean[j]);
+        priors += starts.times(&member.state_precision).inner(&starts);
+        dot(&weights.outputs, &paths.fitted) + weights.priors * priors
+    }
+
+    /// The equations of a step, with the priors in them.
+    pub fn normal(
+        &self,
+        candidate: &Candidate,
+        fold: &Fold,
+        paths: &Paths,
+        weights: &Weights,
+    ) -> Normal {
+        let mut normal = Normal::of(candidate, &self.places, fold, paths, weights);
+        for (i, (place, prior)) in self.places.iter().zip(&self.prior).enumerate() {
+            // The derivatives are in single precision.
+            normal.curvature[(i, i)] *= 1.0 + 1e-12;
+            normal.curvature[(i, i)] += weights.priors * prior;
+            normal.descent[i] -= weights.priors * prior * place.of(&candidate.member);
+        }
+        normal
+    }
+}
+
+/// Fits all that is free in a candidate. `None` if it diverges at the start.
+pub(super) fn descend(candidate: Candidate, fold: &Fold, stop: Stop) -> Option<Candidate> {
+    let places = candidate.free_places();
+    descend_along(candidate, places, fold, stop)
+}
+
+/// Fits these coefficients, and the first states.
+pub(super) fn descend_along(
+    mut candidate: Candidate,
+    places: Vec<Place>,
+    fold: &Fold,
+    stop: Stop,
+) -> Option<Candidate> {
+    let mut paths = candidate.run(fold)?;
+    let penalty = Penalty::new(&candidate, places, fold, &paths);
+    describe(&mut candidate, &penalty, &paths);
+    let held_error = |paths: &Paths, weights: &Weights| dot(&weights.outputs, &paths.held);
+    let first_weights = penalty.weights(&candidate, &paths);
+    let mut least_held = held_error(&paths, &first_weights);
+    let mut best = candidate.clone();
+    let (mut stale, mut slow) = (0, 0);
+    for _ in 0..stop.steps {
+        if fold.monitor.is_stopped() {
+            break;
+        }
+        let Some(step) = step(&candidate, &penalty, fold, &paths, stop) else {
+            break;
+        };
+
+        (candidate, paths) = (step.candidate, step.paths);
+        let held = held_error(&paths, &first_weights);
+        stale = if held < 0.998 * least_held {
+            0
+        } else {
+            stale + 1
+        };
+        slow = if step.gain < stop.tolerance {
+            slow + 1
+        } else {
+            0
+        };
+        if held < least_held || stop.patience.is_none() || fold.held.is_empty() {
+            least_held = held;
+            best = candidate.clone();
+        }
+        let is_exact = penalty
+            .noise(&paths)
+            .iter()
+            .all(|&noise| noise <= LEAST_NOISE);
+        if slow == 2
+            || is_exact
+            || !fold.held.is_empty() && stop.patience.is_some_and(|patience| stale > patience)
+        {
+            break;
+        }
+    }
+    if best.member != candidate.member {
+        paths = best.run(fold)?;
+    }
+    describe(&mut best, &penalty, &paths);
+    Some(best)
+}
+
+/// Sets what an observer needs to know of the member: its noise, and where its state lives.
+fn describe(candidate: &mut Candidate, penalty: &Penalty, paths: &Paths) {
+    let member = &mut candidate.member;
+    let moments = StateMoments::of(paths, member.order());
+    member.state_precision = moments.precision();
+    member.state_mean = moments.mean;
+    member.noise = penalty.noise(paths);
+}
+
+struct Step {
+    candidate: Candidate,
+    paths: Paths,
+    /// The share of the cost that it saved.
+    gain: f64,
+}
+
+fn step(
+    candidate: &Candidate,
+    penalty: &Penalty,
+    fold: &Fold,
+    paths: &Paths,
+    stop: Stop,
+) -> Option<Step> {
+    let weights = penalty.weights(candidate, paths);
+    let normal = penalty.normal(candidate, fold, paths, &weights);
+    let cost = penalty.cost(candidate, paths, &weights);
+    let size = penalty.places.len();
+    let level = (0..size)
+        .map(|i| normal.curvature[(i, i)] / penalty.metric[i])
+        .sum::<f64>()
+        / size as f64;
+    let mut damping = candidate.damping.unwrap_or(tune("DAMP", 1e-3));
+    let descent = Matrix::from_values(size, 1, normal.descent.clone());
+    for attempt in 0..ATTEMPTS {
+        let mut damped = normal.curvature.clone();
+        for (i, metric) in penalty.metric.iter().enumerate() {
+            damped[(i, i)] += damping * level * metric;
+        }
+        if let Some(change) = damped.solve_definite(&descent) {
+            // First states are not damped, so their own step shrinks as attempts fail.
+            let mut trial = moved(
+                candidate,
+                penalty,
+                &normal,
+                change.values(),
+                0.5f64.powi(attempt as i32),
+            );
+            let is_allowed = !stop.stays_stable || trial.radius() <= 1.0;
+            if let Some(paths) = is_allowed.then(|| trial.run(fold)).flatten() {
+                let saved = cost - penalty.cost(&trial, &paths, &weights);
+                if saved > 0.0 {
+                    let promised = dot(change.values(), &normal.descent);
+                    let easing = match saved / promised {
+                        0.9.. => tune("EASE", 6.0),
+                        0.4.. => tune("EASE2", 2.5),
+                        _ => tune("EASE3", 1.0),
+                    };
+                    trial.damping = Some((damping / easing).max(1e-14));
+                    return Some(Step {
+                        candidate: trial,
+                        paths,
+                        gain: saved / cost,
+                    });
+                }
+            }
+        }
+        damping *= if attempt < 2 { 3.0 } else { 8.0 };
+    }
+    None
+}
+
+fn moved(
+    candidate: &Candidate,
+    penalty: &Penalty,
+    normal: &Normal,
+    change: &[f64],
+    start_share: f64,
+) -> Candidate {
+    let mut trial = candidate.clone();
+    for (place, &change) in penalty.places.iter().zip(change) {
+        place.add(&mut trial.member, change);
+    }
+    for (s, step) in normal.starts.iter().enumerate() {
+        for (x, row) in trial.starts.row_mut(s).iter_mut().zip(step.iter_rows()) {
+            *x += start_share * row[change.len()] - dot(row, change);
+        }
+    }
+    trial
+}

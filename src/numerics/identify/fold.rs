@@ -1,0 +1,119 @@
+//! A division of a record into rows that are fitted and rows that are held out.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::Monitor;
+use super::record::{Record, cut};
+
+/// A fold holds out this many blocks, spread over the record.
+const BLOCKS: usize = 3;
+/// A longer piece is fitted as several segments, each from a first state of its own.
+const LONGEST_SEGMENT: usize = 25_000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    Fitted,
+    Held,
+    /// Its acting inputs were not recorded.
+    Unused,
+}
+
+pub(super) struct Fold<'a> {
+    pub record: &'a Record,
+    pub monitor: &'a Monitor<'a>,
+    /// Each row's role. Runs pass through the held rows, which add nothing to the fit.
+    pub roles: Vec<Role>,
+    /// The held rows, in stretches within one piece.
+    pub held: Vec<Range<usize>>,
+    /// The stretches that have fitted rows.
+    pub segments: Vec<Range<usize>>,
+    /// How far candidates are asked to predict; `None` for free runs.
+    pub horizon: Option<usize>,
+    /// About the multiplications spent on this fold.
+    work: AtomicU64,
+}
+
+impl<'a> Fold<'a> {
+    /// Holds out every `count`th block, from block `index` on. Fold 0 holds the record's end.
+    pub fn new(record: &'a Record, monitor: &'a Monitor<'a>, index: usize, count: usize) -> Self {
+        let block = |row: usize| row * count * BLOCKS / record.rows();
+        Self::holding(record, monitor, |row| {
+            block(row) % count == count - 1 - index
+        })
+    }
+
+    /// Holds out nothing.
+    pub fn whole(record: &'a Record, monitor: &'a Monitor<'a>) -> Self {
+        Self::holding(record, monitor, |_| false)
+    }
+
+    pub fn holding(
+        record: &'a Record,
+        monitor: &'a Monitor<'a>,
+        is_held: impl Fn(usize) -> bool,
+    ) -> Self {
+        let mut roles = Vec::with_capacity(record.rows());
+        let mut held: Vec<Range<usize>> = Vec::new();
+        for piece in &record.pieces {
+            for row in piece.clone() {
+                let role = match is_held(row) {
+                    _ if row < piece.start + record.blind => Role::Unused,
+                    true => Role::Held,
+                    false => Role::Fitted,
+                };
+                roles.push(role);
+                match held.last_mut() {
+                    _ if role != Role::Held => {}
+                    Some(last) if last.end == row && row > piece.start => last.end += 1,
+                    _ => held.push(row..row + 1),
+                }
+            }
+        }
+        // An even number of segments keeps two threads busy.
+        let longest = record.longest();
+        let count = longest.div_ceil(LONGEST_SEGMENT);
+        let limit = if count > 1 {
+            longest.div_ceil(count.next_multiple_of(2))
+        } else {
+            longest
+        };
+        let segments = record
+            .pieces
+            .iter()
+            .flat_map(|piece| cut(piece.clone(), limit));
+        let segments = segments
+            .filter(|rows| roles[rows.clone()].contains(&Role::Fitted))
+            .collect();
+        Fold {
+            record,
+            monitor,
+            roles,
+            held,
+            segments,
+            horizon: None,
+            work: 0.into(),
+        }
+    }
+
+    pub fn up_to(self, horizon: Option<usize>) -> Self {
+        Fold { horizon, ..self }
+    }
+
+    /// Read it only while no fit runs on this fold, so that threads cannot change what is read.
+    pub fn work(&self) -> f64 {
+        self.work.load(Relaxed) as f64
+    }
+
+    pub fn add_work(&self, work: usize) {
+        self.work.fetch_add(work as u64, Relaxed);
+        self.monitor.add_work(work as u64);
+    }
+
+    pub fn fitted_rows(&self) -> usize {
+        self.roles
+            .iter()
+            .filter(|&&role| role == Role::Fitted)
+            .count()
+    }
+}

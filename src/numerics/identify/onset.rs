@@ -1,0 +1,78 @@
+//! Dead time: how late each input's effect on the outputs sets in.
+
+use super::fold::Fold;
+use super::subspace::sample;
+use crate::numerics::Matrix;
+
+/// The longest dead time that is looked for, in rows.
+pub(super) const MAX_DEAD_TIME: usize = 250;
+const MAX_REGRESSORS: usize = 600;
+
+/// For each input, the rows by which it can be delayed before a long one-step predictor loses
+/// more than noise explains. Its effect may then set in one row later.
+pub(super) fn dead_times(fold: &Fold) -> Vec<usize> {
+    let record = &fold.record.filled();
+    let (inputs, outputs) = (record.inputs, record.outputs);
+    let none = vec![0; inputs];
+    let room = (record.rows() / 5).min(MAX_REGRESSORS);
+    let own_lags = (room / 4 / outputs).clamp(1, 12);
+    let lags = (room.saturating_sub(own_lags * outputs) / inputs.max(1))
+        .min(MAX_DEAD_TIME)
+        .min(record.longest() / 6);
+    let rows = sample(fold, lags.max(own_lags), 0);
+    if inputs == 0 || lags < 4 || rows.len() < 2 * room {
+        return none;
+    }
+    // The columns: one, past outputs, each input from its oldest lag to lag 1, the outputs.
+    let first_input = 1 + own_lags * outputs;
+    let known = first_input + inputs * lags;
+    let all = Matrix::from_fn(rows.len(), known + outputs, |k, j| match j {
+        0 => 1.0,
+        _ if j < first_input => record.output(rows[k] - 1 - (j - 1) / outputs)[(j - 1) % outputs],
+        _ if j < known => {
+            record.input(rows[k] - lags + (j - first_input) % lags)[(j - first_input) / lags]
+        }
+        _ => record.output(rows[k])[j - known],
+    })
+    .gram();
+    let onset = |input: usize| {
+        // With this input last, the factor holds what each newer lag explains beyond all before it.
+        let own = first_input + input * lags..first_input + (input + 1) * lags;
+        let order: Vec<usize> = (0..known)
+            .filter(|j| !own.contains(j))
+            .chain(own.clone())
+            .collect();
+        let ridge = 1e-10 * rows.len() as f64;
+        let regressors = Matrix::from_fn(known, known, |i, j| {
+            all[(order[i], order[j])] + ridge * f64::from(i == j)
+        });
+        let parts =
+            regressors
+                .cholesky()?
+                .solve_upper_t(&Matrix::from_fn(known, outputs, |i, j| {
+                    all[(order[i], known + j)]
+                }));
+        let unexplained = |j: usize| {
+            all[(known + j, known + j)] - parts.iter_rows().map(|row| row[j] * row[j]).sum::<f64>()
+        };
+        let mut errors: Vec<f64> = (0..outputs).map(|j| unexplained(j).max(ridge)).collect();
+        let deviance = |errors: &[f64]| {
+            (rows.len() - known) as f64 * errors.iter().map(|error| error.ln()).sum::<f64>()
+        };
+        let mut least = deviance(&errors);
+        let mut best = 0;
+        for dropped in 1..=lags {
+            for (error, part) in errors.iter_mut().zip(parts.row(known - dropped)) {
+                *error += part * part;
+            }
+            let cost = deviance(&errors) - super::tune("ONSET", 2.0) * (dropped * outputs) as f64;
+            if cost < least {
+                (least, best) = (cost, dropped);
+            }
+        }
+        // An input that explains next to nothing has no onset to find.
+        let has_effect = deviance(&errors) - 2.0 * (lags * outputs) as f64 > least + 10.0;
+        Some(if has_effect { best } else { 0 })
+    };
+    (0..inputs).map(|input| onset(input).unwrap_or(0)).collect()
+}
