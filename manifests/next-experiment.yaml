@@ -25,6 +25,9 @@ stages:
     kind: select
     model: model
     given: log
+    resume: true
+    # These plants are bounded, though a model of so little data may not be.
+    allow_unstable: true
     method: $method.name
     margin: $method.margin
     budget: 40

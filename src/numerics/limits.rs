@@ -85,9 +85,15 @@ impl Ranges {
     /// The values that input `j` may take after `previous`. The range wins over the rate.
     #[inline]
     pub fn reachable(&self, j: usize, previous: Option<f64>) -> [f64; 2] {
+        self.reachable_in(1, j, previous)
+    }
+
+    /// The same after several steps.
+    #[inline]
+    pub fn reachable_in(&self, steps: usize, j: usize, previous: Option<f64>) -> [f64; 2] {
         let [low, high] = self.inputs[j];
         previous.map_or([low, high], |previous| {
-            self.rates[j].map(|rate| (previous + rate).max(low).min(high))
+            self.rates[j].map(|rate| (previous + steps as f64 * rate).max(low).min(high))
         })
     }
 }

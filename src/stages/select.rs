@@ -1,18 +1,22 @@
 //! `select`: what data to collect.
 
-use serde_json::{Value, json};
+mod review;
+
 use std::sync::Arc;
 
-use super::inputs::{Extent, data_output, optional_data};
+use serde_json::{Map, Value, json};
+
+use super::inputs::{Extent, optional_data};
 use super::lift::build_lift;
 use super::{DATA, FEATURES, MODEL, lift_for, portable};
 use crate::engine::{Node, Output, Traits};
 use crate::error::{Result, bail, ensure};
 use crate::manifest::{Port, Scope, StageKind};
-use crate::numerics::sampling::{Selection, Source};
+use crate::numerics::sampling::{Sampler, Selection, Source};
 use crate::numerics::{Data, LiftOptions, Model};
-
+use crate::reading::Reading;
 use crate::table::{Column, Record};
+use review::Review;
 
 /// The longest plan that the results keep.
 const RETAINED_ROWS: u64 = 20_000;
@@ -50,6 +54,11 @@ impl StageKind for Select {
         .many()
         .optional(),
     ];
+    const READING: Reading = Reading {
+        remark: Some(review::remark),
+        overview: Some(review::overview),
+        ..Reading::PLAIN
+    };
 
     fn prepare(mut selection: Selection, scope: &Scope) -> Result<Self> {
         let sources = [
@@ -73,15 +82,13 @@ impl StageKind for Select {
             !learns || scope.has("given") || scope.has("data"),
             "this dictionary is learned from data, so it needs `given`"
         );
+        ensure!(
+            !selection.resume || scope.has("model") && scope.has("given"),
+            "`resume` needs a `model`, and `given` data to continue from"
+        );
         if let Some(system) = &selection.system {
             let plant = system.plant(selection.dt)?;
-            ensure!(
-                !plant.layout.inputs.is_empty(),
-                "the system has no input to choose"
-            );
-            selection
-                .limits
-                .resolve(&plant.layout, &plant.input_ranges())?;
+            selection.ranges(&plant.layout, &plant.input_ranges())?;
             selection
                 .start
                 .get_or_insert_with(|| system.default_start());
@@ -90,11 +97,12 @@ impl StageKind for Select {
     }
 
     fn columns() -> Vec<Column> {
-        Extent::columns()
+        [Extent::columns(), Review::columns()].concat()
     }
 
     fn run(&self, node: Node) -> Result<Output> {
-        let (pool, given) = (optional_data(node, "data")?, optional_data(node, "given")?);
+        let pool = optional_data(node, "data")?;
+        let given = optional_data(node, "given")?;
         let model = node.input("model").map(Node::get::<Model>).transpose()?;
         let (source, layout) = match (&self.0.system, &model, &pool) {
             (Some(system), ..) => (
@@ -105,27 +113,38 @@ impl StageKind for Select {
             (.., Some(pool)) => (Source::Pool(pool), pool.layout.clone()),
             _ => bail!("there is nothing to select from"),
         };
-        let lift = match (node.input("features"), &self.0.dictionary, &model) {
+        let fitted = model.as_deref().and_then(|model| model.lifted().ok());
+        let lift = match (node.input("features"), &self.0.dictionary, fitted) {
             (Some(features), ..) => lift_for(features, &layout)?,
-            (None, None, Some(model)) => model.lifted()?.lift.clone(),
+            (None, None, Some(fitted)) => fitted.lift.clone(),
             (None, dictionary, _) => {
                 let options = LiftOptions {
                     dictionary: dictionary.clone().unwrap_or_default(),
                     ..Default::default()
                 };
-                Arc::new(build_lift(
-                    node,
-                    &options,
-                    &layout,
-                    pool.as_deref().or(given.as_deref()),
-                )?)
+                let training = pool.as_deref().or(given.as_deref());
+                Arc::new(build_lift(node, &options, &layout, training)?)
             }
         };
-        data_output(self.0.run(source, &lift, given.as_deref(), node.seed())?)
+        let selected = self
+            .0
+            .select(source, &lift, given.as_deref(), node.seed())?;
+        let mut cells = Extent::of(&selected.data).cells();
+        cells.extend(Review::of(&selected).cells());
+        Output::cells(vec![cells]).with(selected.data)
     }
 
     fn retained(&self, node: Node) -> Result<Option<Value>> {
         let data = node.get::<Data>()?;
-        Ok((data.rows() <= RETAINED_ROWS).then(|| json!({"data": portable::data(&data)})))
+        let mut retained = Map::new();
+        if data.rows() <= RETAINED_ROWS {
+            retained.insert("data".into(), json!(portable::data(&data)));
+        }
+        if node.input("model").is_some() || self.0.method == Sampler::Plan {
+            let row = node.rows().concat();
+            let review = row.get(Extent::NAMES.len()..).unwrap_or_default();
+            retained.insert("plan".into(), review::figure(&data, review));
+        }
+        Ok((!retained.is_empty()).then_some(Value::Object(retained)))
     }
 }

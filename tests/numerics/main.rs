@@ -5,6 +5,7 @@ mod derivatives;
 mod diagnosis;
 mod fits;
 mod methods;
+mod plans;
 mod refusals;
 mod risk;
 mod samplers;

@@ -29,7 +29,7 @@ fn select(selection: &Selection, system: &System, seed: u64) -> koopflow::Result
 
 fn quick(method: Sampler) -> Selection {
     Selection {
-        evaluations: 4000,
+        evaluations: Some(4000),
         ..Selection::new(method, 10)
     }
 }
@@ -218,7 +218,11 @@ fn a_plan_on_an_exact_model_continues_the_log_and_plays_as_predicted() {
     let plant = map(&["0.9 * x1 + 0.1 * x2", "0.8 * x2 + 0.2 * u1"], 60);
     let log = plant.run(&0.into()).unwrap();
     let (model, _) = fit(&LiftOptions::default(), &log, Method::Ridge, 0.0);
-    let plan = quick(Plan)
+    let selection = Selection {
+        resume: true,
+        ..quick(Plan)
+    };
+    let plan = selection
         .run(
             Source::Model(&model),
             &model.lifted().unwrap().lift,
@@ -276,6 +280,7 @@ fn a_slow_disturbance_does_not_distract_the_plan() {
         );
         let selection = Selection {
             segment: 2,
+            resume: true,
             ..quick(RegEopt)
         };
         let plan = selection

@@ -1,10 +1,12 @@
 //! Choosing what data to collect: the first paper's samplers, and a planner of whole experiments.
 
+mod beginning;
 mod eigen;
 mod experiment;
 mod greedy;
 mod moments;
 mod open_loop;
+mod places;
 mod planner;
 mod pool;
 mod terms;
@@ -12,12 +14,13 @@ mod terms;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::limits::Ranges;
 use super::systems::{Start, System};
-use super::{Data, Lift, Limits, Model};
+use super::{Data, Layout, Lift, Limits, Model};
 use crate::error::{Result, ensure};
 use crate::expr::LANES;
-use crate::param::{self, Seed};
-use experiment::Experiment;
+use crate::param::{self, Each, Seed};
+use experiment::{Experiment, Trial};
 pub use terms::Weights;
 
 /// One value for each candidate in a batch.
@@ -25,6 +28,8 @@ type Lanes = [f64; LANES];
 
 /// Scoring a candidate takes time cubic in the regressors.
 const MAX_REGRESSORS: usize = 500;
+const MAX_COUNT: usize = 10_000;
+const MAX_STEPS: usize = 1_000_000;
 
 /// How the next segment is chosen.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -50,7 +55,7 @@ pub enum Sampler {
     GpeState,
     /// A mix of state, feature and regression terms.
     IgpeDopt,
-    /// All levels optimized together for `c_reg`, starting from the greedy plans.
+    /// All levels optimized together: for `c_reg`, or on an identified model for the least uncertainty of its predictions.
     Plan,
 }
 
@@ -95,17 +100,24 @@ pub struct Selection {
         deserialize_with = "param::positive"
     )]
     pub dt: f64,
-    /// Default: standard normal for a system; for a model, where `given` ends.
+    /// Default: standard normal for a system; for a model, at rest.
     pub start: Option<Start>,
+    /// The commands in force before the start. Default, for a model at rest: its operating point.
+    pub rest_inputs: Option<Each>,
+    /// Continues a model from the last row of `given`.
+    #[serde(default)]
+    pub resume: bool,
+    /// Plans on a model even if it is unstable.
+    #[serde(default)]
+    pub allow_unstable: bool,
     /// Limits on inputs, their rates and states.
     #[serde(default)]
     pub limits: Limits,
     /// Replaces any of a greedy sampler's weights.
     #[serde(default)]
     pub weights: Weights,
-    /// The most plans that `plan` tries.
-    #[serde(default = "param::whole::<40_000>", deserialize_with = "param::count")]
-    pub evaluations: usize,
+    /// The most plans that `plan` tries. Default: 40,000, or 1,000 on an identified model.
+    pub evaluations: Option<usize>,
     /// How far a model's states may leave its training range on each side, as a multiple of that range.
     #[serde(
         default = "param::ratio::<1, 1>",
@@ -114,10 +126,53 @@ pub struct Selection {
     pub margin: f64,
 }
 
+/// New segments, and what to expect of them.
+pub struct Selected {
+    /// The segments.
+    pub data: Data,
+    /// For each state, then each command, its value before they begin; empty for a pool.
+    pub initial: Vec<f64>,
+    /// For the same, the limits that they keep.
+    pub limits: Vec<[f64; 2]>,
+    /// On a model with `given` data: what the segments are expected to add.
+    pub gain: Option<Gain>,
+}
+
+/// A measure of the given data, alone and with the new segments.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Gain {
+    /// What is measured.
+    pub objective: Objective,
+    /// Without the new segments.
+    pub before: f64,
+    /// With them, if the plant does as the model predicts.
+    pub after: f64,
+}
+
+/// What a plan on a model improves.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Objective {
+    /// `c_reg`: the least eigenvalue of the standardized regressors.
+    LeastEigenvalue,
+    /// The standard deviation that an identified model's coefficients give its predictions under
+    /// random inputs within the limits, as a multiple of its noise.
+    Uncertainty,
+}
+
+impl Gain {
+    /// How many times better it gets; `None` if there was nothing before.
+    pub fn factor(&self) -> Option<f64> {
+        let factor = match self.objective {
+            Objective::LeastEigenvalue => self.after / self.before,
+            Objective::Uncertainty => self.before / self.after,
+        };
+        factor.is_finite().then_some(factor)
+    }
+}
+
 impl Selection {
     /// A selection with every default.
     pub fn new(method: Sampler, budget: usize) -> Self {
-        let (limits, weights) = Default::default();
         Selection {
             system: None,
             dictionary: None,
@@ -127,18 +182,49 @@ impl Selection {
             candidates: 21,
             dt: 0.01,
             start: None,
-            limits,
-            weights,
-            evaluations: 40_000,
+            rest_inputs: None,
+            resume: false,
+            allow_unstable: false,
+            limits: Limits::default(),
+            weights: Weights::default(),
+            evaluations: None,
             margin: 1.0,
         }
     }
 
     /// Refuses what no source could satisfy.
     pub fn validate(&self) -> Result<()> {
+        let counts = [
+            ("budget", self.budget),
+            ("segment", self.segment),
+            ("candidates", self.candidates),
+        ];
+        for (key, count) in counts {
+            ensure!(count > 0, "`{key}` must be 1 or more");
+            ensure!(count <= MAX_COUNT, Limit: "`{key}` may be at most 10,000, not {count}");
+        }
         ensure!(
-            self.budget * self.segment <= 1_000_000,
-            "`budget` times `segment` may be at most 1,000,000 steps"
+            self.steps() <= MAX_STEPS,
+            Limit: "`budget` times `segment` may be at most 1,000,000 steps"
+        );
+        ensure!(
+            matches!(self.evaluations, None | Some(1..=1_000_000_000)),
+            "`evaluations` must be from 1 to 1,000,000,000"
+        );
+        ensure!(
+            self.dt > 0.0 && self.dt.is_finite(),
+            "`dt` must be above 0, not {}",
+            self.dt
+        );
+        ensure!(self.margin >= 0.0, "`margin` must be 0 or more");
+        let mut rest = self.rest_inputs.iter().flat_map(|each| &each.0);
+        ensure!(
+            rest.all(|input| input.is_finite()),
+            "`rest_inputs` must be finite"
+        );
+        ensure!(
+            !self.resume || self.start.is_none() && self.rest_inputs.is_none(),
+            "`resume` takes no `start` or `rest_inputs`"
         );
         let weighted = terms::defaults(self.method).is_some();
         ensure!(
@@ -146,6 +232,31 @@ impl Selection {
             "only the greedy samplers take `weights`"
         );
         Ok(())
+    }
+
+    fn steps(&self) -> usize {
+        self.budget * self.segment
+    }
+
+    fn rest_commands(&self, layout: &Layout) -> Result<Option<Vec<f64>>> {
+        let spread = |rest: &Each| rest.spread("rest_inputs", layout.commands().len());
+        self.rest_inputs.as_ref().map(spread).transpose()
+    }
+
+    /// The limits of an experiment on these columns.
+    pub(crate) fn ranges(&self, layout: &Layout, default_inputs: &[[f64; 2]]) -> Result<Ranges> {
+        ensure!(
+            !layout.commands().is_empty(),
+            "the system has no input to choose"
+        );
+        let ranges = self.limits.resolve(layout, default_inputs)?;
+        for (name, [low, high]) in layout.commands().iter().zip(&ranges.inputs) {
+            ensure!(
+                (high - low).is_finite(),
+                "limits.inputs: levels are drawn within the limits, so `{name}` needs finite ones"
+            );
+        }
+        Ok(ranges)
     }
 
     /// The new segments, scored on `lift` together with the data already `given`.
@@ -156,31 +267,77 @@ impl Selection {
         given: Option<&Data>,
         seed: &Seed,
     ) -> Result<Data> {
+        Ok(self.select(source, lift, given, seed)?.data)
+    }
+
+    /// The same, with their limits and their expected gain.
+    pub fn select(
+        &self,
+        source: Source,
+        lift: &Lift,
+        given: Option<&Data>,
+        seed: &Seed,
+    ) -> Result<Selected> {
         self.validate()?;
         let regressors = lift.regressors();
         ensure!(
             regressors <= MAX_REGRESSORS,
-            "select scores at most {MAX_REGRESSORS} regressors, not {regressors}"
+            Limit: "select scores at most {MAX_REGRESSORS} regressors, not {regressors}"
+        );
+        ensure!(
+            !self.resume || matches!(source, Source::Model(_)),
+            "`resume` needs a `model`"
         );
         let given = given.map(Data::expanded).transpose()?;
-        let experiment = match source {
-            Source::Pool(pool) => {
-                return pool::select(self, &*pool.expanded()?, lift, given.as_deref(), seed);
-            }
+        let given = given.as_deref();
+        match source {
+            Source::Pool(pool) => Ok(Selected {
+                data: pool::select(self, &*pool.expanded()?, lift, given, seed)?,
+                initial: Vec::new(),
+                limits: Vec::new(),
+                gain: None,
+            }),
             Source::System(system) => {
-                Experiment::on_system(self, system, lift, given.as_deref(), seed)?
+                let experiment = Experiment::on_system(self, system, lift, given, seed)?;
+                let trial = experiment.play(&self.levels(&experiment, seed)?)?;
+                Ok(Selected::of(&experiment, &trial, None))
             }
             Source::Model(model) => {
-                Experiment::on_model(self, model, lift, given.as_deref(), seed)?
+                let experiment = Experiment::on_model(self, model, lift, given, seed)?;
+                let trial = experiment.play(&self.levels(&experiment, seed)?)?;
+                let gain = given.map(|_| Gain {
+                    objective: Objective::LeastEigenvalue,
+                    before: experiment.given.moments.spectra(0..regressors, None)[(0, 0)],
+                    after: planner::isotropy(&experiment, &trial)[0],
+                });
+                Ok(Selected::of(&experiment, &trial, gain))
             }
-        };
-        let inputs = match (self.method, terms::defaults(self.method)) {
-            (Sampler::Plan, _) => experiment.held(&planner::plan(&experiment, seed)?),
-            (_, Some(defaults)) => {
-                experiment.held(&greedy::levels(&experiment, &self.weights.over(defaults))?)
-            }
-            (_, None) => open_loop::inputs(&experiment, seed)?,
-        };
-        experiment.play(&inputs)
+        }
+    }
+
+    fn levels(&self, experiment: &Experiment, seed: &Seed) -> Result<super::Matrix> {
+        match (self.method, terms::defaults(self.method)) {
+            (Sampler::Plan, _) => planner::plan(experiment, seed),
+            (_, Some(defaults)) => greedy::levels(experiment, &self.weights.over(defaults)),
+            (_, None) => open_loop::levels(experiment, seed),
+        }
+    }
+}
+
+impl Selected {
+    fn of(experiment: &Experiment, trial: &Trial, gain: Option<Gain>) -> Selected {
+        let Ranges { states, inputs, .. } = &experiment.ranges;
+        let data = experiment.episodes(trial, &[0]);
+        let signals = &data.columns[..states.len() + inputs.len()];
+        let mut initial: Vec<f64> = signals.iter().map(|column| column[0]).collect();
+        if let Some(commands) = &experiment.beginning.commands {
+            initial[states.len()..].copy_from_slice(commands);
+        }
+        Selected {
+            data,
+            initial,
+            limits: [&states[..], inputs].concat(),
+            gain,
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use super::Sampler;
 use super::experiment::Experiment;
-use super::greedy::{level, shares};
+use super::greedy::shares;
 use super::terms::{self, Term};
 use crate::error::Result;
 use crate::numerics::{Matrix, Streams, random, statistics};
@@ -15,36 +15,23 @@ const DEPTH: usize = 4;
 /// Periods of OID's sines, in segments; no two are harmonics.
 const PERIODS: [f64; 3] = [23.0, 11.0, 5.0];
 
-/// A row of commands for each step.
-pub(super) fn inputs(experiment: &Experiment, seed: &Seed) -> Result<Matrix> {
-    let (options, commands) = (experiment.options, experiment.commands());
+/// A row of levels for each segment; under OID, for each step.
+pub(super) fn levels(experiment: &Experiment, seed: &Seed) -> Result<Matrix> {
+    let options = experiment.options;
+    let commands = experiment.commands();
     let stream = &mut Streams::new(seed, "inputs").stream(0);
-    let mut uniform = |_, _| random::uniform(stream, 0.0, 1.0);
+    let uniform = |_, _| random::uniform(stream, 0.0, 1.0);
     let shares = match options.method {
         Sampler::Oid => oid(options.budget, options.segment, commands),
-        Sampler::APe => return Ok(experiment.held(&adaptive(experiment)?)),
+        Sampler::APe => return adaptive(experiment),
         Sampler::Sobol => {
             let shift = Matrix::from_fn(1, commands, uniform);
-            experiment.held(
-                &Matrix::from_rows(&random::sobol(commands, options.budget)?)?
-                    .map(|_, j, x| (x + shift[(0, j)]).fract()),
-            )
+            let points = Matrix::from_rows(&random::sobol(commands, options.budget)?)?;
+            points.map(|_, j, x| (x + shift[(0, j)]).fract())
         }
-        _ => experiment.held(&Matrix::from_fn(options.budget, commands, &mut uniform)),
+        _ => Matrix::from_fn(options.budget, commands, uniform),
     };
-    let mut inputs = shares.map(|_, j, share| level(experiment, j, share, None));
-    for k in 0..inputs.rows() {
-        for j in 0..commands {
-            let previous = if k == 0 {
-                experiment.previous.as_ref().map(|p| p[j])
-            } else {
-                Some(inputs[(k - 1, j)])
-            };
-            let [low, high] = experiment.ranges.reachable(j, previous);
-            inputs[(k, j)] = inputs[(k, j)].clamp(low, high);
-        }
-    }
-    Ok(inputs)
+    Ok(shares.map(|_, j, share| experiment.level(j, share, None)))
 }
 
 /// Three sines and a chirp from a period of 40 segments to one of 2, as shares of the range.
@@ -52,68 +39,69 @@ fn oid(budget: usize, segment: usize, commands: usize) -> Matrix {
     let wave = Matrix::from_fn(commands, budget * segment, |j, k| {
         // Each further input runs faster, so that no two are alike.
         let t = k as f64 / segment as f64 * (1.0 + 0.37 * j as f64);
-        let sines = PERIODS
-            .iter()
-            .enumerate()
-            .map(|(i, period)| libm::sin(TAU * t / period + (i * i + j) as f64));
-        sines.sum::<f64>() + libm::sin(TAU * t * (0.025 + 0.475 * t / (2.0 * budget as f64)))
+        let sine = |i: usize| libm::sin(TAU * t / PERIODS[i] + (i * i + j) as f64);
+        let chirp = libm::sin(TAU * t * (0.025 + 0.475 * t / (2.0 * budget as f64)));
+        (0..PERIODS.len()).map(sine).sum::<f64>() + chirp
     });
-    let peaks: Vec<f64> = wave
-        .iter_rows()
-        .map(|row| {
-            row.iter()
-                .fold(f64::MIN_POSITIVE, |most, x| x.abs().max(most))
-        })
-        .collect();
+    let peak = |row: &[f64]| {
+        row.iter()
+            .map(|x| x.abs())
+            .fold(f64::MIN_POSITIVE, f64::max)
+    };
+    let peaks: Vec<f64> = wave.iter_rows().map(peak).collect();
     wave.transposed().map(|_, j, x| 0.5 + 0.5 * x / peaks[j])
 }
 
-/// A row of levels for each segment. Until the Hankel matrix has full rank, its log-determinant breaks the ties.
+/// The Hankel matrix of the levels so far, each scaled to [-1, 1].
+struct Hankel {
+    last_row: Vec<f64>,
+    gram: Matrix,
+}
+
+impl Hankel {
+    fn with(&self, levels: &[f64], ranges: &[[f64; 2]]) -> Hankel {
+        let mut row = self.last_row[levels.len()..].to_vec();
+        for (level, [low, high]) in levels.iter().zip(ranges) {
+            row.push((2.0 * level - low - high) / (high - low).max(f64::MIN_POSITIVE));
+        }
+        Hankel {
+            gram: self.gram.map(|i, j, sum| sum + row[i] * row[j]),
+            last_row: row,
+        }
+    }
+
+    /// The least eigenvalue and the log-determinant.
+    fn terms(&self) -> Result<[f64; 2]> {
+        let values = self.gram.symmetric_eigenvalues()?;
+        let spectrum: Vec<f64> = values.iter().map(|x| x.max(0.0)).collect();
+        Ok([spectrum[0], statistics::log_determinant(&spectrum)])
+    }
+}
+
+/// Until the Hankel matrix has full rank, its log-determinant breaks the ties.
 fn adaptive(experiment: &Experiment) -> Result<Matrix> {
-    let (options, commands) = (experiment.options, experiment.commands());
-    let (shares, size) = (shares(commands, options.candidates)?, DEPTH * commands);
-    let (mut gram, mut window) = (Matrix::zeros(size, size), vec![0.0; size]);
+    const WEIGHTS: [(Term, f64); 2] = [(Term::RegMin, 1.0), (Term::RegLogdet, 1e-6)];
+    let commands = experiment.commands();
+    let ranges = &experiment.ranges.inputs;
+    let shares = shares(commands, experiment.options.candidates)?;
+    let mut hankel = Hankel {
+        last_row: vec![0.0; DEPTH * commands],
+        gram: Matrix::zeros(DEPTH * commands, DEPTH * commands),
+    };
     let mut chosen: Vec<Vec<f64>> = Vec::new();
-    for _ in 0..options.budget {
-        let previous = chosen
-            .last()
-            .or(experiment.previous.as_ref())
-            .map(Vec::as_slice);
-        let attempt = |shares: &Vec<f64>| {
-            let levels: Vec<f64> = (0..commands)
-                .map(|j| level(experiment, j, shares[j], previous))
-                .collect();
-            let centered = |(level, [low, high]): (&f64, &[f64; 2])| {
-                (2.0 * level - low - high) / (high - low).max(f64::MIN_POSITIVE)
-            };
-            let window: Vec<f64> = window[commands..]
-                .iter()
-                .copied()
-                .chain(levels.iter().zip(&experiment.ranges.inputs).map(centered))
-                .collect();
-            let gram = gram.map(|i, j, sum| sum + window[i] * window[j]);
-            let spectrum: Vec<f64> = gram
-                .symmetric_eigenvalues()?
-                .iter()
-                .map(|x| x.max(0.0))
-                .collect();
-            Ok((
-                [spectrum[0], statistics::log_determinant(&spectrum)],
-                levels,
-                window,
-                gram,
-            ))
+    for _ in 0..experiment.options.budget {
+        let previous = chosen.last().or(experiment.beginning.commands.as_ref());
+        let levels_of = |shares: &[f64]| -> Vec<f64> {
+            let level = |j: usize| experiment.level(j, shares[j], previous.map(Vec::as_slice));
+            (0..commands).map(level).collect()
         };
-        let mut attempts = shares.iter().map(attempt).collect::<Result<Vec<_>>>()?;
-        let scored: Vec<_> = attempts
-            .iter()
-            .map(|attempt| &attempt.0[..])
-            .enumerate()
-            .collect();
-        let winner =
-            terms::best(&[(Term::RegMin, 1.0), (Term::RegLogdet, 1e-6)], &scored).unwrap_or(0);
-        let (_, levels, next_window, next_gram) = attempts.swap_remove(winner);
-        (window, gram) = (next_window, next_gram);
+        let mut scores = Vec::new();
+        for candidate in &shares {
+            scores.push(hankel.with(&levels_of(candidate), ranges).terms()?);
+        }
+        let candidates: Vec<_> = scores.iter().map(|terms| &terms[..]).enumerate().collect();
+        let levels = levels_of(&shares[terms::best(&WEIGHTS, &candidates).unwrap_or(0)]);
+        hankel = hankel.with(&levels, ranges);
         chosen.push(levels);
     }
     Matrix::from_rows(&chosen)

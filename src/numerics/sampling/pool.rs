@@ -18,8 +18,10 @@ pub(super) fn select(
     seed: &Seed,
 ) -> Result<Data> {
     ensure!(
-        options.start.is_none() && options.limits == Limits::default(),
-        "a pool takes no `start` or `limits`"
+        options.start.is_none()
+            && options.rest_inputs.is_none()
+            && options.limits == Limits::default(),
+        "a pool takes no `start`, `rest_inputs` or `limits`"
     );
     let (length, history, budget) = (options.segment, lift.embedding.warmup(), options.budget);
     let cut = |run: Stretch| {
@@ -93,6 +95,7 @@ fn greedy(
     let fixed = (options.method == Sampler::RegDopt).then_some(&units[..]);
     let (mut collected, mut chosen) =
         (Collected::new(lift, whole.about_mean(), given)?, Vec::new());
+    collected.weigh_inputs(&pool.ranges()[pool.layout.states.len()..]);
     while chosen.len() < options.budget {
         let score = |runs: &[Stretch]| {
             let (paths, mut moments) = (paths_of(pool, runs, history), collected.moments.clone());

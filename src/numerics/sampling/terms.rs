@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::eigen::each;
 use super::moments::{Moments, Paths};
+use super::places::Places;
 use super::{LANES, Lanes, Sampler};
 use crate::error::Result;
 use crate::numerics::lift::embedding::{self, Stretch};
 use crate::numerics::points::geometry::GEOMETRY_ROWS;
 use crate::numerics::{Data, Lift, Matrix, statistics};
-use crate::simd::vectorized;
 
 macro_rules! terms {
     ($(#[doc = $doc:literal] $field:ident $term:ident,)*) => {
@@ -90,9 +90,9 @@ pub(super) fn defaults(sampler: Sampler) -> Option<&'static [(Term, f64)]> {
 pub(super) struct Collected<'a> {
     lift: &'a Lift,
     pub moments: Moments<'a>,
-    /// Earlier states and steps, a column for each state.
-    points: Vec<Vec<f64>>,
-    steps: Vec<Vec<f64>>,
+    places: Places,
+    /// What each input's variance is multiplied by, to free it of its unit.
+    input_weights: Vec<f64>,
 }
 
 /// Copies stretches of `data`, each with `history` rows before it, into lanes. Short ones repeat their last row.
@@ -126,41 +126,35 @@ pub(super) fn add_data(moments: &mut Moments, lift: &Lift, data: &Data) -> Resul
 
 impl<'a> Collected<'a> {
     pub fn new(lift: &'a Lift, mut moments: Moments<'a>, given: Option<&Data>) -> Result<Self> {
-        let (mut points, mut steps) = (
-            vec![Vec::new(); lift.embedding.states],
-            vec![Vec::new(); lift.embedding.states],
-        );
+        let mut places = Places::new(lift.embedding.states);
         if let Some(given) = given {
             add_data(&mut moments, lift, given)?;
             let rows = embedding::spread_rows(&lift.runs(given)?, GEOMETRY_ROWS);
-            for ((points, steps), column) in
-                points.iter_mut().zip(&mut steps).zip(given.columns.iter())
-            {
-                points.extend(rows.iter().map(|&row| column[row]));
-                steps.extend(rows.iter().map(|&row| column[row + 1] - column[row]));
-            }
+            places = Places::of(given, &rows);
         }
         Ok(Collected {
             lift,
             moments,
-            points,
-            steps,
+            places,
+            input_weights: vec![1.0; lift.embedding.inputs],
         })
+    }
+
+    /// Measures each input's variance against its range. An input with none does not count.
+    pub fn weigh_inputs(&mut self, ranges: &[[f64; 2]]) {
+        self.input_weights.fill(0.0);
+        for (weight, [low, high]) in self.input_weights.iter_mut().zip(ranges) {
+            if high > low {
+                *weight = (high - low).powi(-2);
+            }
+        }
     }
 
     /// Records the states that `lane` visits from row `first` on, all but the last, which starts the next segment.
     pub fn visit(&mut self, paths: &Paths, first: usize, lane: usize) {
-        for ((points, steps), path) in self.points.iter_mut().zip(&mut self.steps).zip(paths) {
-            points.extend(
-                path[first..path.len() - 1]
-                    .iter()
-                    .map(|values| values[lane]),
-            );
-            steps.extend(
-                path[first..]
-                    .windows(2)
-                    .map(|pair| pair[1][lane] - pair[0][lane]),
-            );
+        for row in first..paths[0].len() - 1 {
+            self.places
+                .visit(|j| [paths[j][row][lane], paths[j][row + 1][lane]]);
         }
     }
 
@@ -174,10 +168,11 @@ impl<'a> Collected<'a> {
         first: usize,
         fixed: Option<&[Lanes]>,
     ) -> Matrix {
-        let (features, regressors) = (self.lift.features(), self.lift.regressors());
+        let features = self.lift.features();
+        let regressors = self.lift.regressors();
         let of_features = LazyCell::new(|| moments.spectra(0..features, None));
         let of_regressors = LazyCell::new(|| moments.spectra(0..regressors, fixed));
-        let places = LazyCell::new(|| self.places(paths, first));
+        let places = LazyCell::new(|| self.places.terms(paths, first));
         let per_lane = |spectra: &Matrix, term: fn(&[f64]) -> f64| each!(|l| term(spectra.row(l)));
         let column = |&(term, _): &(Term, f64)| match term {
             Term::StateMin => per_lane(&moments.spectra(moments.states(), None), |spectrum| {
@@ -187,86 +182,22 @@ impl<'a> Collected<'a> {
             Term::LiftEffRank => per_lane(&of_features, statistics::effective_rank),
             Term::RegMin => per_lane(&of_regressors, |spectrum| spectrum[0]),
             Term::RegLogdet => per_lane(&of_regressors, statistics::log_determinant),
-            Term::UVar => {
-                let variances =
-                    (features..features + self.lift.embedding.inputs).map(|j| moments.variance(j));
-                variances.fold(
-                    [0.0; LANES],
-                    |sum, variance| each!(|l| sum[l] + variance[l]),
-                )
-            }
-            Term::Distance => places[0],
-            Term::Cluster => places[1].map(|share| -share),
-            Term::Novelty => places[2],
+            Term::UVar => self.input_variance(moments),
+            Term::Distance => places.distance,
+            Term::Cluster => places.cluster.map(|share| -share),
+            Term::Novelty => places.novelty,
         };
         let columns: Vec<Lanes> = weights.iter().map(column).collect();
         Matrix::from_fn(LANES, weights.len(), |lane, term| columns[term][lane])
     }
 
-    /// The distance, cluster and novelty terms, with the segment's start counted as an earlier state.
-    fn places(&self, paths: &Paths, first: usize) -> [Lanes; 3] {
-        let (states, count) = (self.points.len(), self.points[0].len());
-        let unit = |j: usize| {
-            let values = || self.points[j].iter().copied().chain([paths[j][first][0]]);
-            let mean = values().sum::<f64>() / (count + 1) as f64;
-            let variance = values().map(|x| (x - mean).powi(2)).sum::<f64>() / (count + 1) as f64;
-            if variance > 1e-24 * mean * mean {
-                1.0 / variance.sqrt()
-            } else {
-                1.0
-            }
-        };
-        let units: Vec<f64> = (0..states).map(unit).collect();
-        let ends: Vec<Lanes> = (0..states)
-            .map(|j| paths[j][paths[j].len() - 1].map(|x| x * units[j]))
-            .collect();
-        let moves: Vec<Lanes> = (0..states)
-            .map(|j| each!(|l| ends[j][l] - paths[j][first][l] * units[j]))
-            .collect();
-        let travelled = moves.iter().fold([0.0; LANES], |sum, along| {
-            each!(|l| sum[l] + along[l] * along[l])
-        });
-        let (mut nearest, mut close) =
-            (travelled, travelled.map(|square| f64::from(square <= 0.25)));
-        let mut aligned = [f64::NEG_INFINITY; LANES];
-        vectorized(
-            #[inline(always)]
-            || {
-                for k in 0..count {
-                    let mut square = [0.0; LANES];
-                    for (j, end) in ends.iter().enumerate() {
-                        let point = self.points[j][k] * units[j];
-                        square = each!(|l| square[l] + (end[l] - point) * (end[l] - point));
-                    }
-                    nearest = each!(|l| if square[l] < nearest[l] {
-                        square[l]
-                    } else {
-                        nearest[l]
-                    });
-                    close = each!(|l| close[l] + if square[l] <= 0.25 { 1.0 } else { 0.0 });
-                }
-                for k in 0..count {
-                    let (mut inner, mut length) = ([0.0; LANES], 0.0);
-                    for (j, along) in moves.iter().enumerate() {
-                        let step = self.steps[j][k] * units[j];
-                        inner = each!(|l| inner[l] + along[l] * step);
-                        length += step * step;
-                    }
-                    let unit = 1.0 / (f64::sqrt(length) + 1e-12);
-                    aligned = each!(|l| if inner[l] * unit > aligned[l] {
-                        inner[l] * unit
-                    } else {
-                        aligned[l]
-                    });
-                }
-            },
-        );
-        let novelty = each!(|l| 1.0 - (aligned[l] / (travelled[l].sqrt() + 1e-12)).max(-1.0));
-        [
-            nearest.map(f64::sqrt),
-            close.map(|close| close / (count + 1) as f64),
-            novelty,
-        ]
+    fn input_variance(&self, moments: &Moments) -> Lanes {
+        let mut sum = [0.0; LANES];
+        for (j, weight) in self.input_weights.iter().enumerate() {
+            let variance = moments.variance(self.lift.features() + j);
+            sum = each!(|l| sum[l] + weight * variance[l]);
+        }
+        sum
     }
 }
 
@@ -275,19 +206,16 @@ pub(super) fn best(weights: &[(Term, f64)], candidates: &[(usize, &[f64])]) -> O
     let mut scores = vec![0.0; candidates.len()];
     for (term, (_, weight)) in weights.iter().enumerate() {
         let values = candidates.iter().map(|(_, terms)| terms[term]);
-        let (low, high) = (
-            values.clone().fold(f64::INFINITY, f64::min),
-            values.clone().fold(f64::NEG_INFINITY, f64::max),
-        );
+        let low = values.clone().fold(f64::INFINITY, f64::min);
+        let high = values.clone().fold(f64::NEG_INFINITY, f64::max);
         if high - low > 1e-12 {
-            scores
-                .iter_mut()
-                .zip(values)
-                .for_each(|(score, value)| *score += weight * (value - low) / (high - low));
+            for (score, value) in scores.iter_mut().zip(values) {
+                *score += weight * (value - low) / (high - low);
+            }
         }
     }
-    (0..scores.len())
-        .rev()
-        .max_by(|&a, &b| scores[a].total_cmp(&scores[b]))
-        .map(|winner| candidates[winner].0)
+    // Of equal scores `max_by` takes the last.
+    let backwards = (0..scores.len()).rev();
+    let winner = backwards.max_by(|&a, &b| scores[a].total_cmp(&scores[b]))?;
+    Some(candidates[winner].0)
 }

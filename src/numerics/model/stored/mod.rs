@@ -215,7 +215,7 @@ fn restored(stored: &Value) -> Result<Model> {
     };
     let input_means = means.split_off(outputs);
     let mut model = Model {
-            evidence: None,
+        evidence: None,
         range,
         input_means: common.input_means.unwrap_or(input_means),
         output_means: common.output_means.unwrap_or(means),
