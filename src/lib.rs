@@ -78,6 +78,7 @@ pub use manifest::Manifest;
 pub use pipeline::{Pipeline, RunOptions};
 pub use report::Report;
 pub use results::Results;
+pub use results::closing::Closing;
 pub use results::findings::Finding;
 pub use results::plan::StagePlan;
 pub use results::summary::{Counts, Summary};

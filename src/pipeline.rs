@@ -231,12 +231,13 @@ impl PreparedRun<'_> {
         }
         store.tidy();
 
+        let asked = StageInfo::all(run.graph, &needed);
         let mut summary = Summary::default();
         let written = (0..needed.len())
             .filter(|&stage| included[stage])
             .zip(&outline);
         for (stage, info) in written.filter(|&(stage, _)| needed[stage]) {
-            summary.add(&run, stage, info, &remote.executed);
+            summary.add(&run, stage, info, &asked, &remote.executed);
         }
         Ok(summary)
     }

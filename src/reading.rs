@@ -7,8 +7,12 @@ use crate::table::{Cell, Table, grouped, number};
 pub(crate) struct Reading {
     /// What a row says, in a stage with few cases.
     pub remark: Option<fn(Row) -> Option<Remark>>,
+    /// What the rows of one case say together, in place of each row's `remark`.
+    pub account: Option<fn(&Rows) -> Vec<Remark>>,
     /// What the rows say together, in a stage with many.
     pub overview: Option<fn(&Rows) -> Vec<Remark>>,
+    /// Its part in a run's closing lines.
+    pub voice: Voice,
     /// What the report draws, in this order.
     pub figures: &'static [Figure],
     /// Whether it has `mean`, `low` and `high`, which are shown as one cell.
@@ -19,10 +23,25 @@ impl Reading {
     /// A table that speaks for itself.
     pub const PLAIN: Reading = Reading {
         remark: None,
+        account: None,
         overview: None,
+        voice: Voice::Always,
         figures: &[],
         has_intervals: false,
     };
+}
+
+/// A kind's part in a run's closing lines. `show` and the report have all that it says.
+#[derive(Clone, Copy)]
+pub(crate) enum Voice {
+    /// It says all.
+    Always,
+    /// It speaks of a model in an engineer's words, and has the last word.
+    Leads,
+    /// It is silent if a leading stage reads the same inputs.
+    Echoes,
+    /// In a study with a leading stage, it says only this.
+    Aside(fn(Row) -> Option<Remark>),
 }
 
 /// A figure that the report draws from a table and from what its nodes retain.
@@ -158,4 +177,21 @@ impl<'a> Rows<'a> {
             _ => Remark::problem(format!("{text}; {diverged} diverged")),
         }
     }
+}
+
+/// A fit in percent, as in `94.2%`. It never rounds up to a grade's threshold or to 100.
+pub(crate) fn percent(fit: f64) -> String {
+    if fit < -1000.0 {
+        return "below -1000%".into();
+    }
+    let decimals = if (99.9..100.0).contains(&fit) { 2 } else { 1 };
+    let scale = 10f64.powi(decimals);
+    format!("{:.*}%", decimals as usize, (fit * scale).floor() / scale)
+}
+
+/// As in `1 state` or `3 states`.
+pub(crate) fn counted(count: impl ToString, noun: &str) -> String {
+    let count = count.to_string();
+    let ending = if count == "1" { "" } else { "s" };
+    format!("{count} {noun}{ending}")
 }

@@ -1,13 +1,13 @@
 //! `koopflow run`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::terminal::{self, Progress};
 use super::{Failure, Outcome, StudyArguments, passed};
 use crate::error::ensure;
-use crate::{Counts, RunOptions, Slurm};
+use crate::{Counts, Finding, RunOptions, Slurm, Summary};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Executor {
@@ -62,47 +62,64 @@ impl RunCommand {
             .finish(&Progress::new())
             .map_err(|error| Failure::Work(Some(error)))?;
 
-        let Counts {
-            executed,
-            cached,
-            failed,
-            skipped,
-        } = summary.total;
-        let nodes = executed + cached + failed + skipped;
-        let (errors, findings): (Vec<_>, Vec<_>) = summary
-            .findings
-            .iter()
-            .partition(|finding| finding.is_error);
         if self.json {
-            let stages: serde_json::Map<_, _> = summary
-                .stages
-                .iter()
-                .map(|(name, counts)| (name.clone(), json!(counts)))
-                .collect();
-            terminal::print_json(
-                &json!({"nodes": nodes, "executed": executed, "cached": cached, "failed": failed, "skipped": skipped, "stages": stages}),
-            )?;
+            terminal::print_json(&counts(&summary))?;
         } else {
-            for finding in findings {
-                let subject =
-                    terminal::marked(&finding.subject, finding.is_problem, &std::io::stdout());
-                terminal::write(
-                    format!("{subject}: {}\n", terminal::inert(&finding.text)).as_bytes(),
-                )?;
-            }
-            let trouble = if failed + skipped > 0 {
-                format!(", {failed} failed, {skipped} skipped")
-            } else {
-                String::new()
-            };
-            terminal::print(format!(
-                "{nodes} nodes: {executed} executed, {cached} cached{trouble}. Results are in {}",
-                options.out.display()
-            ))?;
+            print_closing(&summary, &options.out)?;
         }
-        errors.iter().for_each(|finding| {
-            terminal::complain("error", &format!("{}: {}", finding.subject, finding.text))
-        });
-        passed(failed + skipped == 0)
+        let lines = summary.closing.lines.iter();
+        for Finding { subject, text, .. } in lines.filter(|line| line.is_error) {
+            terminal::complain("error", &format!("{subject}: {text}"));
+        }
+        passed(summary.closing.failures == 0)
     }
+}
+
+fn nodes(counts: Counts) -> usize {
+    counts.executed + counts.cached + counts.failed + counts.skipped
+}
+
+fn counts(summary: &Summary) -> Value {
+    let total = summary.total;
+    let entry = |(name, counts): &(String, Counts)| (name.clone(), json!(counts));
+    let stages: serde_json::Map<_, _> = summary.stages.iter().map(entry).collect();
+    json!({
+        "nodes": nodes(total),
+        "executed": total.executed,
+        "cached": total.cached,
+        "failed": total.failed,
+        "skipped": total.skipped,
+        "stages": stages,
+    })
+}
+
+fn print_closing(summary: &Summary, results: &Path) -> Outcome {
+    let closing = &summary.closing;
+    for line in closing.lines.iter().filter(|line| !line.is_error) {
+        let subject = terminal::marked(&line.subject, line.is_problem, &std::io::stdout());
+        terminal::write(format!("{subject}: {}\n", terminal::inert(&line.text)).as_bytes())?;
+    }
+    let results = results.display();
+    if closing.has_model {
+        let mut next = format!("Next: `koopflow report {results}` draws it");
+        if let Some(model) = &closing.usable_model {
+            next += &format!("; `koopflow export {results} {model} --to model.json` saves it");
+        }
+        terminal::print(next + ".")?;
+    }
+    let Counts {
+        executed,
+        cached,
+        failed,
+        skipped,
+    } = summary.total;
+    let trouble = match (failed + skipped, closing.failures) {
+        (0, _) => String::new(),
+        (lost, 0) => format!(", {lost} dropped with candidates that could not be fitted"),
+        _ => format!(", {failed} failed, {skipped} skipped"),
+    };
+    terminal::print(format!(
+        "{} nodes: {executed} executed, {cached} cached{trouble}. Results are in {results}",
+        nodes(summary.total)
+    ))
 }

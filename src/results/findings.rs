@@ -1,7 +1,7 @@
 //! What a stage's table says, in plain words.
 
 use super::StageInfo;
-use crate::reading::{self, Remark, Row, Rows};
+use crate::reading::{self, Reading, Remark, Row, Rows};
 use crate::table::{self, Cell, Table};
 
 /// A stage with more cases than this is described by counts and medians.
@@ -25,7 +25,7 @@ pub(crate) fn has_findings(stage: &StageInfo) -> bool {
     if stage.nodes > FEW {
         stage.reading().overview.is_some()
     } else {
-        stage.reading().remark.is_some()
+        stage.reading().remark.is_some() || stage.reading().account.is_some()
     }
 }
 
@@ -45,30 +45,47 @@ pub(crate) fn grouped<'a>(
 /// A stage's errors, then what its kind makes of the rows that succeeded.
 pub(crate) fn findings(stage: &StageInfo, table: &Table) -> Vec<Finding> {
     let mut found = errors(stage, table);
-    let reading = stage.reading();
-    let succeeded = rows_with("ok", stage, table);
-    if stage.nodes <= FEW {
-        for row in succeeded.take(6 * FEW) {
-            if let Some(mut remark) = reading.remark.and_then(|remark| remark(row)) {
-                remark.text += &stage.training_label(Some(&row.case()));
-                found.push(Finding::new(subject(stage, row), remark));
+    found.extend(remarks(stage, table, stage.reading()));
+    found
+}
+
+/// What `reading` makes of the rows that succeeded.
+pub(super) fn remarks(stage: &StageInfo, table: &Table, reading: &Reading) -> Vec<Finding> {
+    let rows = Rows {
+        all: rows_with("ok", stage, table).collect(),
+        cases: stage.nodes,
+    };
+    let mut found = Vec::new();
+    let mut add = |subject: String, mut remark: Remark, case: Option<&str>| {
+        let label = stage.training_label(case);
+        // A verdict that rests on training data is no success.
+        remark.is_problem |= !label.is_empty() && reading.account.is_some();
+        remark.text += &label;
+        found.push(Finding::new(subject, remark));
+    };
+    if stage.nodes > FEW {
+        let overview = reading.overview.map(|overview| overview(&rows));
+        for remark in overview.into_iter().flatten().take(3 * FEW) {
+            add(stage.name.clone(), remark, None);
+        }
+    } else if let Some(account) = reading.account {
+        for (case, own) in rows.grouped(|row| row.case()) {
+            for remark in account(&own) {
+                add(subject(stage, own.all[0]), remark, Some(&case));
             }
         }
-    } else if let Some(overview) = reading.overview {
-        let rows = Rows {
-            all: succeeded.collect(),
-            cases: stage.nodes,
-        };
-        for mut remark in overview(&rows).into_iter().take(3 * FEW) {
-            remark.text += &stage.training_label(None);
-            found.push(Finding::new(stage.name.clone(), remark));
+    } else {
+        for &row in rows.all.iter().take(6 * FEW) {
+            if let Some(remark) = reading.remark.and_then(|remark| remark(row)) {
+                add(subject(stage, row), remark, Some(&row.case()));
+            }
         }
     }
     found
 }
 
 impl Finding {
-    fn new(subject: String, Remark { text, is_problem }: Remark) -> Finding {
+    pub(super) fn new(subject: String, Remark { text, is_problem }: Remark) -> Finding {
         Finding {
             subject,
             is_problem,
@@ -78,7 +95,7 @@ impl Finding {
     }
 }
 
-fn rows_with<'a>(
+pub(super) fn rows_with<'a>(
     status: &'static str,
     stage: &'a StageInfo,
     table: &'a Table,
@@ -101,7 +118,7 @@ fn subject(stage: &StageInfo, row: Row) -> String {
 }
 
 /// The first few distinct errors.
-fn errors(stage: &StageInfo, table: &Table) -> Vec<Finding> {
+pub(super) fn errors(stage: &StageInfo, table: &Table) -> Vec<Finding> {
     let error_of = |row: &Row| row.cells[stage.axes.len() + 2].to_string();
     let errors = table::grouped(rows_with("failed", stage, table), error_of);
     let mut found = Vec::new();

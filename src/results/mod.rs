@@ -1,5 +1,6 @@
 //! The results folder: written whole or not at all, and read by everything downstream of a run.
 
+pub(crate) mod closing;
 mod description;
 mod earlier;
 pub(crate) mod findings;

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use serde::Serialize;
 
 use super::StageInfo;
+use super::closing::Closing;
 use super::findings::{Finding, findings, has_findings};
 use super::write::{columns_of, rows_of};
 use crate::engine::{Node, Outcome, Run};
@@ -33,6 +34,8 @@ pub struct Summary {
     pub stages: Vec<(String, Counts)>,
     /// Verdicts, advice, scores and errors in plain words.
     pub findings: Vec<Finding>,
+    /// The findings that matter, and whether the run succeeded.
+    pub closing: Closing,
 }
 
 impl Summary {
@@ -42,6 +45,7 @@ impl Summary {
         run: &Run,
         stage: usize,
         info: &StageInfo,
+        outline: &[StageInfo],
         executed_elsewhere: &HashSet<usize>,
     ) {
         let mut counts = Counts::default();
@@ -65,6 +69,7 @@ impl Summary {
                 .collect(),
         };
         self.findings.extend(findings(info, &table));
+        self.closing.add(info, outline, &table, counts.failed + counts.skipped);
     }
 }
 

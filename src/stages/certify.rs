@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::manifest::{Port, Scope, StageKind};
 use crate::numerics::Data;
 use crate::numerics::certify::{Certificates, Thresholds, certify};
-use crate::reading::{Figure, Reading, Remark, Row, Rows};
+use crate::reading::{Figure, Reading, Remark, Row, Rows, Voice};
 use crate::table::{Column, Record};
 
 /// Larger data is not read again just for a picture.
@@ -38,6 +38,7 @@ impl StageKind for Certify {
     const READING: Reading = Reading {
         remark: Some(remark),
         overview: Some(overview),
+        voice: Voice::Aside(aside),
         figures: &[Figure::Certificate],
         ..Reading::PLAIN
     };
@@ -103,6 +104,12 @@ fn remark(row: Row) -> Option<Remark> {
         ),
         is_problem: verdict != "ok",
     })
+}
+
+/// Beside a verdict on held-out data, only an input whose effect cannot be known is news.
+fn aside(row: Row) -> Option<Remark> {
+    let is_hopeless = row.cell("verdict").text() == "unidentifiable";
+    is_hopeless.then(|| Remark::problem(row.cell("advice").to_string()))
 }
 
 fn overview(rows: &Rows) -> Vec<Remark> {

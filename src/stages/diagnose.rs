@@ -11,8 +11,11 @@ use crate::error::Result;
 use crate::manifest::{Port, Scope, StageKind};
 use crate::numerics::diagnose::{Diagnose, Pictures, Verdict};
 use crate::numerics::{Data, Model};
-use crate::reading::{Reading, Remark, Row, Rows};
+use crate::reading::{Reading, Remark, Row, Rows, Voice, counted, percent};
 use crate::table::{Column, Record};
+
+/// The most outputs that get a line of their own; the worst do.
+const LISTED: usize = 8;
 
 #[derive(serde::Serialize)]
 pub(crate) struct DiagnoseStage(Diagnose);
@@ -36,8 +39,9 @@ impl StageKind for DiagnoseStage {
         Port::new("data", DATA, "Held-out data.").many(),
     ];
     const READING: Reading = Reading {
-        remark: Some(remark),
+        account: Some(account),
         overview: Some(overview),
+        voice: Voice::Leads,
         ..Reading::PLAIN
     };
 
@@ -72,41 +76,90 @@ fn training_data(model: Node) -> Result<Option<Arc<Data>>> {
     own.map(|_| data_with_holes(model, "data")).transpose()
 }
 
-/// A fit in percent, as in `94.2%`. It never rounds up to a grade's threshold or to 100.
-pub(super) fn percent(fit: f64) -> String {
-    let decimals = if (99.9..100.0).contains(&fit) { 2 } else { 1 };
-    let scale = 10f64.powi(decimals);
-    format!("{:.*}%", decimals as usize, (fit * scale).floor() / scale)
+/// A line for each output, then the verdict on the model.
+fn account(rows: &Rows) -> Vec<Remark> {
+    let mut listed = rows.all.clone();
+    if listed.len() > LISTED {
+        let fit = |row: &Row| row.cell("fit").number().unwrap_or(f64::NAN);
+        listed.sort_by(|a, b| fit(a).total_cmp(&fit(b)));
+        listed.truncate(LISTED);
+    }
+    let mut remarks = Vec::new();
+    for (i, &row) in listed.iter().enumerate() {
+        let mut text = accuracy(row);
+        let limit = row.cell("limit");
+        let advice = row.cell("advice");
+        let alike = listed[..i].iter().find(|other| other.cell("advice") == advice);
+        // A fatal warning is every row's advice, and the verdict states it once.
+        if limit.text() != "none" && advice != row.cell("warning") {
+            text += &match alike {
+                Some(other) => format!(" Limit: {limit}, as for {}.", other.cell("state")),
+                None => format!(" Limit: {limit}. {advice}"),
+            };
+        }
+        let is_problem = row.cell("grade").text() == "poor";
+        remarks.push(Remark { text, is_problem });
+    }
+    if rows.all.len() > LISTED {
+        let others = counted(rows.all.len() - LISTED, "other output");
+        remarks.push(Remark::plain(format!("The fit of {others} is no worse.")));
+    }
+    remarks.push(verdict(&rows.all));
+    remarks
 }
 
-fn remark(row: Row) -> Option<Remark> {
+fn accuracy(row: Row) -> String {
     let output = row.cell("state");
     let grade = row.cell("grade");
-    let fit = row.cell("fit").number()?;
-    let unit = row.has("unit").then(|| format!(" {}", row.cell("unit")));
-    let error = format!(
-        "RMS error {}{}",
-        row.shown("rmse"),
-        unit.unwrap_or_default()
-    );
-    let mut text = if !row.cell("rmse").number()?.is_finite() || !fit.is_finite() {
-        format!("{output} has no fit ({grade}).")
-    } else if row.has("horizon") {
-        let horizon = row.cell("horizon");
-        let fit = percent(fit);
-        format!("{output} fits {fit} up to {horizon} steps ahead ({grade}, {error}).")
-    } else {
-        format!("{output} fits {} ({grade}, {error}).", percent(fit))
-    };
-    // A fatal warning is every row's advice, and the conclusion states it once.
-    let limit = row.cell("limit").text();
-    if limit != "none" && row.cell("advice") != row.cell("warning") {
-        text += &format!(" Limit: {limit}. {}", row.cell("advice"));
+    let fit = row.cell("fit").number().unwrap_or(f64::NAN);
+    if !fit.is_finite() {
+        return format!("{output} has no fit ({grade}).");
     }
-    Some(Remark {
-        text,
-        is_problem: !row.is("usable"),
-    })
+    let run = match row.has("horizon") {
+        true => format!("up to {} ahead", counted(row.cell("horizon"), "step")),
+        false => "in a free run".into(),
+    };
+    let error = format!("{} {}", row.shown("rmse"), row.cell("unit"));
+    let error = error.trim_end();
+    format!("{output} fits {} {run} ({grade}; RMS error {error}).", percent(fit))
+}
+
+fn verdict(rows: &[Row]) -> Remark {
+    let graded = |grade: &str| {
+        let own = rows.iter().filter(|row| row.cell("grade").text() == grade);
+        let names: Vec<&str> = own.map(|row| row.cell("state").text()).collect();
+        match names.len() {
+            0 => None,
+            count if count == rows.len() => Some(String::new()),
+            1..=LISTED => Some(format!(" for {}", names.join(", "))),
+            count => Some(format!(" for {count} outputs")),
+        }
+    };
+    let first = rows[0];
+    let warning = first.cell("warning");
+    let is_fatal = first.cell("advice") == warning;
+    let mut sentences = vec![match (graded("poor"), graded("fair")) {
+        _ if is_fatal => "Do not use this model.".into(),
+        (Some(outputs), _) => format!("Do not use this model{outputs}: the fit is poor."),
+        _ if first.has("warning") => "Check this model before you use it.".into(),
+        (_, Some(outputs)) => format!("Use this model with care: the fit is only fair{outputs}."),
+        _ => "The model is good within the range of its training data.".into(),
+    }];
+    if first.has("warning") {
+        sentences.push(warning.to_string());
+    } else if first.is("unstable") {
+        let radius = first.cell("spectral_radius").display(Some(5));
+        sentences.push(format!(
+            "It is unstable at its operating point (a pole of modulus {radius})."
+        ));
+    }
+    if first.is("feedback") && !first.has("warning") {
+        sentences.push("The inputs react to the outputs, so this is closed-loop data.".into());
+    }
+    Remark {
+        text: sentences.join(" "),
+        is_problem: first.has("warning") || rows.iter().any(|row| !row.is("usable")),
+    }
 }
 
 fn overview(rows: &Rows) -> Vec<Remark> {

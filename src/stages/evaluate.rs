@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::manifest::{Port, Scope, StageKind};
 use crate::numerics::Model;
 use crate::numerics::evaluate::{Evaluation, Score};
-use crate::reading::{Figure, Reading, Remark, Row, Rows};
+use crate::reading::{Figure, Reading, Remark, Row, Rows, Voice};
 use crate::table::{Cell, Column, Record};
 
 /// The most steps of a free run that the report draws.
@@ -59,6 +59,7 @@ impl StageKind for Evaluate {
     const READING: Reading = Reading {
         remark: Some(remark),
         overview: Some(overview),
+        voice: Voice::Echoes,
         figures: &[
             Figure::Curves {
                 title: "Free run",

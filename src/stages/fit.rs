@@ -5,7 +5,7 @@ use crate::engine::{Node, Output, Traits};
 use crate::error::Result;
 use crate::manifest::{Port, Scope, StageKind};
 use crate::numerics::fit::{Fit, Summary};
-use crate::reading::{Figure, Reading, Remark, Row};
+use crate::reading::{Figure, Reading, Remark, Row, Voice, counted};
 use crate::table::{Column, Record};
 
 #[derive(serde::Serialize)]
@@ -17,6 +17,7 @@ impl StageKind for FitStage {
     const PORTS: &[Port] = &[Port::new("design", DESIGN, "The design to fit.")];
     const READING: Reading = Reading {
         remark: Some(remark),
+        voice: Voice::Aside(aside),
         figures: &[Figure::Model, Figure::AgainstQuality("one_step_lift_rmse")],
         ..Reading::PLAIN
     };
@@ -46,6 +47,13 @@ impl StageKind for FitStage {
     fn is_search(&self) -> bool {
         self.0.method.is_search()
     }
+}
+
+/// Beside a verdict: a problem if there is one, and else the model's size.
+fn aside(row: Row) -> Option<Remark> {
+    let size = format!("A regression on {}.", counted(row.cell("rank"), "term"));
+    let problem = remark(row).filter(|remark| remark.is_problem);
+    problem.or(Some(Remark::plain(size)))
 }
 
 fn remark(row: Row) -> Option<Remark> {

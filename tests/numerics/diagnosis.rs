@@ -88,12 +88,7 @@ fn closed_loop(pole: f64, dither: f64, seed: u64) -> Data {
 #[test]
 fn false_alarms_stay_below_one_percent_whatever_the_colour_and_the_length() {
     let model = true_model();
-    let cases = [
-        (200, 3, 0.0),
-        (300, 20, 0.99),
-        (1500, 3, 0.97),
-        (1500, 100, 0.999),
-    ];
+    let cases = [(200, 3, 0.0), (300, 20, 0.99), (1500, 3, 0.97), (1500, 100, 0.999)];
     for (rows, hold, colour) in cases {
         let trial = |seed: u64| {
             let input = steps(rows, hold, 2 * seed + 10);
@@ -110,15 +105,8 @@ fn false_alarms_stay_below_one_percent_whatever_the_colour_and_the_length() {
             count(|verdict| verdict.warning.is_some()),
             count(|verdict| verdict.explained_by_past > 0.0) * usize::from(colour == 0.0),
         ];
-        assert!(
-            alarms.iter().all(|&n| n <= 6),
-            "{rows} rows, colour {colour}: {alarms:?}"
-        );
-        let wanted = if colour == 0.0 {
-            "noise"
-        } else {
-            "disturbance"
-        };
+        assert!(alarms.iter().all(|&n| n <= 6), "{rows} rows, colour {colour}: {alarms:?}");
+        let wanted = if colour == 0.0 { "noise" } else { "disturbance" };
         let is_right = |verdict: &&Verdict| verdict.limit == wanted || verdict.fit >= 95.0;
         let right = found.iter().filter(is_right).count();
         assert!(right >= 194, "{rows} rows, colour {colour}: {right} right");
@@ -150,18 +138,11 @@ fn it_names_the_input_that_acts_nonlinearly_whatever_the_units() {
             data(&[&outputs[0], &outputs[1]], &[&inputs[0], &second])
         };
         let training = record(1);
-        verdicts(
-            &linear(&training, 1, Method::Ridge),
-            &record(5),
-            Some(&training),
-        )
+        verdicts(&linear(&training, 1, Method::Ridge), &record(5), Some(&training))
     };
     let plain = run(1.0, 0.0);
     assert_eq!([&*plain[0].limit, &*plain[1].limit], ["none", "structure"]);
-    assert!(
-        plain[1].advice.contains("a nonlinear effect of u2"),
-        "{plain:?}"
-    );
+    assert!(plain[1].advice.contains("a nonlinear effect of u2"), "{plain:?}");
     let scaled = run(1e3, 300.0);
     assert_eq!(scaled[1].advice, plain[1].advice);
     assert!((scaled[1].fit - plain[1].fit).abs() < 1e-3);
@@ -173,10 +154,7 @@ fn slow_training_inputs_are_the_limit_of_fast_held_out_ones() {
     let output = plus(&plant(&slow), 0.03, &noise(3000, 0.0, 1));
     let training = data(&[&output], &[&slow]);
     let fast = steps(1000, 3, 2);
-    let held_out = data(
-        &[&plus(&plant(&fast), 0.03, &noise(1000, 0.0, 3))],
-        &[&fast],
-    );
+    let held_out = data(&[&plus(&plant(&fast), 0.03, &noise(1000, 0.0, 3))], &[&fast]);
     let model = linear(&training, 0, Method::Ridge);
     let verdict = &verdicts(&model, &held_out, Some(&training))[0];
     assert_eq!(verdict.limit, "data");
@@ -191,10 +169,7 @@ fn inputs_of_one_kind_are_seldom_new() {
             let input = steps(rows, 40, 2 * seed + part);
             data(&[&plant(&input)], &[&input])
         });
-        verdicts(&model, &held_out, Some(&training))[0]
-            .novelty
-            .unwrap()
-            > 30.0
+        verdicts(&model, &held_out, Some(&training))[0].novelty.unwrap() > 30.0
     };
     assert!((0..200).into_par_iter().filter(is_new).count() <= 6);
 }
@@ -206,10 +181,7 @@ fn an_unstable_model_is_scored_over_a_horizon_and_an_erased_pole_is_refused() {
         let held_out = closed_loop(1.05, 1.0, 2 * seed + 1);
         let judge = |method| verdicts(&linear(&training, 0, method), &held_out, Some(&training));
         let right = &judge(Method::Ridge)[0];
-        assert!(
-            right.unstable && right.feedback && right.warning.is_none(),
-            "{right:?}"
-        );
+        assert!(right.unstable && right.feedback && right.warning.is_none(), "{right:?}");
         assert!(right.horizon.unwrap().abs_diff(14) <= 3 && right.limit == "disturbance");
         let erased = &judge(Method::Stable { radius: 0.999 })[0];
         assert!(!erased.unstable && !erased.usable, "{erased:?}");
@@ -218,18 +190,24 @@ fn an_unstable_model_is_scored_over_a_horizon_and_an_erased_pole_is_refused() {
 }
 
 #[test]
+fn feedback_is_not_taken_for_structure_nor_an_integrator_for_instability() {
+    let alarms = |seed: u64| {
+        let pole = if seed.is_multiple_of(2) { 0.9 } else { 1.0 };
+        let training = closed_loop(pole, 1.0, 2 * seed);
+        let model = linear(&training, 0, Method::Stable { radius: 0.9999 });
+        let found = verdicts(&model, &closed_loop(pole, 1.0, 2 * seed + 1), Some(&training));
+        let verdict = &found[0];
+        usize::from(!verdict.feedback || verdict.limit == "structure" || verdict.warning.is_some())
+    };
+    assert!((0..60).into_par_iter().map(alarms).sum::<usize>() <= 2);
+}
+
+#[test]
 fn records_that_cannot_tell_say_so() {
     let model = true_model();
     let input = steps(30, 3, 1);
-    let short = verdict(
-        &model,
-        &plus(&plant(&input), 0.3, &noise(30, 0.0, 2)),
-        &input,
-    );
-    assert!(
-        short.limit == "data" && short.advice.contains("28 readings"),
-        "{short:?}"
-    );
+    let short = verdict(&model, &plus(&plant(&input), 0.3, &noise(30, 0.0, 2)), &input);
+    assert!(short.limit == "data" && short.advice.contains("28 readings"), "{short:?}");
     let still = verdict(&model, &[0.1; 300], &steps(300, 3, 1));
     assert!(still.limit == "data" && !still.usable, "{still:?}");
 
@@ -237,4 +215,18 @@ fn records_that_cannot_tell_say_so() {
     let undriven = linear(&training, 0, Method::Ridge);
     let verdict = &verdicts(&undriven, &held_out, Some(&training))[0];
     assert!(verdict.limit == "disturbance" && verdict.advice.contains("no inputs"));
+}
+
+#[test]
+fn a_disturbance_is_described_by_its_time_scale() {
+    let input = steps(20_000, 3, 1);
+    let advice = |disturbance: Vec<f64>| {
+        verdict(&true_model(), &plus(&plant(&input), 0.2, &disturbance), &input).advice
+    };
+    let hum = (0..20_000).map(|k| (std::f64::consts::TAU * f64::from(k) / 20.0).sin());
+    assert!(advice(hum.collect()).contains("period of about 20 samples"));
+    assert!(advice(vec![2.0; 20_000]).contains("steady offset of 0.4"));
+    let drift = advice(noise(20_000, 0.9, 2));
+    let scale = drift.split(' ').find_map(|word| word.parse::<f64>().ok());
+    assert!((scale.unwrap() - 10.5).abs() < 3.0, "{drift}");
 }

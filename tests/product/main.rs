@@ -2,6 +2,7 @@
 
 mod acceptance;
 mod audit;
+mod closing;
 mod commands;
 mod docs;
 mod forger;

@@ -20,6 +20,8 @@ pub(super) enum Limit {
     /// With the lag at which the input correlates most, and that correlation.
     Structure(Structure, (usize, f64)),
     Disturbance(Colour),
+    /// A disturbance on a model that forgets nothing.
+    Accumulating,
     /// Its root mean square, in the output's unit.
     Noise(f64),
 }
@@ -41,7 +43,7 @@ impl Limit {
             Limit::None => "none",
             Limit::Short(_) | Limit::Still | Limit::Unexcited(_) | Limit::Beyond(_) => "data",
             Limit::Diverged | Limit::Structure(..) => "structure",
-            Limit::Disturbance(_) => "disturbance",
+            Limit::Disturbance(_) | Limit::Accumulating => "disturbance",
             Limit::Noise(_) => "noise",
         }
     }
@@ -98,11 +100,16 @@ impl Adviser<'_> {
                 )
             ),
             Limit::Structure(structure, lag) => self.structure(structure, lag),
-            Limit::Disturbance(_) if layout.inputs.is_empty() => format!(
+            Limit::Disturbance(_) | Limit::Accumulating if layout.inputs.is_empty() => format!(
                 "With no inputs the model cannot foresee what moves {output}. Log what drives it \
                  under `inputs` or `disturbances`, or use the model only a few steps ahead."
             ),
             Limit::Disturbance(colour) => self.disturbance(colour),
+            Limit::Accumulating => format!(
+                "The model integrates, so small unmeasured effects on {output} add up over a free \
+                 run. Log them under `disturbances`, or give this stage the `horizon` that your \
+                 controller needs."
+            ),
             Limit::Noise(size) => format!(
                 "The error is white noise of about {}, so no model will do better. Only a \
                  quieter sensor or larger input moves would raise the fit.",

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::numerics::{Data, random};
+use crate::numerics::{Data, Matrix, random};
 
 /// The most rows that enter a regression. A longer record is sampled.
 const MOST_PLACES: usize = 20_000;
@@ -137,10 +137,16 @@ impl<'a> Regressors<'a> {
         self.add(signals, std::slice::from_ref(&(0..1)))
     }
 
-    pub fn fill(&self, place: Place, row: &mut [f64]) {
-        row[0] = 1.0;
-        for (value, (signal, lags)) in row[1..].iter_mut().zip(&self.0) {
-            *value = signal.mean(place, lags);
+    /// A row for each place.
+    pub fn at(&self, places: &[Place]) -> Matrix {
+        let mut rows = Matrix::zeros(places.len(), self.count());
+        for (k, &place) in places.iter().enumerate() {
+            let row = rows.row_mut(k);
+            row[0] = 1.0;
+            for (value, (signal, lags)) in row[1..].iter_mut().zip(&self.0) {
+                *value = signal.mean(place, lags);
+            }
         }
+        rows
     }
 }

@@ -8,7 +8,9 @@ use super::{FALSE_ALARMS, FEWEST_SAMPLES, MOST_SIGNALS};
 use crate::numerics::{Data, Matrix, statistics};
 
 /// The outputs must predict this share of what an input's own history does not.
-const LEAST_REACTION: f64 = 0.002;
+const LEAST_REACTION: f64 = 0.001;
+/// The test's level leaves room for an input that its history does not quite whiten.
+const NOMINAL_LEVEL: f64 = FALSE_ALARMS / 5.0;
 /// An input that its history predicts to this share of its variance leaves only rounding.
 const PREDICTABLE: f64 = 1e-6;
 /// Present outputs that explain this share of the rest are tied to the input.
@@ -80,24 +82,24 @@ impl<'a> Record<'a> {
         let base: Vec<usize> = std::iter::once(0).chain(history).chain(echoes).collect();
         let with_past: Vec<usize> = base.iter().copied().chain(past.clone()).collect();
         for (input, target) in targets.enumerate() {
-            let gain = |base: &[usize], added: &Range<usize>| {
-                let gain = moments.gain(&Comparison {
+            let adds = |base: &[usize], added: &Range<usize>, least: f64| {
+                let comparison = Comparison {
                     target,
                     base,
                     added: added.clone(),
                     ridge: LEAST_RIDGE,
-                });
-                let is_real = gain.chance < FALSE_ALARMS / commands as f64;
-                if is_real && gain.before > PREDICTABLE {
-                    gain.share()
-                } else {
-                    0.0
-                }
+                };
+                let gain = moments.gain(&comparison);
+                let chance = || moments.score_chance(&regressors, &places, &comparison);
+                let level = NOMINAL_LEVEL / commands as f64;
+                gain.before > PREDICTABLE
+                    && gain.share() >= least
+                    && chance().is_some_and(|chance| chance < level)
             };
-            if gain(&base, &past) >= LEAST_REACTION {
+            if adds(&base, &past, LEAST_REACTION) {
                 feedback.reacting.push(input);
             }
-            if gain(&with_past, &present) >= TIED {
+            if adds(&with_past, &present, TIED) {
                 feedback.tied.push(input);
             }
         }
@@ -125,7 +127,7 @@ impl<'a> Record<'a> {
         let columns: Vec<usize> = past.chain(driving).chain([0]).collect();
         let mut radii = Vec::new();
         for left_out in 0..BLOCKS {
-            let fitted = moments.coefficients(left_out, &columns, targets.clone(), |_| LEAST_RIDGE);
+            let fitted = moments.coefficients(Some(left_out), &columns, targets.clone(), |_| LEAST_RIDGE);
             radii.push(companion(&fitted?, &lags).spectral_radius().ok()?);
         }
         let radius = statistics::mean(&radii);

@@ -34,7 +34,7 @@ use self::runs::{Accuracy, Runs};
 pub(crate) use self::stability::Doubt;
 use self::stability::Stability;
 pub(crate) use self::trace::{Overview, Trace};
-use super::{Data, Model, Piece};
+use super::{Data, Model, Piece, statistics};
 use crate::error::{Result, ensure};
 use crate::table::record;
 
@@ -366,8 +366,21 @@ impl Evidence<'_> {
                 };
                 Limit::Structure(structure, lag)
             }
+            None if self.integrates(output, accuracy) => Limit::Accumulating,
             None => Limit::Disturbance(residual.colour()),
         }
+    }
+
+    /// Whether the model remembers a whole free run, and its error grows along it.
+    fn integrates(&self, output: usize, accuracy: Accuracy) -> bool {
+        let rows = longest(self.data);
+        let remembers = self.stability.radius.powf(rows as f64 / 8.0) > 0.5;
+        let errors = self.runs.residual(self.data, output).into_iter();
+        let is_early = |&(error, &ahead): &(f64, &usize)| !error.is_nan() && ahead <= rows / 20;
+        let early = errors.zip(&self.runs.ahead).filter(is_early);
+        let squares: Vec<f64> = early.map(|(error, _)| error * error).collect();
+        let grows = statistics::mean(&squares) < 0.5 * accuracy.rmse.powi(2);
+        self.horizon.is_none() && remembers && grows
     }
 
     /// An input, or else this output, that leaves its training range where the errors are.

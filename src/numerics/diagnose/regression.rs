@@ -1,11 +1,11 @@
-//! The one statistical test: do further regressors predict rows that they were not fitted on?
+//! Do further regressors predict rows that they were not fitted on?
 //!
 //! The rows are cut into consecutive blocks, and each is predicted from the others. The blocks'
 //! gains are the sample, so neither a residual's colour nor a record's length shrinks the bar.
 
 use std::ops::Range;
 
-use statrs::distribution::{ContinuousCDF, StudentsT};
+use statrs::distribution::{ChiSquared, ContinuousCDF, StudentsT};
 
 use super::history::{Place, Regressors};
 use crate::numerics::algebra::matrix::dot;
@@ -54,10 +54,7 @@ impl Moments {
         for block in 0..BLOCKS {
             let places =
                 &places[block * places.len() / BLOCKS..(block + 1) * places.len() / BLOCKS];
-            let mut rows = Matrix::zeros(places.len(), count);
-            for (i, &place) in places.iter().enumerate() {
-                regressors.fill(place, rows.row_mut(i));
-            }
+            let rows = regressors.at(places);
             let products = rows.t_times(&rows);
             total = total.plus(1.0, &products);
             blocks.push(products);
@@ -87,15 +84,16 @@ impl Moments {
         self.total[(0, 0)]
     }
 
-    /// The coefficients of `columns` for each of `targets`, fitted without one block.
+    /// The coefficients of `columns` for each of `targets`, fitted without the block `left_out`.
     pub fn coefficients(
         &self,
-        left_out: usize,
+        left_out: Option<usize>,
         columns: &[usize],
         targets: Range<usize>,
         ridge: impl Fn(usize) -> f64,
     ) -> Option<Matrix> {
-        let rest = |i: usize, j: usize| self.total[(i, j)] - self.blocks[left_out][(i, j)];
+        let block = left_out.map(|block| &self.blocks[block]);
+        let rest = |i: usize, j: usize| self.total[(i, j)] - block.map_or(0.0, |own| own[(i, j)]);
         let mut left = Matrix::from_fn(columns.len(), columns.len(), |i, j| {
             rest(columns[i], columns[j])
         });
@@ -119,7 +117,7 @@ impl Moments {
             true => of.ridge,
             false => LEAST_RIDGE,
         };
-        let fitted = self.coefficients(left_out, columns, of.target..of.target + 1, ridge);
+        let fitted = self.coefficients(Some(left_out), columns, of.target..of.target + 1, ridge);
         for (&column, coefficient) in columns.iter().zip(fitted.unwrap_or_default().values()) {
             weights[column] = -coefficient;
         }
@@ -145,6 +143,47 @@ impl Moments {
         let error = statistics::deviation(&agreements).unwrap_or(0.0) * variance.sqrt();
         gain.chance = chance_above(statistics::mean(&agreements) / error, agreements.len());
         gain
+    }
+
+    /// The chance of the added regressors' correlation with the base's error, if they were useless.
+    ///
+    /// This score test is sharper than `gain`, but it needs a base that leaves a white error. With
+    /// White's covariance it holds where that error comes in bursts, as an input's steps do.
+    pub fn score_chance(
+        &self,
+        regressors: &Regressors,
+        places: &[Place],
+        comparison: &Comparison,
+    ) -> Option<f64> {
+        let Comparison { target, base, added, .. } = comparison;
+        // Times a row of regressors, these give what the base leaves of some columns.
+        let leftovers = |columns: Range<usize>| {
+            let fitted = self.coefficients(None, base, columns.clone(), |_| LEAST_RIDGE)?;
+            let own = |i: usize, j: usize| f64::from(j == columns.start + i);
+            let mut weights = Matrix::from_fn(columns.len(), regressors.count(), own);
+            for (&column, coefficients) in base.iter().zip(fitted.iter_rows()) {
+                for (i, coefficient) in coefficients.iter().enumerate() {
+                    weights[(i, column)] = -coefficient;
+                }
+            }
+            Some(weights)
+        };
+        let of_target = leftovers(*target..target + 1)?;
+        let of_added = leftovers(added.clone())?;
+        let mut score = Matrix::zeros(added.len(), 1);
+        let mut covariance = Matrix::identity(added.len()).scaled(f64::MIN_POSITIVE);
+        for places in places.chunks(1024) {
+            let rows = regressors.at(places);
+            let errors = rows.times_t(&of_target);
+            let fresh = rows.times_t(&of_added);
+            score = score.plus(1.0, &fresh.t_times(&errors));
+            let products = fresh.map(|k, _, x| x * errors[(k, 0)]);
+            covariance = covariance.plus(1.0, &products.t_times(&products));
+        }
+        let covariance = covariance.map(|i, j, x| if i == j { x * (1.0 + 1e-9) } else { x });
+        let statistic = score.inner(&covariance.solve_definite(&score)?);
+        let law = ChiSquared::new(added.len() as f64).ok()?;
+        statistic.is_finite().then(|| law.sf(statistic))
     }
 }
 
