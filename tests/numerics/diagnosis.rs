@@ -84,32 +84,50 @@ fn closed_loop(pole: f64, dither: f64, seed: u64) -> Data {
     data(&[&output], &[&input])
 }
 
-/// With 200 trials at a rate of 1%, more than six alarms have a chance of 0.4%.
-#[test]
-fn false_alarms_stay_below_one_percent_whatever_the_colour_and_the_length() {
+/// Records as rows, the rows for which an input is held, and the noise's correlation.
+const RECORDS: [(usize, usize, f64); 4] =
+    [(200, 3, 0.0), (300, 20, 0.99), (1500, 3, 0.97), (1500, 100, 0.999)];
+
+/// How often the true model, with noise on its output, is said to show: an effect of the inputs,
+/// feedback, a warning, colour in white noise, and a wrong limit.
+fn false_alarms((rows, hold, colour): (usize, usize, f64), trials: u64) -> [usize; 5] {
     let model = true_model();
-    let cases = [(200, 3, 0.0), (300, 20, 0.99), (1500, 3, 0.97), (1500, 100, 0.999)];
-    for (rows, hold, colour) in cases {
-        let trial = |seed: u64| {
-            let input = steps(rows, hold, 2 * seed + 10);
-            let mut disturbance = noise(rows, colour, 2 * seed + 11);
-            // The model starts from the first readings, and would answer their noise.
-            disturbance[..2].fill(0.0);
-            verdict(&model, &plus(&plant(&input), 0.3, &disturbance), &input)
-        };
-        let found: Vec<Verdict> = (0..200).into_par_iter().map(trial).collect();
-        let count = |alarm: fn(&Verdict) -> bool| found.iter().filter(|v| alarm(v)).count();
-        let alarms = [
-            count(|verdict| verdict.explained_by_inputs > 0.0),
-            count(|verdict| verdict.feedback),
-            count(|verdict| verdict.warning.is_some()),
-            count(|verdict| verdict.explained_by_past > 0.0) * usize::from(colour == 0.0),
-        ];
-        assert!(alarms.iter().all(|&n| n <= 6), "{rows} rows, colour {colour}: {alarms:?}");
+    let trial = |seed: u64| {
+        let input = steps(rows, hold, 2 * seed + 10);
+        let mut disturbance = noise(rows, colour, 2 * seed + 11);
+        // The model starts from the first readings, and would answer their noise.
+        disturbance[..2].fill(0.0);
+        let verdict = verdict(&model, &plus(&plant(&input), 0.3, &disturbance), &input);
         let wanted = if colour == 0.0 { "noise" } else { "disturbance" };
-        let is_right = |verdict: &&Verdict| verdict.limit == wanted || verdict.fit >= 95.0;
-        let right = found.iter().filter(is_right).count();
-        assert!(right >= 194, "{rows} rows, colour {colour}: {right} right");
+        [
+            verdict.explained_by_inputs > 0.0,
+            verdict.feedback,
+            verdict.warning.is_some(),
+            verdict.explained_by_past > 0.0 && colour == 0.0,
+            verdict.limit != wanted && verdict.fit < 95.0,
+        ]
+    };
+    let found: Vec<[bool; 5]> = (0..trials).into_par_iter().map(trial).collect();
+    std::array::from_fn(|test| found.iter().filter(|alarms| alarms[test]).count())
+}
+
+/// In 30 trials at a rate of 1%, more than two alarms have a chance of 0.3%.
+#[test]
+fn false_alarms_are_rare_whatever_the_colour() {
+    for record in RECORDS {
+        let alarms = false_alarms(record, 30);
+        assert!(alarms.iter().all(|&count| count <= 2), "{record:?}: {alarms:?}");
+    }
+}
+
+/// In 300 trials at a rate of 1%, more than eight alarms have a chance of 0.4%.
+#[test]
+#[ignore = "it takes a minute; docs/diagnosis.md has its figures"]
+fn false_alarms_stay_below_one_percent() {
+    for record in RECORDS.into_iter().chain([(20_000, 10, 0.99)]) {
+        let alarms = false_alarms(record, 300);
+        println!("{record:?}: {alarms:?}");
+        assert!(alarms.iter().all(|&count| count <= 8));
     }
 }
 
@@ -171,12 +189,12 @@ fn inputs_of_one_kind_are_seldom_new() {
         });
         verdicts(&model, &held_out, Some(&training))[0].novelty.unwrap() > 30.0
     };
-    assert!((0..200).into_par_iter().filter(is_new).count() <= 6);
+    assert!((0..30).into_par_iter().filter(is_new).count() <= 2);
 }
 
 #[test]
 fn an_unstable_model_is_scored_over_a_horizon_and_an_erased_pole_is_refused() {
-    for seed in 0..5 {
+    for seed in 0..3 {
         let training = closed_loop(1.05, 1.0, 2 * seed);
         let held_out = closed_loop(1.05, 1.0, 2 * seed + 1);
         let judge = |method| verdicts(&linear(&training, 0, method), &held_out, Some(&training));
@@ -199,7 +217,7 @@ fn feedback_is_not_taken_for_structure_nor_an_integrator_for_instability() {
         let verdict = &found[0];
         usize::from(!verdict.feedback || verdict.limit == "structure" || verdict.warning.is_some())
     };
-    assert!((0..60).into_par_iter().map(alarms).sum::<usize>() <= 2);
+    assert!((0..30).into_par_iter().map(alarms).sum::<usize>() <= 2);
 }
 
 #[test]

@@ -154,7 +154,7 @@ impl Diagnose {
         let training = training.map(|data| own_rows(model, data)).transpose()?;
         let training = training.as_ref();
 
-        let doubt = Doubt::of(model, training)?;
+        let doubt = Doubt::of(model, training);
         let stability = Stability::of(model, &doubt, training.unwrap_or(data));
         let mut horizon = self.horizon;
         let mut runs = Runs::of(&*system, data, self.warmup, horizon)?;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Doubt;
 use crate::error::Result;
-use crate::numerics::model::Dynamics;
+use crate::numerics::model::{Derivatives, Dynamics};
 use crate::numerics::{Matrix, Model};
 
 /// The most states, and the most inputs and outputs, whose responses are worked out.
@@ -92,11 +92,20 @@ impl Linear {
         let slopes = prompt
             .state_space()?
             .derivatives(&point.state, &point.inputs);
+        let Derivatives { a, b, c, d, .. } = slopes;
+        // A latent state that nothing moves is a drift which the observer tracks, and no pole.
+        let is_moved = |&i: &usize| {
+            let others = a.row(i).iter().enumerate().filter(|&(j, _)| j != i);
+            let mut sources = others.map(|(_, x)| x).chain(b.row(i));
+            model.latent().is_none() || b.cols() == 0 || sources.any(|&x| x != 0.0)
+        };
+        let kept: Vec<usize> = (0..a.rows()).filter(is_moved).collect();
+        let order = kept.len();
         Ok(Linear {
-            a: slopes.a,
-            b: slopes.b,
-            c: slopes.c,
-            d: slopes.d,
+            a: Matrix::from_fn(order, order, |i, j| a[(kept[i], kept[j])]),
+            b: Matrix::from_fn(order, b.cols(), |i, j| b[(kept[i], j)]),
+            c: Matrix::from_fn(c.rows(), order, |i, j| c[(i, kept[j])]),
+            d,
             delays,
         })
     }
@@ -152,7 +161,7 @@ impl Responses {
         Ok(responses)
     }
 
-    pub(crate) fn of_linear(system: &Linear, doubt: &Doubt, longest: usize) -> Result<Responses> {
+    fn of_linear(system: &Linear, doubt: &Doubt, longest: usize) -> Result<Responses> {
         if system.a.rows() > MOST_STATES || system.b.cols() == 0 {
             return Ok(Responses::default());
         }
@@ -184,7 +193,6 @@ impl Responses {
                     delay: system.delays[input],
                     own: &own,
                     copies: &copies,
-                    doubt,
                 };
                 let mut response = pair.step_response(&times, radius < 1.0);
                 pair.add_frequency_response(&frequencies, &mut response);
@@ -206,16 +214,13 @@ struct Pair<'a> {
     delay: usize,
     own: &'a Samples,
     copies: &'a [Samples],
-    doubt: &'a Doubt,
 }
 
 impl Pair<'_> {
     /// `None` where the quantity has no value.
     fn estimate(&self, quantity: impl Fn(&Samples) -> f64) -> Option<Estimate> {
         let value = quantity(self.own);
-        let deviation = self
-            .doubt
-            .deviation(value, self.copies.iter().map(quantity));
+        let deviation = Doubt::deviation(self.copies.iter().map(quantity));
         value.is_finite().then_some(Estimate { value, deviation })
     }
 

@@ -1,7 +1,9 @@
 //! Whether a model is unstable, and how sure that is.
 
+use rayon::prelude::*;
+
 use super::response::Linear;
-use crate::error::Result;
+use crate::numerics::identify::Uncertainty;
 use crate::numerics::{Data, Model};
 
 /// The one-sided 99% point of the normal distribution.
@@ -10,21 +12,30 @@ const QUANTILE: f64 = 2.326;
 /// hundred, by Dickey and Fuller's distribution.
 const UNIT_ROOT: f64 = 3.0;
 
-/// The linearizations of copies of a model that the training data cannot tell from it.
+/// An identified model's best member, then copies of it that are nudged along its uncertainty.
+/// It is empty where that uncertainty is not known.
 #[derive(Default)]
 pub(crate) struct Doubt {
     pub copies: Vec<Linear>,
 }
 
 impl Doubt {
-    pub fn of(_model: &Model, _training: Option<&Data>) -> Result<Doubt> {
-        Ok(Doubt::default())
+    pub(super) fn of(model: &Model, training: Option<&Data>) -> Doubt {
+        let linearized = || -> Option<Vec<Linear>> {
+            let uncertainty = Uncertainty::of(model, training?).ok()?;
+            let mut models = vec![uncertainty.center];
+            models.extend(uncertainty.copies);
+            models.par_iter().map(|copy| Linear::of(copy).ok()).collect()
+        };
+        Doubt {
+            copies: linearized().unwrap_or_default(),
+        }
     }
 
-    /// The standard deviation of a quantity, from its `value` and its values in the copies.
-    pub fn deviation(&self, value: f64, in_copies: impl Iterator<Item = f64>) -> Option<f64> {
-        let squares: f64 = in_copies.map(|other| (other - value).powi(2)).sum();
-        Some((squares / self.copies.len() as f64).sqrt()).filter(|x| x.is_finite())
+    /// The standard deviation of a quantity, from its value in each of the copies.
+    pub fn deviation(mut values: impl ExactSizeIterator<Item = f64>) -> Option<f64> {
+        let center = values.next()?;
+        Some(Uncertainty::deviation(center, values)).filter(|x| x.is_finite())
     }
 }
 
@@ -42,7 +53,7 @@ impl Stability {
         let radius_of = |system: &Linear| system.a.spectral_radius().unwrap_or(f64::NAN);
         let system = Linear::of(model).ok();
         let radius = system.as_ref().map_or(f64::NAN, radius_of);
-        let deviation = doubt.deviation(radius, doubt.copies.iter().map(radius_of));
+        let deviation = Doubt::deviation(doubt.copies.iter().map(radius_of));
         let margin = (QUANTILE * deviation.unwrap_or(0.0)).max(UNIT_ROOT / training.rows() as f64);
         let direct = system.iter().flat_map(|system| system.d.values());
         Stability {
