@@ -47,18 +47,24 @@ pub(crate) enum Voice {
 /// A figure that the report draws from a table and from what its nodes retain.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Figure {
+    /// The retained `diagnosis`: predictions, responses, residual correlations and the data.
+    Diagnosis,
+    /// The error of the retained `candidates` against their size.
+    Search,
+    /// The retained `plan`, against its limits.
+    Plan,
     /// The retained `curves`: the model's against those called `given`.
     Curves {
         title: &'static str,
         given: &'static str,
     },
-    /// `rmse` against `horizon`.
+    /// The error against `horizon`.
     ErrorByHorizon,
     /// This column against the data quality of each case's design.
     AgainstQuality(&'static str),
     /// `real` and `imaginary` on the unit circle.
     Modes,
-    /// The eigenvalues and the frequency response of the retained `model`.
+    /// The eigenvalues and the responses of the retained `model`.
     Model,
     /// A data-quality certificate: its layers, its spectrum and the retained `coverage`.
     Certificate,

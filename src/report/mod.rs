@@ -1,146 +1,138 @@
-//! The results as one HTML page: findings first, then each stage's figures and table.
+//! Results, a model or a diagnosis as one HTML page: the summary first, then figures and tables.
 
 mod chart;
 mod dag;
 mod figures;
+mod page;
+mod panel;
+mod section;
 pub(crate) mod view;
 
 use std::path::Path;
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{Markup, html};
 use rayon::prelude::*;
 
+use self::panel::Panel;
+use self::section::Section;
 use crate::error::{At, Result};
-use crate::reading::Figure;
-use crate::results::findings::{Finding, findings};
-use crate::results::{Description, Results, StageInfo};
-use crate::table::Table;
+use crate::numerics::Model;
+use crate::numerics::diagnose::{Diagnosis, Verdict};
+use crate::reading::{Remark, Row, Rows, counted};
+use crate::results::Results;
+use crate::results::closing::Closing;
+use crate::results::findings::Finding;
+use crate::stages;
+use crate::table::{Record, Table};
 
-/// Rows of a table on the page. The Parquet file has them all.
-const ROWS: usize = 120;
-
-/// A page that needs no network and no other file.
+/// A page that needs no network and no other file, and its parts.
 pub struct Report {
-    /// The page.
+    /// The page. In a notebook it goes into the `srcdoc` of an `iframe`.
     pub html: String,
+    /// The findings that it opens with, one to a line.
+    pub summary: String,
     /// Each figure's file name and SVG.
     pub figures: Vec<(String, String)>,
-}
-
-struct Section<'a> {
-    stage: &'a StageInfo,
-    findings: Vec<Finding>,
-    /// Title, note and SVG.
-    figures: Vec<[String; 3]>,
-    /// Its first rows, and its first that are not `ok`, each with how many there are.
-    rows: (Table, usize),
-    failures: (Table, usize),
-}
-
-/// The `certify` stage that judges the design behind `stage`.
-fn quality_of(stages: &[StageInfo], stage: &StageInfo) -> Option<usize> {
-    let input = |stage: &StageInfo, edge: &str| {
-        stage
-            .inputs
-            .iter()
-            .find(|input| input.0 == edge)
-            .and_then(|input| stages.iter().find(|other| other.name == input.1))
-    };
-    let design = input(stage, "design").or_else(|| input(input(stage, "model")?, "design"))?;
-    stages.iter().position(|other| {
-        other.reading().figures.contains(&Figure::Certificate)
-            && input(other, "design") == Some(design)
-    })
 }
 
 impl Report {
     /// Draws what the stages of `results` hold.
     pub fn of(results: &Results) -> Result<Report> {
-        let (stages, retained) = (&results.description.stages, results.retained()?);
-        let tables = stages
-            .par_iter()
-            .map(|stage| results.table(&stage.name))
-            .collect::<Result<Vec<_>>>()?;
-        let section = |(stage, table): (_, &Table)| {
-            let subject = figures::Subject {
-                stage,
-                table,
-                retained: &retained,
-                quality: quality_of(stages, stage).map(|i| (&stages[i], &tables[i])),
-            };
-            let figures = subject
-                .charts()
-                .into_iter()
-                .map(|chart| Ok([chart.title.clone(), chart.note.clone(), chart.svg()?]));
-            let first = |failed_only: bool| {
-                let rows = table
-                    .rows
-                    .iter()
-                    .filter(|row| !failed_only || row[stage.axes.len() + 1].text() != "ok");
-                (
-                    view::brief(
-                        stage,
-                        &Table {
-                            columns: table.columns.clone(),
-                            rows: rows.clone().take(ROWS).cloned().collect(),
-                        },
-                        4,
-                    ),
-                    rows.count(),
-                )
-            };
-            Ok(Section {
-                stage,
-                findings: findings(stage, table),
-                figures: figures.collect::<Result<_>>()?,
-                rows: first(false),
-                failures: first(true),
-            })
-        };
-        let mut sections = stages
-            .par_iter()
-            .zip(&tables)
-            .map(section)
-            .collect::<Result<Vec<_>>>()?;
-        let dag = dag::svg(
-            stages,
-            &sections
+        let run = &results.description;
+        let stages = &run.stages;
+        let retained = results.retained()?;
+        let tables = stages.par_iter().map(|stage| results.table(&stage.name));
+        let tables: Vec<Table> = tables.collect::<Result<_>>()?;
+        let positions = (0..stages.len()).into_par_iter();
+        let mut sections: Vec<Section> = positions
+            .map(|position| Section::of(position, stages, &tables, &retained))
+            .collect();
+
+        let mut closing = Closing::default();
+        let mut troubled = Vec::new();
+        for (section, table) in sections.iter().zip(&tables) {
+            closing.add(section.stage, stages, table, section.failures.rows);
+            troubled.push(section.failures.rows > 0);
+        }
+        let graph = dag::svg(stages, &troubled);
+        sections.sort_by_key(|section| (!section.is_helper).then(|| section.rank()));
+        let helpers = sections.iter().filter(|section| section.is_helper).count();
+        sections.rotate_left(helpers);
+
+        let body = page::results(run, &closing.lines, &sections, &graph);
+        let mut figures = Vec::new();
+        for section in &sections {
+            figures.extend(pictures(&section.stage.name, &section.panels));
+        }
+        figures.push(("stages".into(), graph));
+        Ok(Report::new(&run.manifest, body, &closing.lines, figures))
+    }
+
+    /// Draws a model's poles, and its responses at its operating point.
+    pub fn of_model(model: &Model) -> Report {
+        let layout = &model.layout;
+        let mut text = format!("A model of {}", layout.states.join(", "));
+        if !layout.inputs.is_empty() {
+            text += &format!(" from {}", layout.inputs.join(", "));
+        }
+        if let Some(latent) = model.latent() {
+            let best = &latent.members[0];
+            let terms = counted(best.observables(), "nonlinear term");
+            text += &format!(", with {} and {terms}", counted(best.order(), "state"));
+        }
+        let summary = vec![Remark::plain(text + ".")];
+        Report::of_panels("Model", summary, figures::of_model(model))
+    }
+
+    /// Draws a diagnosis, as the report of a `diagnose` stage does.
+    pub fn of_diagnosis(diagnosis: &Diagnosis) -> Report {
+        let table = Table {
+            columns: Verdict::columns(),
+            rows: diagnosis
+                .verdicts
                 .iter()
-                .map(|section| section.failures.1 > 0)
-                .collect::<Vec<_>>(),
-        );
-        // Readers come for the final models and the summaries, not for the folds and cases behind them.
-        sections.sort_by_key(|Section { stage, figures, .. }| {
-            (
-                figures.is_empty(),
-                stage.nodes > figures::FEW && !stage.reading().has_intervals,
-            )
-        });
-        let html = page(&results.description, &sections, &dag).into_string();
-        let named = sections.iter().flat_map(|section| {
-            section
-                .figures
-                .iter()
-                .map(|[title, _, svg]| (format!("{} {title}", section.stage.name), svg.clone()))
-        });
-        let file = |(i, (name, svg)): (usize, (String, String))| {
-            let words: Vec<&str> = name
-                .split(|c: char| !c.is_ascii_alphanumeric())
-                .filter(|word| !word.is_empty())
-                .collect();
-            (
-                format!("{:02}-{:.100}.svg", i + 1, words.join("-").to_lowercase()),
-                svg,
-            )
-        };
-        Ok(Report {
-            html,
-            figures: named
-                .chain([("stages".into(), dag)])
-                .enumerate()
-                .map(file)
+                .cloned()
+                .map(Record::cells)
                 .collect(),
-        })
+        };
+        let rows = table.rows.iter().map(|cells| Row {
+            table: &table,
+            axes: &[],
+            cells,
+        });
+        let rows = Rows {
+            all: rows.collect(),
+            cases: 1,
+        };
+        let panels = figures::of_diagnosis(&diagnosis.pictures, &rows.all, false);
+        Report::of_panels("Diagnosis", stages::account_of_diagnosis(&rows), panels)
+    }
+
+    fn of_panels(title: &str, summary: Vec<Remark>, mut panels: Vec<Panel>) -> Report {
+        panels.retain(|panel| !panel.is_empty());
+        let unnamed = |remark| Finding::new(String::new(), remark);
+        let summary: Vec<Finding> = summary.into_iter().map(unnamed).collect();
+        let body = html! { (page::findings(&summary)) (page::panels(&panels)) };
+        Report::new(title, body, &summary, pictures("", &panels))
+    }
+
+    fn new(title: &str, body: Markup, summary: &[Finding], named: Vec<(String, String)>) -> Report {
+        let line = |finding: &Finding| match finding.subject.as_str() {
+            "" => finding.text.clone(),
+            subject => format!("{subject}: {}", finding.text),
+        };
+        let mut figures = Vec::new();
+        for (i, (name, svg)) in named.into_iter().enumerate() {
+            let words = name.split(|c: char| !c.is_ascii_alphanumeric());
+            let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
+            let stem = words.join("-").to_lowercase();
+            figures.push((format!("{:02}-{stem:.100}.svg", i + 1), svg));
+        }
+        Report {
+            html: page::document(title, body),
+            summary: summary.iter().map(line).collect::<Vec<_>>().join("\n"),
+            figures,
+        }
     }
 
     /// Writes the page.
@@ -151,68 +143,17 @@ impl Report {
     /// Writes each figure into `folder`.
     pub fn save_figures(&self, folder: &Path) -> Result<()> {
         std::fs::create_dir_all(folder).at(folder.display())?;
-        self.figures
-            .iter()
-            .try_for_each(|(name, svg)| crate::io::write_bytes(&folder.join(name), svg.as_bytes()))
-    }
-}
-
-fn table((table, all): &(Table, usize), stage: &StageInfo) -> Markup {
-    html! {
-        div.wide { table {
-            tr { @for column in &table.columns { th { (column.name) } } }
-            @for row in &table.rows { tr { @for cell in row { td { (cell.display(Some(4))) } } } }
-        } }
-        @if *all > table.rows.len() { p.quiet { "The first " (table.rows.len()) " of " (all) " rows. All are in " (stage.name) ".parquet." } }
-    }
-}
-
-fn page(run: &Description, sections: &[Section], dag: &str) -> Markup {
-    let found: Vec<&Finding> = sections
-        .iter()
-        .flat_map(|section| &section.findings)
-        .collect();
-    let nodes: usize = run.stages.iter().map(|stage| stage.nodes).sum();
-    html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
-                title { (run.manifest) }
-                style { (PreEscaped(include_str!("style.css"))) }
-            }
-            body {
-                h1 { (run.manifest) }
-                nav {
-                    @for (i, section) in sections.iter().enumerate() { a href={"#s" (i)} { (section.stage.name) } " " }
-                    a href="#provenance" { "provenance" }
-                }
-                h2 { "Findings" }
-                p { @if run.failures == 0 { "All " (nodes) " nodes succeeded." } @else { (run.failures) " of " (nodes) " nodes " a href="#failures" { "failed or were skipped" } "." } }
-                ul { @for finding in found { li.problem[finding.is_problem] { b { (finding.subject) } ": " @if finding.is_error { "failed: " } (finding.text) } } }
-                @for (i, section) in sections.iter().enumerate() {
-                    h2 id={"s" (i)} { (section.stage.name) " " small { (section.stage.kind) ", " (section.stage.nodes) " node(s)" } }
-                    div.figures { @for [title, note, svg] in &section.figures { figure aria-label=(title) { (PreEscaped(svg)) figcaption { (note) } } } }
-                    details open[section.rows.1 <= 12] { summary { "Table" } (table(&section.rows, section.stage)) }
-                }
-                @if run.failures > 0 {
-                    h2 #failures { "Failures" }
-                    @for section in sections.iter().filter(|section| section.failures.1 > 0) { h3 { (section.stage.name) } (table(&section.failures, section.stage)) }
-                }
-                h2 { "Stages" }
-                div.wide { (PreEscaped(dag)) }
-                h2 #provenance { "Provenance" }
-                div.wide { table {
-                    tr { th { "koopflow" } td { (run.version) ", code digest " (run.code) } }
-                    tr { th { "host" } td { (run.host) ", " (run.cpu) } }
-                    @if let Some(git) = &run.git { tr { th { "manifest" } td { (if git.dirty { "differs from commit " } else { "as in commit " }) (git.commit) } } }
-                    tr { th { "schedule" } td { (run.schedule) } }
-                    @for file in run.inputs.iter().flat_map(|input| &input.files).take(ROWS) { tr { th { (file.name) } td { "blake3 " (file.hash) } } }
-                } }
-                p.quiet { code { "koopflow verify" } " audits the results behind this page, and " code { "koopflow trace" } " follows a number to its seeds and files." }
-            }
+        for (name, svg) in &self.figures {
+            crate::io::write_bytes(&folder.join(name), svg.as_bytes())?;
         }
+        Ok(())
     }
+}
+
+/// Each chart's name and SVG.
+fn pictures(stage: &str, panels: &[Panel]) -> Vec<(String, String)> {
+    let charts = panels.iter().flat_map(Panel::charts);
+    charts
+        .map(|chart| (format!("{stage} {}", chart.title), chart.svg()))
+        .collect()
 }

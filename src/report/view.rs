@@ -10,46 +10,44 @@ const LEADING: usize = 8;
 
 /// A row of a summary, as papers print it.
 fn interval(table: &Table, row: &[Cell], digits: usize) -> Cell {
-    let [mean, low, high] =
-        ["mean", "low", "high"].map(|name| table.cell(row, name).display(Some(digits)));
+    let shown = |name| table.cell(row, name).display(Some(digits));
+    let [mean, low, high] = ["mean", "low", "high"].map(shown);
     if mean.is_empty() {
-        Cell::Null
-    } else {
-        Cell::Text(format!("{mean} [{low}, {high}]"))
+        return Cell::Null;
     }
+    Cell::Text(format!("{mean} [{low}, {high}]"))
 }
 
 /// The axes, the leading results that are not lists, and the status if any node is not `ok`.
 pub(crate) fn brief(stage: &StageInfo, table: &Table, digits: usize) -> Table {
-    let (axes, is_summary) = (stage.axes.len(), stage.reading().has_intervals);
-    let is_used = |&j: &usize| table.rows.iter().any(|row| row[j] != Cell::Null);
+    // After the axes come `node`, `status` and `error`, then the results.
+    let axes = stage.axes.len();
+    let status = axes + 1;
+    let error = axes + 2;
+    let is_summary = stage.reading().has_intervals;
+    let is_used = |j: usize| table.rows.iter().any(|row| row[j] != Cell::Null);
     let is_shown = |&j: &usize| {
-        let is_list = matches!(
-            table.columns[j].kind,
-            Type::Reals | Type::Texts | Type::Rows
-        );
-        !(is_list || is_summary && ["low", "high"].contains(&&*table.columns[j].name))
+        let column = &table.columns[j];
+        let is_list = matches!(column.kind, Type::Reals | Type::Texts | Type::Rows);
+        let is_in_interval = is_summary && ["low", "high"].contains(&&*column.name);
+        !is_list && !is_in_interval && is_used(j)
     };
-    let results = (axes + 3..table.columns.len())
-        .filter(is_shown)
-        .filter(is_used)
-        .take(LEADING + if is_summary { stage.keys.len() } else { 0 });
-    let trouble = [axes + 1, axes + 2]
-        .into_iter()
-        .filter(|_| axes + 2 < table.columns.len() && is_used(&(axes + 2)));
-    let mut brief = table.select(
-        &(0..axes.min(table.columns.len()))
-            .chain(results)
-            .chain(trouble)
-            .collect::<Vec<_>>(),
+    let keys = if is_summary { stage.keys.len() } else { 0 };
+    let mut shown: Vec<usize> = (0..axes.min(table.columns.len())).collect();
+    shown.extend(
+        (error + 1..table.columns.len())
+            .filter(is_shown)
+            .take(LEADING + keys),
     );
-    if let Some(j) = brief.position("mean").ok().filter(|_| is_summary) {
-        brief.columns[j] = Column::new("mean [low, high]", Type::Text);
-        brief
-            .rows
-            .iter_mut()
-            .zip(&table.rows)
-            .for_each(|(row, whole)| row[j] = interval(table, whole, digits));
+    if error < table.columns.len() && is_used(error) {
+        shown.extend([status, error]);
+    }
+    let mut brief = table.select(&shown);
+    if let Some(mean) = brief.position("mean").ok().filter(|_| is_summary) {
+        brief.columns[mean] = Column::new("mean [low, high]", Type::Text);
+        for (row, whole) in brief.rows.iter_mut().zip(&table.rows) {
+            row[mean] = interval(table, whole, digits);
+        }
     }
     brief
 }
@@ -60,10 +58,8 @@ pub(super) fn dimensions(stage: &StageInfo, table: &Table) -> Vec<usize> {
         .keys
         .iter()
         .filter_map(|key| table.result_position(key));
-    (0..stage.axes.len())
-        .chain(keys)
-        .filter(|&j| table.rows.iter().any(|row| row[j] != table.rows[0][j]))
-        .collect()
+    let varies = |&j: &usize| table.rows.iter().any(|row| row[j] != table.rows[0][j]);
+    (0..stage.axes.len()).chain(keys).filter(varies).collect()
 }
 
 /// A summary with a column of intervals for each value of `column`.
@@ -80,36 +76,27 @@ pub(crate) fn pivot(
         stage.kind
     );
     let across = table.position(column)?;
-    let down: Vec<usize> = dimensions(stage, table)
-        .into_iter()
-        .filter(|&j| j != across)
-        .collect();
-    let names: Vec<String> = grouped(&table.rows, |row| row[across].to_string())
-        .into_iter()
-        .map(|(name, _)| name)
-        .collect();
-    let line = |(_, rows): (String, Vec<&Vec<Cell>>)| {
-        let cell = |name: &String| {
-            rows.iter()
-                .find(|row| row[across].to_string() == *name)
-                .map_or(Cell::Null, |row| interval(table, row, digits))
-        };
-        down.iter()
-            .map(|&j| rows[0][j].clone())
-            .chain(names.iter().map(cell))
-            .collect()
-    };
-    Ok(Table {
-        columns: down
+    let mut down = dimensions(stage, table);
+    down.retain(|&j| j != across);
+    let labels = |row: &[Cell]| down.iter().map(|&j| row[j].clone()).collect::<Vec<Cell>>();
+    let headings = grouped(&table.rows, |row| row[across].to_string());
+
+    let mut pivoted = Table::default();
+    pivoted
+        .columns
+        .extend(down.iter().map(|&j| table.columns[j].clone()));
+    pivoted.columns.extend(
+        headings
             .iter()
-            .map(|&j| table.columns[j].clone())
-            .chain(names.iter().map(|name| Column::new(name, Type::Text)))
-            .collect(),
-        rows: grouped(&table.rows, |row| {
-            format!("{:?}", down.iter().map(|&j| &row[j]).collect::<Vec<_>>())
-        })
-        .into_iter()
-        .map(line)
-        .collect(),
-    })
+            .map(|(name, _)| Column::new(name, Type::Text)),
+    );
+    for (_, rows) in grouped(&table.rows, |row| format!("{:?}", labels(row))) {
+        let mut line = labels(rows[0]);
+        for (name, _) in &headings {
+            let own = rows.iter().find(|row| row[across].to_string() == *name);
+            line.push(own.map_or(Cell::Null, |row| interval(table, row, digits)));
+        }
+        pivoted.rows.push(line);
+    }
+    Ok(pivoted)
 }

@@ -68,7 +68,7 @@ impl StageInfo {
         matches!(self.reading().voice, Voice::Leads)
     }
 
-    fn reads(&self, other: &StageInfo) -> bool {
+    pub(crate) fn reads(&self, other: &StageInfo) -> bool {
         self.inputs.iter().any(|input| input.1 == other.name)
     }
 
@@ -100,7 +100,9 @@ fn spoken(stage: &StageInfo, outline: &[StageInfo], table: &Table) -> Vec<Findin
         _ => stage.reading(),
     };
     let mut lines = remarks(stage, table, reading);
-    let is_model = stage.declared().is_some_and(|kind| kind.traits.gives == MODEL);
+    let is_model = stage
+        .declared()
+        .is_some_and(|kind| kind.traits.gives == MODEL);
     let tests_it = |other: &StageInfo| other.reads(stage) && other.input("data").is_some();
     if stage.leads() && is_model && !lines.is_empty() && !outline.iter().any(tests_it) {
         let text = "No held-out data has tested it; a `diagnose` stage would.".into();

@@ -85,7 +85,7 @@ pub(super) fn remarks(stage: &StageInfo, table: &Table, reading: &Reading) -> Ve
 }
 
 impl Finding {
-    pub(super) fn new(subject: String, Remark { text, is_problem }: Remark) -> Finding {
+    pub(crate) fn new(subject: String, Remark { text, is_problem }: Remark) -> Finding {
         Finding {
             subject,
             is_problem,

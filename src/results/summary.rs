@@ -69,7 +69,8 @@ impl Summary {
                 .collect(),
         };
         self.findings.extend(findings(info, &table));
-        self.closing.add(info, outline, &table, counts.failed + counts.skipped);
+        self.closing
+            .add(info, outline, &table, counts.failed + counts.skipped);
     }
 }
 

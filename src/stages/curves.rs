@@ -13,6 +13,24 @@ pub(crate) struct Curves {
 }
 
 impl Curves {
+    /// Reads retained curves. JSON has only null for a missing reading and for a diverged model.
+    pub(crate) fn from_json(retained: &serde_json::Value) -> Option<Curves> {
+        type Values = Vec<Option<f64>>;
+        let filled = |values: Values, absent: f64| -> Vec<f64> {
+            values.into_iter().map(|x| x.unwrap_or(absent)).collect()
+        };
+        let mut curves = Curves {
+            time: Vec::deserialize(&retained["time"]).ok()?,
+            series: Vec::new(),
+        };
+        let series = Vec::<(String, Values, Values)>::deserialize(&retained["series"]).ok()?;
+        for (name, given, found) in series {
+            let found = filled(found, f64::INFINITY);
+            curves.series.push((name, filled(given, f64::NAN), found));
+        }
+        Some(curves)
+    }
+
     pub(super) fn of<'a>(
         names: impl Iterator<Item = &'a String>,
         dt: f64,

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::manifest::{Port, Scope, StageKind};
 use crate::numerics::diagnose::{Diagnose, Pictures, Verdict};
 use crate::numerics::{Data, Model};
-use crate::reading::{Reading, Remark, Row, Rows, Voice, counted, percent};
+use crate::reading::{Figure, Reading, Remark, Row, Rows, Voice, counted, percent};
 use crate::table::{Column, Record};
 
 /// The most outputs that get a line of their own; the worst do.
@@ -42,6 +42,7 @@ impl StageKind for DiagnoseStage {
         account: Some(account),
         overview: Some(overview),
         voice: Voice::Leads,
+        figures: &[Figure::Diagnosis],
         ..Reading::PLAIN
     };
 
@@ -77,7 +78,7 @@ fn training_data(model: Node) -> Result<Option<Arc<Data>>> {
 }
 
 /// A line for each output, then the verdict on the model.
-fn account(rows: &Rows) -> Vec<Remark> {
+pub(crate) fn account(rows: &Rows) -> Vec<Remark> {
     let mut listed = rows.all.clone();
     if listed.len() > LISTED {
         let fit = |row: &Row| row.cell("fit").number().unwrap_or(f64::NAN);
@@ -89,7 +90,9 @@ fn account(rows: &Rows) -> Vec<Remark> {
         let mut text = accuracy(row);
         let limit = row.cell("limit");
         let advice = row.cell("advice");
-        let alike = listed[..i].iter().find(|other| other.cell("advice") == advice);
+        let alike = listed[..i]
+            .iter()
+            .find(|other| other.cell("advice") == advice);
         // A fatal warning is every row's advice, and the verdict states it once.
         if limit.text() != "none" && advice != row.cell("warning") {
             text += &match alike {
@@ -121,7 +124,10 @@ fn accuracy(row: Row) -> String {
     };
     let error = format!("{} {}", row.shown("rmse"), row.cell("unit"));
     let error = error.trim_end();
-    format!("{output} fits {} {run} ({grade}; RMS error {error}).", percent(fit))
+    format!(
+        "{output} fits {} {run} ({grade}; RMS error {error}).",
+        percent(fit)
+    )
 }
 
 fn verdict(rows: &[Row]) -> Remark {

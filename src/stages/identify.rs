@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::manifest::{Port, Scope, StageKind};
 use crate::numerics::Model;
 use crate::numerics::identify::{Identification, Progress, Summary};
-use crate::reading::{Figure, Reading, Remark, Row, Rows};
+use crate::reading::{Figure, Reading, Remark, Row, Rows, Voice, counted, percent};
 use crate::table::{Column, Record, number};
 
 #[derive(serde::Serialize)]
@@ -31,7 +31,8 @@ impl StageKind for Identify {
     const READING: Reading = Reading {
         remark: Some(remark),
         overview: Some(overview),
-        figures: &[Figure::Model],
+        voice: Voice::Leads,
+        figures: &[Figure::Search, Figure::Model],
         ..Reading::PLAIN
     };
 
@@ -73,19 +74,33 @@ impl StageKind for Identify {
 }
 
 fn remark(row: Row) -> Option<Remark> {
-    let kind = match row.cell("observables").number() {
-        Some(0.0) => "linear".to_owned(),
-        _ => format!("{} observables", row.cell("observables")),
+    let states = counted(row.cell("order"), "state");
+    let is_linear = row.cell("observables").number() == Some(0.0);
+    let mut text = match is_linear {
+        true => format!("A linear model with {states}"),
+        false => {
+            let terms = counted(row.cell("observables"), "nonlinear term");
+            format!("A model with {states} and {terms}")
+        }
     };
-    let mean = match row.cell("members").number() {
-        Some(1.0) => String::new(),
-        _ => format!(", the mean of {} models", row.cell("members")),
+    if row.cell("members").number()? > 1.0 {
+        text += &format!(", averaged with others ({} in all)", row.cell("members"));
+    }
+    let fit = |column: &str| {
+        let error = row.cell(column).number().filter(|error| error.is_finite());
+        error.map(|error| percent(100.0 * (1.0 - error)))
     };
-    let error = row.shown("validation_nrmse");
-    Some(Remark::plain(format!(
-        "order {}, {kind}{mean}; validation NRMSE {error}",
-        row.cell("order")
-    )))
+    text += &format!(". In validation it fitted {}", fit("validation_nrmse")?);
+    if row.has("validation_horizon") {
+        text += &format!(
+            " up to {} ahead",
+            counted(row.cell("validation_horizon"), "step")
+        );
+    }
+    if let Some(linear) = fit("linear_nrmse").filter(|_| !is_linear) {
+        text += &format!(", and the best linear model {linear}");
+    }
+    Some(Remark::plain(text + "."))
 }
 
 fn overview(rows: &Rows) -> Vec<Remark> {

@@ -32,6 +32,7 @@ use crate::manifest::Kind;
 pub(crate) use certify::Certify;
 pub(crate) use certify_risk::CertifyRisk;
 pub(crate) use curves::Curves;
+pub(crate) use diagnose::account as account_of_diagnosis;
 pub(crate) use evaluate::Evaluate;
 pub(crate) use fit::FitStage;
 pub(crate) use independence::check as check_independence;

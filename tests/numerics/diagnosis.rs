@@ -85,8 +85,12 @@ fn closed_loop(pole: f64, dither: f64, seed: u64) -> Data {
 }
 
 /// Records as rows, the rows for which an input is held, and the noise's correlation.
-const RECORDS: [(usize, usize, f64); 4] =
-    [(200, 3, 0.0), (300, 20, 0.99), (1500, 3, 0.97), (1500, 100, 0.999)];
+const RECORDS: [(usize, usize, f64); 4] = [
+    (200, 3, 0.0),
+    (300, 20, 0.99),
+    (1500, 3, 0.97),
+    (1500, 100, 0.999),
+];
 
 /// How often the true model, with noise on its output, is said to show: an effect of the inputs,
 /// feedback, a warning, colour in white noise, and a wrong limit.
@@ -98,7 +102,11 @@ fn false_alarms((rows, hold, colour): (usize, usize, f64), trials: u64) -> [usiz
         // The model starts from the first readings, and would answer their noise.
         disturbance[..2].fill(0.0);
         let verdict = verdict(&model, &plus(&plant(&input), 0.3, &disturbance), &input);
-        let wanted = if colour == 0.0 { "noise" } else { "disturbance" };
+        let wanted = if colour == 0.0 {
+            "noise"
+        } else {
+            "disturbance"
+        };
         [
             verdict.explained_by_inputs > 0.0,
             verdict.feedback,
@@ -116,7 +124,10 @@ fn false_alarms((rows, hold, colour): (usize, usize, f64), trials: u64) -> [usiz
 fn false_alarms_are_rare_whatever_the_colour() {
     for record in RECORDS {
         let alarms = false_alarms(record, 30);
-        assert!(alarms.iter().all(|&count| count <= 2), "{record:?}: {alarms:?}");
+        assert!(
+            alarms.iter().all(|&count| count <= 2),
+            "{record:?}: {alarms:?}"
+        );
     }
 }
 
@@ -156,11 +167,18 @@ fn it_names_the_input_that_acts_nonlinearly_whatever_the_units() {
             data(&[&outputs[0], &outputs[1]], &[&inputs[0], &second])
         };
         let training = record(1);
-        verdicts(&linear(&training, 1, Method::Ridge), &record(5), Some(&training))
+        verdicts(
+            &linear(&training, 1, Method::Ridge),
+            &record(5),
+            Some(&training),
+        )
     };
     let plain = run(1.0, 0.0);
     assert_eq!([&*plain[0].limit, &*plain[1].limit], ["none", "structure"]);
-    assert!(plain[1].advice.contains("a nonlinear effect of u2"), "{plain:?}");
+    assert!(
+        plain[1].advice.contains("a nonlinear effect of u2"),
+        "{plain:?}"
+    );
     let scaled = run(1e3, 300.0);
     assert_eq!(scaled[1].advice, plain[1].advice);
     assert!((scaled[1].fit - plain[1].fit).abs() < 1e-3);
@@ -172,7 +190,10 @@ fn slow_training_inputs_are_the_limit_of_fast_held_out_ones() {
     let output = plus(&plant(&slow), 0.03, &noise(3000, 0.0, 1));
     let training = data(&[&output], &[&slow]);
     let fast = steps(1000, 3, 2);
-    let held_out = data(&[&plus(&plant(&fast), 0.03, &noise(1000, 0.0, 3))], &[&fast]);
+    let held_out = data(
+        &[&plus(&plant(&fast), 0.03, &noise(1000, 0.0, 3))],
+        &[&fast],
+    );
     let model = linear(&training, 0, Method::Ridge);
     let verdict = &verdicts(&model, &held_out, Some(&training))[0];
     assert_eq!(verdict.limit, "data");
@@ -187,7 +208,10 @@ fn inputs_of_one_kind_are_seldom_new() {
             let input = steps(rows, 40, 2 * seed + part);
             data(&[&plant(&input)], &[&input])
         });
-        verdicts(&model, &held_out, Some(&training))[0].novelty.unwrap() > 30.0
+        verdicts(&model, &held_out, Some(&training))[0]
+            .novelty
+            .unwrap()
+            > 30.0
     };
     assert!((0..30).into_par_iter().filter(is_new).count() <= 2);
 }
@@ -199,7 +223,10 @@ fn an_unstable_model_is_scored_over_a_horizon_and_an_erased_pole_is_refused() {
         let held_out = closed_loop(1.05, 1.0, 2 * seed + 1);
         let judge = |method| verdicts(&linear(&training, 0, method), &held_out, Some(&training));
         let right = &judge(Method::Ridge)[0];
-        assert!(right.unstable && right.feedback && right.warning.is_none(), "{right:?}");
+        assert!(
+            right.unstable && right.feedback && right.warning.is_none(),
+            "{right:?}"
+        );
         assert!(right.horizon.unwrap().abs_diff(14) <= 3 && right.limit == "disturbance");
         let erased = &judge(Method::Stable { radius: 0.999 })[0];
         assert!(!erased.unstable && !erased.usable, "{erased:?}");
@@ -213,7 +240,11 @@ fn feedback_is_not_taken_for_structure_nor_an_integrator_for_instability() {
         let pole = if seed.is_multiple_of(2) { 0.9 } else { 1.0 };
         let training = closed_loop(pole, 1.0, 2 * seed);
         let model = linear(&training, 0, Method::Stable { radius: 0.9999 });
-        let found = verdicts(&model, &closed_loop(pole, 1.0, 2 * seed + 1), Some(&training));
+        let found = verdicts(
+            &model,
+            &closed_loop(pole, 1.0, 2 * seed + 1),
+            Some(&training),
+        );
         let verdict = &found[0];
         usize::from(!verdict.feedback || verdict.limit == "structure" || verdict.warning.is_some())
     };
@@ -224,8 +255,15 @@ fn feedback_is_not_taken_for_structure_nor_an_integrator_for_instability() {
 fn records_that_cannot_tell_say_so() {
     let model = true_model();
     let input = steps(30, 3, 1);
-    let short = verdict(&model, &plus(&plant(&input), 0.3, &noise(30, 0.0, 2)), &input);
-    assert!(short.limit == "data" && short.advice.contains("28 readings"), "{short:?}");
+    let short = verdict(
+        &model,
+        &plus(&plant(&input), 0.3, &noise(30, 0.0, 2)),
+        &input,
+    );
+    assert!(
+        short.limit == "data" && short.advice.contains("28 readings"),
+        "{short:?}"
+    );
     let still = verdict(&model, &[0.1; 300], &steps(300, 3, 1));
     assert!(still.limit == "data" && !still.usable, "{still:?}");
 
@@ -239,7 +277,12 @@ fn records_that_cannot_tell_say_so() {
 fn a_disturbance_is_described_by_its_time_scale() {
     let input = steps(20_000, 3, 1);
     let advice = |disturbance: Vec<f64>| {
-        verdict(&true_model(), &plus(&plant(&input), 0.2, &disturbance), &input).advice
+        verdict(
+            &true_model(),
+            &plus(&plant(&input), 0.2, &disturbance),
+            &input,
+        )
+        .advice
     };
     let hum = (0..20_000).map(|k| (std::f64::consts::TAU * f64::from(k) / 20.0).sin());
     assert!(advice(hum.collect()).contains("period of about 20 samples"));

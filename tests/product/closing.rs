@@ -36,7 +36,14 @@ stages:
 fn a_candidate_that_fails_only_loses() {
     let project = Project::new(SEARCH);
     let said = project.ok("run study.yaml --out=out");
-    assert_has(&said, &["best: chose delays=", "check: x1 fits", "could not be fitted"]);
+    assert_has(
+        &said,
+        &[
+            "best: chose delays=",
+            "check: x1 fits",
+            "could not be fitted",
+        ],
+    );
     for unwanted in ["trial", "score:", "error:"] {
         assert!(!said.contains(unwanted), "{said}");
     }
@@ -48,7 +55,11 @@ fn a_candidate_that_fails_only_loses() {
 #[test]
 fn a_choice_that_fails_names_its_candidates_errors() {
     let project = Project::new(&SEARCH.replace("[0, 1, 2, 3, 4, 900]", "[900, 901]"));
-    project.fails("run study.yaml", 1, &["delays=900", "no case can be chosen"]);
+    project.fails(
+        "run study.yaml",
+        1,
+        &["delays=900", "no case can be chosen"],
+    );
 }
 
 #[test]
@@ -65,9 +76,18 @@ fn the_verdict_comes_last_and_without_jargon() {
 
 #[test]
 fn what_should_not_be_used_does_not_read_as_a_success() {
-    let crushed = PLAIN.replace("design: design}\n  quality", "design: design, ridge: 1e6}\n  quality");
+    let crushed = PLAIN.replace(
+        "design: design}\n  quality",
+        "design: design, ridge: 1e6}\n  quality",
+    );
     let said = Project::new(&crushed).ok("run study.yaml");
-    assert!(said.contains("Do not use this model") && !said.contains("export"), "{said}");
+    assert!(
+        said.contains("Do not use this model") && !said.contains("export"),
+        "{said}"
+    );
     let said = Project::new(&PLAIN.replace("data: test", "data: train")).ok("run study.yaml");
-    assert!(said.contains("(on training data)") && !said.contains("export"), "{said}");
+    assert!(
+        said.contains("(on training data)") && !said.contains("export"),
+        "{said}"
+    );
 }

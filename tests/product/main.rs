@@ -15,6 +15,7 @@ mod logs;
 mod losses;
 mod manifests;
 mod project;
+mod report;
 mod roles;
 mod shards;
 mod store;

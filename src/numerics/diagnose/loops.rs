@@ -127,7 +127,8 @@ impl<'a> Record<'a> {
         let columns: Vec<usize> = past.chain(driving).chain([0]).collect();
         let mut radii = Vec::new();
         for left_out in 0..BLOCKS {
-            let fitted = moments.coefficients(Some(left_out), &columns, targets.clone(), |_| LEAST_RIDGE);
+            let fitted =
+                moments.coefficients(Some(left_out), &columns, targets.clone(), |_| LEAST_RIDGE);
             radii.push(companion(&fitted?, &lags).spectral_radius().ok()?);
         }
         let radius = statistics::mean(&radii);

@@ -155,7 +155,12 @@ impl Moments {
         places: &[Place],
         comparison: &Comparison,
     ) -> Option<f64> {
-        let Comparison { target, base, added, .. } = comparison;
+        let Comparison {
+            target,
+            base,
+            added,
+            ..
+        } = comparison;
         // Times a row of regressors, these give what the base leaves of some columns.
         let leftovers = |columns: Range<usize>| {
             let fitted = self.coefficients(None, base, columns.clone(), |_| LEAST_RIDGE)?;

@@ -25,7 +25,10 @@ impl Doubt {
             let uncertainty = Uncertainty::of(model, training?).ok()?;
             let mut models = vec![uncertainty.center];
             models.extend(uncertainty.copies);
-            models.par_iter().map(|copy| Linear::of(copy).ok()).collect()
+            models
+                .par_iter()
+                .map(|copy| Linear::of(copy).ok())
+                .collect()
         };
         Doubt {
             copies: linearized().unwrap_or_default(),
