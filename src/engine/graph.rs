@@ -181,17 +181,23 @@ impl Cases {
     /// The position on `axis` of case `i`, if these cases vary along it.
     pub fn value(&self, i: usize, axis: usize) -> Option<usize> {
         let place = self.axes.iter().position(|&own| own == axis)?;
-        Some(
-            self.codes[i] as usize / self.sizes[place + 1..].iter().product::<usize>()
-                % self.sizes[place],
-        )
+        let stride: usize = self.sizes[place + 1..].iter().product();
+        Some(self.codes[i] as usize / stride % self.sizes[place])
     }
 
-    /// Writes case `i` into `case`, which has a slot for every axis of the sweep.
+    /// One number for where case `i` is on `axes`, the same in all stages that vary along them.
+    pub fn code_along(&self, i: usize, axes: &[usize]) -> usize {
+        let sizes = self.axes.iter().zip(&self.sizes);
+        let along = sizes.filter(|(axis, _)| axes.contains(axis));
+        along.fold(0, |code, (&axis, size)| code * size + self.value(i, axis).unwrap_or(0))
+    }
+
+/// Writes case `i` into `case`, which has a slot for every axis of the sweep.
     pub fn fill(&self, i: usize, case: &mut [usize]) {
         let mut code = self.codes[i];
         for (&axis, &size) in self.axes.iter().zip(&self.sizes).rev() {
-            (case[axis], code) = ((code % size as u32) as usize, code / size as u32);
+            case[axis] = (code % size as u32) as usize;
+code /= size as u32;
         }
     }
 
@@ -289,34 +295,44 @@ impl Graph {
     pub fn with_ancestors(&self, mut marked: Vec<bool>) -> Vec<bool> {
         for (i, stage) in self.stages.iter().enumerate().rev() {
             if marked[i] {
-                stage
-                    .edges
-                    .iter()
-                    .for_each(|edge| marked[edge.stage] = true);
-            }
+                for edge in &stage.edges { marked[edge.stage] = true; }
+}
         }
         marked
+    }
+
+    /// For each stage, the deepest level of a `needed` stage that reads its artifacts, or else its own.
+    pub(super) fn last_readers(&self, needed: &[bool]) -> Vec<usize> {
+        let mut levels: Vec<usize> = self.stages.iter().map(|stage| stage.level).collect();
+        for (i, stage) in self.stages.iter().enumerate().rev().filter(|&(i, _)| needed[i]) {
+            let is_transparent = stage.traits.exposes_inputs || stage.traits.gives.is_empty();
+            let level = if is_transparent { levels[i] } else { stage.level };
+            for edge in stage.edges.iter().filter(|edge| edge.reads == Reads::Artifact) {
+                levels[edge.stage] = levels[edge.stage].max(level);
+            }
+        }
+        levels
     }
 
     /// Marks a node and its ancestors.
     pub fn ancestry(&self, node: usize) -> Vec<bool> {
-        let (mut marked, mut unvisited) = (vec![false; self.node_count()], vec![node]);
+        let mut marked = vec![false; self.node_count()];
+        let mut unvisited = vec![node];
         while let Some(node) = unvisited.pop() {
-            if !std::mem::replace(&mut marked[node], true) {
-                let stage = &self.stages[self.stage_of(node)];
-                unvisited.extend(
-                    stage
-                        .edges
-                        .iter()
-                        .flat_map(|edge| edge.parents_of(node - stage.first))
-                        .map(|&parent| parent as usize),
-                );
+            if marked[node] {
+                continue;
+            }
+            marked[node] = true;
+            let stage = &self.stages[self.stage_of(node)];
+            for edge in &stage.edges {
+                let parents = edge.parents_of(node - stage.first);
+                unvisited.extend(parents.iter().map(|&parent| parent as usize));
             }
         }
         marked
     }
 
-    /// Which stages are needed for those named; all, if none is.
+/// Which stages are needed for those named; all, if none is.
     pub fn needed_for(&self, targets: &[String]) -> Result<Vec<bool>> {
         let mut marked = vec![targets.is_empty(); self.stages.len()];
         for name in targets {

@@ -1,8 +1,11 @@
 //! The graph, its keys, and running what is stale. It knows nothing of Koopman operators.
 
+mod compute;
 mod derivation;
 mod graph;
+mod held;
 mod node;
+mod outcome;
 mod record;
 mod run;
 mod task;
@@ -12,7 +15,8 @@ pub(crate) use derivation::{Derivation, Source};
 pub(crate) use graph::{Axis, Cases, Edge, Family, Graph, Reads, Stage, Traits, Variant};
 pub(crate) use node::Node;
 pub(crate) use record::{Machine, seconds_now};
-pub(crate) use run::{Outcome, Policy, Run};
+pub(crate) use run::{Policy, Run, slices};
+pub(crate) use outcome::Outcome;
 pub(crate) use task::{Artifact, Output, Task};
 pub(crate) use watch::Watch;
 pub use watch::{Cancellation, Observer};

@@ -5,13 +5,17 @@ use std::sync::Arc;
 
 use blake3::Hash;
 
-use super::record::{CachedNode, Storage};
-use super::run::{Outcome, Run, State};
+use super::outcome::{Outcome, State};
+use super::record::{CachedNode, Execution, Storage};
+use super::run::Run;
 use super::{Artifact, Edge, Reads, Stage, Variant};
 use crate::error::{Result, error};
 use crate::io::InputFiles;
 use crate::param::Seed;
 use crate::table::Cell;
+
+/// A summary may have a million parents, which no row of a table could hold.
+pub(crate) const LISTED_PARENTS: usize = 1024;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Node<'a> {
@@ -70,40 +74,41 @@ impl<'a> Node<'a> {
 
     /// Its stage and case, as in `model [degree=2]`.
     pub fn name(self) -> String {
-        match self
-            .stage
-            .cases
-            .describe(self.case, &self.run.graph.axes)
-            .as_str()
-        {
-            "" => self.stage.name.clone(),
-            case => format!("{} [{case}]", self.stage.name),
+        let case = self.stage.cases.describe(self.case, &self.run.graph.axes);
+        if case.is_empty() {
+            self.stage.name.clone()
+        } else {
+            format!("{} [{case}]", self.stage.name)
         }
     }
 
+    fn parents_on(self, edge: &'a Edge) -> impl Iterator<Item = Node<'a>> {
+        let stage = &self.run.graph.stages[edge.stage];
+        edge.parents_of(self.case).iter().map(move |&id| Node { stage, case: id as usize - stage.first, ..self })
+    }
+
     pub fn parents(self) -> impl Iterator<Item = (&'a Edge, Node<'a>)> {
-        self.stage.edges.iter().flat_map(move |edge| {
-            let stage = &self.run.graph.stages[edge.stage];
-            edge.parents_of(self.case).iter().map(move |&id| {
-                (
-                    edge,
-                    Node {
-                        run: self.run,
-                        stage,
-                        case: id as usize - stage.first,
-                    },
-                )
-            })
+        let edges = self.stage.edges.iter();
+        edges.flat_map(move |edge| self.parents_on(edge).map(move |parent| (edge, parent)))
+    }
+
+    /// The parents that provenance names: the first `LISTED_PARENTS` of each edge, and the one
+    /// whose artifact it passes on. Its key covers them all.
+    pub fn listed_parents(self) -> impl Iterator<Item = (&'a Edge, Node<'a>)> {
+        self.stage.edges.iter().enumerate().flat_map(move |(i, edge)| {
+            let chosen = self.forwarded().filter(|&position| i == 0 && position >= LISTED_PARENTS);
+            let chosen = chosen.and_then(|position| self.parents_on(edge).nth(position));
+            let listed = self.parents_on(edge).take(LISTED_PARENTS).chain(chosen);
+            listed.map(move |parent| (edge, parent))
         })
     }
 
-    pub fn inputs(self, name: &str) -> impl Iterator<Item = Node<'a>> {
-        self.parents()
-            .filter(move |(edge, _)| edge.name == name)
-            .map(|(_, parent)| parent)
+pub fn inputs(self, name: &str) -> impl Iterator<Item = Node<'a>> {
+        let edges = self.stage.edges.iter().filter(move |edge| edge.name == name);
+        edges.flat_map(move |edge| self.parents_on(edge))
     }
 
-    /// The node that made the artifact on this edge.
+/// The node that made the artifact on this edge.
     pub fn input(self, name: &str) -> Option<Node<'a>> {
         self.inputs(name).next().map(Node::producer)
     }
@@ -115,19 +120,19 @@ impl<'a> Node<'a> {
 
     /// The node whose artifact this one passes on, or else itself.
     pub fn producer(self) -> Node<'a> {
-        match self.state().map(|state| &state.outcome) {
-            Some(Outcome::Done {
-                storage: Storage::Forwarded(position),
-                ..
-            }) => self
-                .parents()
-                .nth(*position)
-                .map_or(self, |(_, p)| p.producer()),
-            _ => self,
+        let chosen = self.forwarded().and_then(|position| self.parents_on(self.stage.edges.first()?).nth(position));
+        chosen.map_or(self, Node::producer)
+    }
+
+    /// The position on its first edge of the parent whose artifact it passes on.
+    fn forwarded(self) -> Option<usize> {
+        match self.outcome() {
+            Outcome::Done { storage: Storage::Forwarded(position), .. } => Some(*position as usize),
+            _ => None,
         }
     }
 
-    pub fn get<A: Artifact>(self) -> Result<Arc<A>> {
+pub fn get<A: Artifact>(self) -> Result<Arc<A>> {
         self.run.artifact(self.producer())
     }
 
@@ -148,69 +153,124 @@ impl<'a> Node<'a> {
         matches!(self.outcome(), Outcome::Done { .. })
     }
 
-    pub fn record(self) -> Option<CachedNode<'a>> {
-        match self.outcome() {
-            Outcome::Done { head, .. } => postcard::from_bytes(head).ok(),
-            _ => None,
-        }
+    fn cached<T>(self, read: impl FnOnce(CachedNode) -> Option<T>) -> Option<T> {
+        read(postcard::from_bytes(&self.run.head(self)?).ok()?)
     }
 
+    pub fn execution(self) -> Option<Execution> {
+        self.cached(|cached| Some(cached.execution()))
+    }
+
+    /// None, unless it succeeded.
     pub fn rows(self) -> Vec<Vec<Cell>> {
-        self.record()
-            .and_then(|record| postcard::from_bytes(record.rows).ok())
-            .unwrap_or_default()
+        self.cached(|cached| postcard::from_bytes(cached.rows).ok()).unwrap_or_default()
     }
 
     /// The hash of what an edge reads from it.
     pub fn hash(self, reads: Reads) -> Option<Hash> {
-        match self.outcome() {
-            Outcome::Done { output, table, .. } => Some(if reads == Reads::Table {
-                *table
-            } else {
-                *output
-            }),
+        match (self.outcome(), reads) {
+            (Outcome::Done { output, .. }, Reads::Artifact) => Some(*output),
+            (Outcome::Done { table, .. }, Reads::Table) => Some(*table),
             _ => None,
         }
     }
 
-    /// Its key, and the hash of its ancestry, from its variant's `digest` and what `known` says of each
+/// Its key, and the hash of its ancestry, from its variant's `digest` and what `known` says of each
     /// parent: the hash that the edge reads (if it succeeded), its key, and the hash of its ancestry.
     pub fn derive_key(
         self,
         digest: Hash,
         known: impl Fn(&Edge, Node<'a>) -> Option<(Option<Hash>, Hash, Hash)>,
     ) -> Option<[Hash; 2]> {
-        let (mut text, mut ancestry) = (Vec::with_capacity(256), Vec::new());
-        let word = |text: &mut Vec<u8>, word: &str| {
-            text.extend((word.len() as u32).to_le_bytes());
-            text.extend(word.as_bytes());
-        };
-        text.extend(digest.as_bytes());
+        let mut text = KeyText::new(None);
+        text.push(digest.as_bytes());
         if self.stage.traits.seeded {
-            text.extend((self.seed().0.len() as u32).to_le_bytes());
-            self.seed().0.iter().for_each(|part| word(&mut text, part));
+            let words = &self.seed().0;
+            text.push(&(words.len() as u32).to_le_bytes());
+            for word in words {
+                text.push_word(word);
+            }
         }
         for (edge, parent) in self.parents() {
-            let (hash, key, lineage) = known(edge, parent)?;
-            word(&mut text, edge.name);
+            let (hash, key, _) = known(edge, parent)?;
+            text.push_word(edge.name);
             for &axis in edge.gathered.iter().flatten() {
-                word(&mut text, &format!("{:?}", parent.label(axis)));
+                text.push_word(&format!("{:?}", parent.label(axis)));
             }
-            text.push(u8::from(hash.is_some()));
-            text.extend(hash.unwrap_or(key).as_bytes());
-            ancestry.extend(lineage.as_bytes());
+            text.push(&[u8::from(hash.is_some())]);
+            text.push(hash.unwrap_or(key).as_bytes());
         }
+        let with_ancestry = |mut text: KeyText| {
+            for (edge, parent) in self.parents() {
+                let (_, _, lineage) = known(edge, parent)?;
+                text.push(lineage.as_bytes());
+            }
+            Some(text.hash())
+        };
         if self.stage.traits.reads_lineage {
-            text.append(&mut ancestry);
+            return Some([with_ancestry(text)?; 2]);
         }
-        let key = blake3::hash(&text);
-        Some([
-            key,
-            if ancestry.is_empty() {
-                key
-            } else {
-                blake3::keyed_hash(key.as_bytes(), &ancestry)
-            },
-        ])
+        let key = text.hash();
+        match self.parents().next() {
+            None => Some([key; 2]),
+            Some(_) => Some([key, with_ancestry(KeyText::new(Some(key)))?]),
+        }
+    }
+}
+
+/// Bytes on their way into a hash. Most keys take one call of blake3, which is quickest; that of a
+/// node with a million parents is hashed in pieces.
+struct KeyText {
+    key: Option<Hash>,
+    bytes: Vec<u8>,
+    hasher: Option<Box<blake3::Hasher>>,
+}
+
+impl KeyText {
+    fn new(key: Option<Hash>) -> KeyText {
+        KeyText { key, bytes: Vec::with_capacity(256), hasher: None }
+    }
+
+    fn push(&mut self, bytes: &[u8]) {
+        self.bytes.extend_from_slice(bytes);
+        if self.bytes.len() >= 1 << 16 {
+            let keyed = |key: Hash| blake3::Hasher::new_keyed(key.as_bytes());
+            let start = || Box::new(self.key.map(keyed).unwrap_or_default());
+            self.hasher.get_or_insert_with(start).update(&self.bytes);
+            self.bytes.clear();
+        }
+    }
+
+    fn push_word(&mut self, word: &str) {
+        self.push(&(word.len() as u32).to_le_bytes());
+        self.push(word.as_bytes());
+    }
+
+    fn hash(self) -> Hash {
+        match (self.hasher, self.key) {
+            (Some(mut hasher), _) => hasher.update(&self.bytes).finalize(),
+            (None, Some(key)) => blake3::keyed_hash(key.as_bytes(), &self.bytes),
+            (None, None) => blake3::hash(&self.bytes),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_key_hashed_in_pieces_is_blake3_of_the_whole() {
+        let bytes: Vec<u8> = (0..200_000).map(|i| (i % 251) as u8).collect();
+        let key = blake3::hash(b"key");
+        let hash = |key| {
+            let mut text = KeyText::new(key);
+            for piece in bytes.chunks(33) {
+                text.push(piece);
+            }
+            text.hash()
+        };
+        assert_eq!(hash(None), blake3::hash(&bytes));
+        assert_eq!(hash(Some(key)), blake3::keyed_hash(key.as_bytes(), &bytes));
     }
 }

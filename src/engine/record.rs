@@ -35,7 +35,8 @@ pub(crate) enum Storage {
     Cached,
     /// Too bulky to store; it is computed again when needed.
     Transient,
-    Forwarded(usize),
+    /// It is that of the parent at this position.
+Forwarded(u32),
 }
 
 /// The head of a cache entry. Only the code that wrote it reads it, since the code's digest is in the key.
@@ -57,4 +58,22 @@ pub(crate) struct CachedNode<'a> {
 pub(crate) fn seconds_now() -> u64 {
     let elapsed = std::time::SystemTime::UNIX_EPOCH.elapsed();
     elapsed.map_or(0, |since| since.as_secs())
+}
+
+/// Where, when and how quickly a node was computed.
+pub(crate) struct Execution {
+    pub machine: Machine,
+    /// Seconds since 1970.
+    pub finished: u64,
+    pub seconds: f32,
+}
+
+impl CachedNode<'_> {
+    pub fn execution(&self) -> Execution {
+        Execution {
+            machine: Machine { host: self.host.into(), job: self.job.into(), cpu: self.cpu.into() },
+            finished: self.finished,
+            seconds: self.seconds,
+        }
+    }
 }

@@ -582,7 +582,7 @@ impl Builder<'_> {
             Ok(Variant::new(
                 kind,
                 prepared.task,
-                prepared.canonical.to_string(),
+                prepared.canonical,
                 files,
             ))
         };

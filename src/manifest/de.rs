@@ -16,6 +16,7 @@ use crate::param::Files;
 /// Variants with these names are chosen by the shape of the value, not by `kind`.
 pub(super) const SHORTHANDS: [&str; 4] = ["list", "fields", "text", "flag"];
 const MAX_DEPTH: usize = 64;
+const MAX_FAULTS: usize = 50;
 /// Values read for one stage, however references multiply them.
 const MAX_VALUES: usize = 4_000_000;
 
@@ -73,26 +74,36 @@ impl<'a> Bindings<'a> {
             Ok(typed) => return Ok(typed),
             Err(fault) => fault,
         };
-        let (mut value, mut faults, mut dropped) = (value.clone(), Vec::new(), Vec::new());
+        let mut value = value.clone();
+        let mut faults = Vec::new();
+        let mut dropped = Vec::new();
         loop {
-            let gone = drop_key(&mut value, &fault.path).map(|depth| fault.path[..depth].to_vec());
-            if !dropped.contains(&fault.path) {
+            let path = fault.path.clone();
+            // A key that is missing only because it was dropped is no further fault.
+            if !dropped.contains(&path) {
                 faults.push(fault);
             }
-            match gone.map(|path| (dropped.push(path), self.attempt::<T>(&value))) {
-                Some(((), Err(next))) if faults.len() < 50 => fault = next,
+            let Some(depth) = drop_key(&mut value, &path) else {
+                return Err(faults);
+            };
+            dropped.push(path[..depth].to_vec());
+            match self.attempt::<T>(&value) {
+                Err(next) if faults.len() < MAX_FAULTS => fault = next,
                 _ => return Err(faults),
             }
         }
     }
 }
 
-/// Removes the deepest mapping key along `path`, and returns its depth.
+/// Removes the deepest mapping key along `path`, and returns its depth. A `kind` stays.
 fn drop_key(value: &mut Value, path: &[String]) -> Option<usize> {
-    let (key, rest) = path.split_first()?;
+    let (key, rest) = path.split_first().filter(|(key, _)| *key != "kind")?;
     let map = value.as_object_mut()?;
-    let deeper = drop_key(map.get_mut(key).filter(|_| key != "kind")?, rest);
-    Some(1 + deeper.unwrap_or_else(|| map.shift_remove(key).map_or(0, |_| 0)))
+    if let Some(depth) = drop_key(map.get_mut(key)?, rest) {
+        return Some(depth + 1);
+    }
+    map.shift_remove(key);
+    Some(1)
 }
 
 #[derive(Clone, Copy)]
@@ -159,39 +170,37 @@ impl<'a> Reader<'a> {
 
     /// The scalar as text. In a formula, substituted values get brackets, so that `$x^2` squares all of x.
     fn text(self, formula: bool) -> Result<String> {
-        let part = |part: Part<'a>| match part {
-            Part::Text(text) => Ok(text.to_owned()),
-            Part::Value(value) => {
-                let text = self
-                    .child(value.get("name").unwrap_or(value))?
-                    .text(formula)?;
-                Ok(
-                    if formula && !text.chars().all(|c| c.is_alphanumeric() || c == '.') {
-                        format!("({text})")
-                    } else {
-                        text
-                    },
-                )
-            }
-        };
         match self.value {
-            Value::String(text) if text.contains('$') => {
-                self.parts(text)?.into_iter().map(part).collect()
-            }
+            Value::String(text) if text.contains('$') => self.substituted(text, formula),
             Value::String(text) => Ok(text.clone()),
             Value::Number(_) | Value::Bool(_) => Ok(self.value.to_string()),
-            Value::Object(record) if !formula && record.contains_key("name") => {
-                self.child(&record["name"])?.text(false)
-            }
-            _ => Err(self.expected(if formula {
-                "a number or a formula"
-            } else {
-                "a name"
-            })),
+            _ if formula => Err(self.expected("a number or a formula")),
+            Value::Object(record) if record.contains_key("name") => self.child(&record["name"])?.text(false),
+            _ => Err(self.expected("a name")),
         }
     }
 
-    fn number(self) -> Result<f64> {
+    fn substituted(self, text: &'a str, formula: bool) -> Result<String> {
+        let mut whole = String::new();
+        for part in self.parts(text)? {
+            match part {
+                Part::Text(text) => whole += text,
+                Part::Value(value) => {
+                    let label = value.get("name").unwrap_or(value);
+                    let text = self.child(label)?.text(formula)?;
+                    let is_one_term = text.chars().all(|c| c.is_alphanumeric() || c == '.');
+                    if formula && !is_one_term {
+                        whole += &format!("({text})");
+                    } else {
+                        whole += &text;
+                    }
+                }
+            }
+        }
+        Ok(whole)
+    }
+
+fn number(self) -> Result<f64> {
         let number = match self.value.as_f64() {
             Some(number) => number,
             None => self.formula()?,
@@ -215,102 +224,75 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// The entries of a mapping. If it is read as a struct, every key must be among `fields`.
     fn entries(self, fields: Option<&'static [&'static str]>) -> Result<Entries<'a>> {
-        let others = if self.depth == 0 {
-            self.bindings.others
-        } else {
-            &[]
-        };
-        let entries: Vec<_> = match self.value {
-            Value::Object(map) => map
-                .iter()
-                .filter(|(key, _)| {
-                    !(others.contains(&key.as_str()) || self.chosen && *key == "kind")
-                })
-                .collect(),
+        let mut entries: Vec<(&String, &Value)> = match self.value {
+            Value::Object(map) => map.iter().collect(),
+            // A bare name stands for a mapping with only a `kind`.
             Value::String(_) if self.chosen => Vec::new(),
             _ => return Err(self.expected("a mapping")),
         };
+        let others = if self.depth == 0 { self.bindings.others } else { &[] };
         // A sweep record may be used whole, label and all.
-        let is_label = |key: &str| {
-            key == "name"
-                && self.depth > 0
-                && fields.is_some_and(|fields| !fields.contains(&"name"))
-        };
-        let entries: Vec<_> = entries
-            .into_iter()
-            .filter(|(key, _)| !is_label(key))
-            .collect();
-        if let Some((fields, (key, _))) = fields.and_then(|f| {
-            Some((
-                f,
-                entries.iter().find(|(key, _)| !f.contains(&key.as_str()))?,
-            ))
-        }) {
-            return Err(Fault::new(
-                &[key],
-                unknown("key", key, fields.iter().chain(others)),
-            ));
+        let name_is_label = self.depth > 0 && fields.is_some_and(|fields| !fields.contains(&"name"));
+        entries.retain(|(key, _)| match key.as_str() {
+            "kind" if self.chosen => false,
+            "name" if name_is_label => false,
+            key => !others.contains(&key),
+        });
+        if let Some(fields) = fields
+            && let Some((key, _)) = entries.iter().find(|(key, _)| !fields.contains(&key.as_str()))
+        {
+            return Err(Fault::new(&[key], unknown("key", key, fields.iter().chain(others))));
         }
-        Ok(Entries {
-            reader: self,
-            entries: entries.into_iter(),
-            pending: None,
-        })
+        Ok(Entries { reader: self, entries: entries.into_iter(), pending: None })
     }
 
+    /// The variant that its `kind` or its name asks for, or else the shorthand for its shape.
     fn variant(self, variants: &'static [&'static str]) -> Result<&'static str> {
-        let find = |name: &str| variants.iter().copied().find(|variant| *variant == name);
-        let named = || {
-            variants
-                .iter()
-                .filter(|variant| !SHORTHANDS.contains(variant))
+        let kinds = variants.iter().copied().filter(|variant| !SHORTHANDS.contains(variant));
+        let has_kinds = kinds.clone().next().is_some();
+        let kind_named = |name: String| {
+            let found = kinds.clone().find(|kind| *kind == name);
+            found.ok_or_else(|| Fault::new(&[], unknown("kind", &name, kinds.clone())))
         };
-        let by_name = |name: String| {
-            named()
-                .copied()
-                .find(|v| *v == name)
-                .ok_or_else(|| Fault::new(&[], unknown("kind", &name, named())))
-        };
-        let shorthand = match self.value {
-            Value::Object(map) => match map.get("kind").filter(|_| named().count() > 0) {
-                Some(kind) => {
-                    return self
-                        .child(kind)?
-                        .text(false)
-                        .and_then(by_name)
-                        .map_err(|fault| fault.under("kind"));
-                }
-                None => find("fields"),
-            },
+        let shorthand = |name: &str| variants.iter().copied().find(|variant| *variant == name);
+        let by_shape = match self.value {
+            Value::Object(map) if has_kinds && map.contains_key("kind") => {
+                let name = self.child(&map["kind"])?.text(false);
+                return name.and_then(kind_named).map_err(|fault| fault.under("kind"));
+            }
             Value::String(_) => {
-                let is_value = || named().count() == 0 || self.number().is_ok();
-                return by_name(self.text(false)?).or_else(|fault| {
-                    find("text")
-                        .or(find("list").filter(|_| is_value()))
-                        .ok_or(fault)
+                return kind_named(self.text(false)?).or_else(|unknown| {
+                    // Where there are kinds, a word is more likely a misspelt one than a value.
+                    let list = shorthand("list").filter(|_| !has_kinds || self.number().is_ok());
+                    shorthand("text").or(list).ok_or(unknown)
                 });
             }
-            Value::Bool(_) => find("flag"),
-            Value::Number(_) => find("text").or(find("list")),
-            Value::Array(_) => find("list"),
+            Value::Object(_) => shorthand("fields"),
+            Value::Bool(_) => shorthand("flag"),
+            Value::Number(_) => shorthand("text").or(shorthand("list")),
+            Value::Array(_) => shorthand("list"),
             Value::Null => None,
         };
-        let names = named().copied().collect::<Vec<_>>().join(", ");
-        shorthand.ok_or_else(|| {
-            self.expected(&if names.is_empty() {
-                variants.join(" or ")
-            } else {
-                format!("a `kind` among {names}")
-            })
-        })
+        match by_shape {
+            Some(variant) => Ok(variant),
+            None if has_kinds => {
+                let names: Vec<&str> = kinds.collect();
+                Err(self.expected(&format!("a `kind` among {}", names.join(", "))))
+            }
+            None => Err(self.expected(&variants.join(" or "))),
+        }
     }
 }
 
 impl<'de> de::Deserializer<'de> for Reader<'_> {
     type Error = Fault;
 
-    serde::forward_to_deserialize_any!(i8 i16 i32 i64 u8 u16 u32 f32 char str string bytes byte_buf unit unit_struct identifier ignored_any);
+    serde::forward_to_deserialize_any! {
+        i8 i16 i32 i64 u8 u16 u32 f32 char str string bytes byte_buf
+        unit unit_struct identifier ignored_any
+    }
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         visitor.visit_string(self.text(false)?)
@@ -352,18 +334,14 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
         name: &'static str,
         visitor: V,
     ) -> Result<V::Value> {
-        match name {
-            "Formula" => {
-                return visitor.visit_newtype_struct(StrDeserializer::new(&self.text(true)?));
-            }
-            "Files" => self
-                .bindings
-                .files
-                .borrow_mut()
-                .push(Files(de::Deserialize::deserialize(self)?)),
-            _ => {}
+        if name == "Formula" {
+            return visitor.visit_newtype_struct(StrDeserializer::new(&self.text(true)?));
         }
-        visitor.visit_newtype_struct(self)
+        if name == "Files" {
+            let patterns = de::Deserialize::deserialize(self)?;
+            self.bindings.files.borrow_mut().push(Files(patterns));
+        }
+visitor.visit_newtype_struct(self)
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
@@ -432,22 +410,21 @@ struct Items<'a> {
 impl<'de> de::SeqAccess<'de> for Items<'_> {
     type Error = Fault;
 
+    fn size_hint(&self) -> Option<usize> {
+        Some(self.items.len())
+    }
+
     fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>> {
         let Some((i, item)) = self.items.next() else {
             return Ok(None);
         };
-        let read = self
-            .reader
-            .child(item)
-            .and_then(|reader| seed.deserialize(reader));
-        read.map(Some).map_err(|fault| {
-            if self.reader.value.is_array() {
-                fault.under(i)
-            } else {
-                fault
-            }
-        })
-    }
+        let read = self.reader.child(item).and_then(|reader| seed.deserialize(reader));
+        match read {
+            // One value that stands for a list has no position to name.
+            Err(fault) if self.reader.value.is_array() => Err(fault.under(i)),
+            read => read.map(Some),
+        }
+}
 }
 
 struct Entries<'a> {

@@ -162,7 +162,8 @@ impl<S: StageKind> Task for S {
 
 pub(super) struct Prepared {
     pub task: Box<dyn Task>,
-    pub canonical: Value,
+    /// Its parameters as JSON.
+pub canonical: String,
     pub gathers: Vec<Gather>,
     pub leading_columns: Vec<Column>,
 }
@@ -197,17 +198,13 @@ fn prepare<S: StageKind>(
     written: &Value,
     scope: Option<&Scope>,
 ) -> Result<Prepared, Vec<Fault>> {
-    let (parameters, scope) = (bindings.read(written)?, scope.ok_or_else(Vec::new)?);
+    let parameters = bindings.read(written)?;
+    let scope = scope.ok_or_else(Vec::new)?;
     let stage = S::prepare(parameters, scope).map_err(|cause| vec![Fault::new(&[], cause)])?;
-    let (canonical, gathers, leading_columns) = (
-        yaml::to_value(&stage),
-        stage.gathers(),
-        stage.leading_columns(scope),
-    );
     Ok(Prepared {
+        canonical: yaml::to_value(&stage).to_string(),
+        gathers: stage.gathers(),
+        leading_columns: stage.leading_columns(scope),
         task: Box::new(stage),
-        canonical,
-        gathers,
-        leading_columns,
     })
 }

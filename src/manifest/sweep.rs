@@ -94,24 +94,27 @@ fn axis(name: &str, values: &[Value]) -> Result<Axis> {
             .or_else(|| number_in(value.as_str()?))
             .map(Cell::Real)
     };
-    let (kind, labels): (Type, Vec<Cell>) = None
-        .or_else(|| Some(Type::Whole).zip(all(&|value| value.as_i64().map(Cell::Whole))))
-        .or_else(|| Some(Type::Flag).zip(all(&|value| value.as_bool().map(Cell::Flag))))
-        .or_else(|| Some(Type::Real).zip(all(&real)))
-        .unwrap_or_else(|| {
-            (
-                Type::Text,
-                values
-                    .iter()
-                    .map(|value| Cell::Text(label_of(value)))
-                    .collect(),
-            )
-        });
-    let mut seen = HashSet::new();
-    if let Some(twice) = labels.iter().find(|label| !seen.insert(label.to_string())) {
-        bail!("the value {twice} stands twice");
+    let whole = |value: &Value| value.as_i64().map(Cell::Whole);
+    let flag = |value: &Value| value.as_bool().map(Cell::Flag);
+    let (kind, labels): (Type, Vec<Cell>) = if let Some(labels) = all(&whole) {
+        (Type::Whole, labels)
+    } else if let Some(labels) = all(&flag) {
+        (Type::Flag, labels)
+    } else if let Some(labels) = all(&real) {
+        (Type::Real, labels)
+    } else {
+        let text = |value| Cell::Text(label_of(value));
+        (Type::Text, values.iter().map(text).collect())
+    };
+    // A range, which may be long, is distinct at a glance.
+    let ascends = |a: &Cell, b: &Cell| a.number().zip(b.number()).is_some_and(|(a, b)| a < b);
+    if !labels.is_sorted_by(ascends) {
+        let mut seen = HashSet::new();
+        for label in &labels {
+            ensure!(seen.insert(label.to_string()), "the value {label} stands twice");
+        }
     }
-    Ok(Axis {
+Ok(Axis {
         name: name.to_owned(),
         kind,
         labels,
@@ -122,20 +125,14 @@ impl Sweep {
     pub fn read(document: &Value, faults: &mut Vec<Fault>) -> Sweep {
         let mut sweep = Sweep::default();
         for (name, written) in document["sweep"].as_object().into_iter().flatten() {
-            let (axis, values) = axis_values(written)
-                .and_then(|values| Ok((axis(name, &values)?, values)))
-                .unwrap_or_else(|cause| {
-                    faults.push(Fault::new(&["sweep", name], cause));
-                    (
-                        Axis {
-                            name: name.clone(),
-                            kind: Type::Whole,
-                            labels: Vec::new(),
-                        },
-                        Vec::new(),
-                    )
-                });
-            sweep.axes.push(axis);
+            let read = axis_values(written).and_then(|values| Ok((axis(name, &values)?, values)));
+            let (axis, values) = read.unwrap_or_else(|cause| {
+                faults.push(Fault::new(&["sweep", name], cause));
+                // It stays known, so that its references are no further faults.
+                let empty = Axis { name: name.clone(), kind: Type::Whole, labels: Vec::new() };
+                (empty, Vec::new())
+            });
+sweep.axes.push(axis);
             sweep.values.push(values);
         }
         for (i, case) in document["exclude"]
@@ -212,13 +209,10 @@ impl Sweep {
             while let (Value::Object(record), Some(field)) = (value, rest.strip_prefix('.')) {
                 let (field, after) =
                     field.split_at(field.find(|c| !is_word(c)).unwrap_or(field.len()));
-                (value, rest) = (
-                    record
-                        .get(field)
-                        .ok_or_else(|| unknown("field", field, record.keys()))?,
-                    after,
-                );
-            }
+                let found = record.get(field);
+value = found.ok_or_else(|| unknown("field", field, record.keys()))?;
+rest = after;
+}
             parts.push(Part::Value(value));
             text = if braced.is_some() {
                 rest.strip_prefix('}').unwrap_or(rest)
@@ -232,24 +226,24 @@ impl Sweep {
 
     /// Adds the axes that `value` refers to, directly or through their values. Unknown ones are found when it is read.
     pub fn collect_axes(&self, value: &Value, axes: &mut BTreeSet<usize>) {
+        let mut within: Vec<&[Value]> = Vec::new();
         match value {
-            Value::Array(items) => items.iter().for_each(|item| self.collect_axes(item, axes)),
-            Value::Object(fields) => fields
-                .values()
-                .for_each(|field| self.collect_axes(field, axes)),
+            Value::Array(items) => within.push(items),
+            Value::Object(fields) => within.extend(fields.values().map(std::slice::from_ref)),
             Value::String(text) => {
                 let mut rest = text.as_str();
                 while let Some((_, after)) = rest.split_once('$') {
                     rest = after.strip_prefix('$').unwrap_or(after);
-                    match self.reference(after.strip_prefix('{').unwrap_or(after)) {
-                        Ok((axis, _)) if axes.insert(axis) => self.values[axis]
-                            .iter()
-                            .for_each(|value| self.collect_axes(value, axes)),
-                        _ => {}
+                    let reference = self.reference(after.strip_prefix('{').unwrap_or(after));
+                    if let Ok((axis, _)) = reference && axes.insert(axis) {
+                        within.push(&self.values[axis]);
                     }
                 }
             }
             _ => {}
+        }
+        for value in within.into_iter().flatten() {
+            self.collect_axes(value, axes);
         }
     }
 }

@@ -45,14 +45,14 @@ pub(crate) fn explain(run: &Run, needed: &[bool], earlier: Option<&Results>) -> 
                 .into(),
             ];
         };
-        let inputs =
-            node.parents()
-                .enumerate()
-                .filter_map(|(i, (_, parent))| match parent.is_done() {
-                    false => Some(format!("`{}` is stale", parent.stage.name)),
-                    true => (before.inputs.get(i) != now.inputs.get(i))
-                        .then(|| format!("`{}` changed", parent.stage.name)),
-                });
+        let inputs = node
+            .listed_parents()
+            .enumerate()
+            .filter_map(|(i, (_, parent))| match parent.is_done() {
+                false => Some(format!("`{}` is stale", parent.stage.name)),
+                true => (before.inputs.get(i) != now.inputs.get(i))
+                    .then(|| format!("`{}` changed", parent.stage.name)),
+            });
         let found: Vec<String> = before.changes(&now).into_iter().chain(inputs).collect();
         if found.is_empty() {
             vec![

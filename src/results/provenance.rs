@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::description::FileInfo;
-use crate::engine::{CODE_DIGEST, Node, Reads};
+use crate::engine::{CODE_DIGEST, Machine, Node, Reads};
 use crate::table::{Cell, record};
 
 record! {
@@ -27,7 +27,7 @@ record! {
         seed: Option<Vec<String>>,
         /// What it uses data for: built, selected, fitted, evaluated and so on.
         role: String,
-        /// The edge to each parent.
+        /// The edge to each parent; of over 1,024 on one edge, to the first 1,024 and a chosen one.
         edges: Vec<String>,
         /// Each parent's key.
         parents: Vec<String>,
@@ -90,13 +90,10 @@ pub(crate) fn hex(hash: Option<blake3::Hash>) -> String {
 }
 
 impl Provenance {
-    pub(crate) fn of(node: Node, here: &crate::engine::Machine) -> Provenance {
-        let (record, traits) = (node.record(), node.stage.traits);
-        let [host, job, cpu] = record
-            .as_ref()
-            .map_or([&*here.host, &here.job, &here.cpu], |record| {
-                [record.host, record.job, record.cpu]
-            });
+    pub(crate) fn of(node: Node, here: &Machine) -> Provenance {
+        let traits = node.stage.traits;
+        let execution = node.execution();
+        let Machine { host, job, cpu } = execution.as_ref().map_or(here, |done| &done.machine);
         let hash = |reads| node.is_done().then(|| hex(node.hash(reads)));
         Provenance {
             stage: node.stage.name.clone(),
@@ -108,13 +105,16 @@ impl Provenance {
             parameters: node.variant().parameters.clone(),
             seed: traits.seeded.then(|| node.seed().0.clone()),
             role: traits.role.into(),
-            edges: node.parents().map(|(edge, _)| edge.name.into()).collect(),
+            edges: node
+                .listed_parents()
+                .map(|(edge, _)| edge.name.into())
+                .collect(),
             parents: node
-                .parents()
+                .listed_parents()
                 .map(|(_, parent)| hex(parent.key()))
                 .collect(),
             inputs: node
-                .parents()
+                .listed_parents()
                 .map(|(edge, parent)| hex(parent.hash(edge.reads)))
                 .collect(),
             files: files_of(node),
@@ -124,8 +124,8 @@ impl Provenance {
             host: host.into(),
             job: Some(job).filter(|job| !job.is_empty()).map(String::from),
             cpu: cpu.into(),
-            finished: record.as_ref().map(|record| record.finished as usize),
-            seconds: record.as_ref().map(|record| record.seconds.into()),
+            finished: execution.as_ref().map(|done| done.finished as usize),
+            seconds: execution.as_ref().map(|done| done.seconds.into()),
         }
     }
 }

@@ -83,13 +83,10 @@ pub(crate) fn retained_nodes<'a>(run: &'a Run, stage: usize) -> impl Iterator<It
 
 /// The nodes in ranges of at most `BATCH`.
 fn batches(nodes: &[Range<usize>]) -> Vec<Range<usize>> {
-    let cut = |all: &Range<usize>| {
-        let end = all.end;
-        all.clone()
-            .step_by(BATCH)
-            .map(move |start| start..end.min(start + BATCH))
-    };
-    nodes.iter().flat_map(cut).collect()
+    nodes
+        .iter()
+        .flat_map(|all| engine::slices(all.clone(), BATCH))
+        .collect()
 }
 
 impl Writer {
@@ -167,6 +164,7 @@ impl Writer {
             return Ok(self.description.stages);
         }
         self.tables(run, &stages, &nodes)?;
+        run.ensure_intact()?;
         self.description.ended = Some(engine::seconds_now());
         self.describe()?;
         if let Some(earlier) = &earlier {
@@ -191,10 +189,19 @@ impl Writer {
             let mut bytes = Vec::new();
             for node in ids.map(|id| run.node(id)) {
                 bytes.extend(node.key().iter().flat_map(|key| *key.as_bytes()));
-                bytes.extend(match node.outcome() {
-                    Outcome::Done { head, .. } => &head[..],
-                    other => other.error().unwrap_or("").as_bytes(),
-                });
+                match node.outcome() {
+                    Outcome::Done {
+                        output,
+                        table,
+                        stamp,
+                        ..
+                    } => {
+                        bytes.extend(output.as_bytes());
+                        bytes.extend(table.as_bytes());
+                        bytes.extend(stamp.map(u32::to_le_bytes).as_flattened());
+                    }
+                    other => bytes.extend(other.error().unwrap_or("").as_bytes()),
+                }
             }
             *blake3::hash(&bytes).as_bytes()
         };
@@ -243,7 +250,7 @@ impl Writer {
         };
         let ranges = batches(nodes);
         let batches = ranges
-            .chunks(8)
+            .chunks(rayon::current_num_threads().clamp(2, 8))
             .flat_map(|ranges| ranges.par_iter().map(batch).collect::<Vec<_>>());
         let file = File::create(self.staging.path(&format!("{name}.parquet"))).at("creating");
         file.and_then(|mut file| tables::write_parquet(&mut file, columns, batches))

@@ -1,14 +1,14 @@
 //! `choose`: passes on the case that wins.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::certify_risk::CertifyRisk;
-use super::summarize::{Filter, column_in, reduced_axes};
+use super::reducing::{Filter, column_in, reduced_axes};
 use crate::engine::{self, Axis, Node, Output, Reads, Traits};
-use crate::error::{At, Result, bail, ensure, error};
+use crate::error::{At, Result, bail, ensure};
 use crate::manifest::{Gather, Port, Scope, StageKind};
 use crate::numerics::statistics;
 use crate::reading::{Figure, Reading, Remark, Row};
@@ -162,20 +162,13 @@ impl StageKind for Choose {
             among.gives != super::TABLE,
             "`among` must give data, features, a design or a model, not a table"
         );
-        let (Some(name), true) = (
-            parameters
-                .minimize
-                .as_ref()
-                .or(parameters.maximize.as_ref()),
-            parameters.minimize.is_none() || parameters.maximize.is_none(),
-        ) else {
-            bail!("give either `minimize` or `maximize`")
+        let name = match (&parameters.minimize, &parameters.maximize) {
+            (Some(name), None) | (None, Some(name)) => name,
+            _ => bail!("give either `minimize` or `maximize`"),
         };
-        let (over, average) = (
-            reduced_axes(&parameters.over, by, scope).at("over")?,
-            reduced_axes(&parameters.average, by, scope).at("average")?,
-        );
-        reduced_axes(&parameters.over, among, scope).at("over")?;
+        let over = reduced_axes(&parameters.over, by, scope).at("over")?;
+        let average = reduced_axes(&parameters.average, by, scope).at("average")?;
+reduced_axes(&parameters.over, among, scope).at("over")?;
         ensure!(
             !over.is_empty() && !over.iter().any(|axis| average.contains(axis)),
             "`over` needs an axis, and none that `average` has"
@@ -199,8 +192,9 @@ impl StageKind for Choose {
                 ensure_bounds_are_joint(stage, &parameters.over, scope)?;
             }
         }
-        let (filter, column) = (Filter::new(&parameters.filter, by)?, column_in(by, name)?);
-        Ok(Choose {
+        let filter = Filter::new(&parameters.filter, by)?;
+let column = column_in(by, name)?;
+Ok(Choose {
             plan: Plan {
                 preference,
                 over,
@@ -238,110 +232,115 @@ impl StageKind for Choose {
     }
 
     fn run(&self, node: Node) -> Result<Output> {
-        let Plan {
-            over,
-            filter,
-            column,
-            preference,
-            ..
-        } = &self.plan;
-        let case = |node: Node| {
-            over.iter()
-                .map(|&axis| node.stage.cases.value(node.case, axis))
-                .collect::<Vec<_>>()
-        };
-        let mut tables: HashMap<_, Vec<Node>> = HashMap::new();
-        node.inputs("by")
-            .for_each(|table| tables.entry(case(table)).or_default().push(table));
-        // A value for each `average` case; NaN where it failed.
-        let values = |candidate: Node, column: usize| -> Vec<f64> {
-            let of = |table: &Node| {
-                statistics::mean(
-                    &filter
-                        .rows(*table)
-                        .iter()
-                        .map(|row| row[column].number().unwrap_or(f64::NAN))
-                        .collect::<Vec<_>>(),
-                )
-            };
-            tables
-                .get(&case(candidate))
-                .into_iter()
-                .flatten()
-                .map(of)
-                .collect()
-        };
-        let sign = if self.parameters.minimize.is_some() {
-            1.0
-        } else {
-            -1.0
-        };
-        let scored = node
-            .inputs("among")
-            .enumerate()
-            .map(|(i, candidate)| (i, candidate, values(candidate, *column)));
-        let usable: Vec<_> = scored
-            .filter(|(_, candidate, values)| {
-                candidate.is_done() && statistics::mean(values).is_finite()
-            })
-            .collect();
-        let loss = |values: &[f64]| sign * statistics::mean(values);
-        let error_of = |values: &[f64]| {
-            statistics::deviation(values).map(|deviation| deviation / (values.len() as f64).sqrt())
-        };
-        let none = || {
-            error!("no case can be chosen: each failed, diverged, or has no row that meets `where`")
-        };
-        let mut winner = usable
-            .iter()
-            .min_by(|a, b| loss(&a.2).total_cmp(&loss(&b.2)))
-            .ok_or_else(none)?;
-        if let Some(preference) = preference {
-            let reverse = self
-                .parameters
-                .prefer
-                .as_ref()
-                .is_some_and(|name| name.starts_with('-'));
-            let liking = |candidate: Node| {
-                let value = match preference {
-                    Preference::Axis(axis) => candidate.label(*axis).and_then(Cell::number),
-                    Preference::By(column) => Some(statistics::mean(&values(candidate, *column))),
-                    Preference::Upstream(stage, column) => {
-                        let mut line = std::iter::successors(Some(candidate), |node| {
-                            node.producer().parents().next().map(|(_, parent)| parent)
-                        });
-                        line.find(|node| node.stage.name == *stage)
-                            .and_then(|node| node.rows().first()?[*column].number())
-                    }
-                };
-                value
-                    .filter(|x| !x.is_nan())
-                    .map_or(f64::NEG_INFINITY, |x| if reverse { -x } else { x })
-            };
-            let limit = loss(&winner.2) + error_of(&winner.2).unwrap_or(0.0);
-            let close = usable
-                .iter()
-                .rev()
-                .filter(|(_, _, values)| loss(values) <= limit);
-            winner = close
-                .max_by(|a, b| {
-                    liking(a.1)
-                        .total_cmp(&liking(b.1))
-                        .then(loss(&b.2).total_cmp(&loss(&a.2)))
-                })
-                .unwrap_or(winner);
+        let contest = Contest::new(self, node);
+        let candidates = node.inputs("among").count();
+        let mut failed = candidates;
+        let mut winner: Option<Candidate> = None;
+        for candidate in contest.usable() {
+            failed -= 1;
+            if winner.is_none_or(|best| candidate.loss.total_cmp(&best.loss).is_lt()) {
+                winner = Some(candidate);
+            }
         }
-        let (candidates, (position, chosen, values)) = (node.inputs("among").count(), winner);
-        let row = Winner {
-            score: statistics::mean(values),
-            standard_error: error_of(values),
-            candidates,
-            failed: candidates - usable.len(),
+        let Some(mut winner) = winner else {
+            bail!("no case can be chosen: each failed, diverged, or has no row that meets `where`")
         };
-        let labels = over
-            .iter()
-            .map(|&axis| chosen.label(axis).cloned().unwrap_or_default());
-        Ok(Output::cells(vec![labels.chain(row.cells()).collect()]).forwarding(*position))
+        if let Some(preference) = &self.plan.preference {
+            winner = contest.preferred(preference, winner);
+        }
+        let row = Winner { score: winner.score, standard_error: winner.standard_error, candidates, failed };
+        let label = |&axis: &usize| winner.node.label(axis).cloned().unwrap_or_default();
+        let cells = self.plan.over.iter().map(label).chain(row.cells());
+        Ok(Output::cells(vec![cells.collect()]).forwarding(winner.position))
+    }
+}
+
+/// A case of `among` that has a finite score.
+#[derive(Clone, Copy)]
+struct Candidate<'a> {
+    node: Node<'a>,
+    position: usize,
+    score: f64,
+    /// The score, with the sign that makes less better.
+    loss: f64,
+    standard_error: Option<f64>,
+}
+
+/// One node's candidates and the tables that rank them.
+struct Contest<'a> {
+    stage: &'a Choose,
+    node: Node<'a>,
+    /// Sorted by their case along the `over` axes.
+    tables: Vec<Node<'a>>,
+}
+
+impl<'a> Contest<'a> {
+    fn new(stage: &'a Choose, node: Node<'a>) -> Self {
+        let mut tables: Vec<Node> = Vec::with_capacity(node.inputs("by").count());
+        tables.extend(node.inputs("by"));
+        tables.sort_unstable_by_key(|&table| (stage.case_of(table), table.case));
+        Contest { stage, node, tables }
+    }
+
+    /// A candidate's value in `column` for each case of the `average` axes; NaN where it failed.
+    fn values(&self, candidate: Node, column: usize) -> Vec<f64> {
+        let case = self.stage.case_of(candidate);
+        let first = self.tables.partition_point(|&table| self.stage.case_of(table) < case);
+        let own = self.tables[first..].iter().take_while(|&&table| self.stage.case_of(table) == case);
+        let mean = |&table: &Node| {
+            let rows = self.stage.plan.filter.rows(table);
+            let values = rows.iter().map(|row| row[column].number().unwrap_or(f64::NAN));
+            statistics::mean(&values.collect::<Vec<_>>())
+        };
+        own.map(mean).collect()
+    }
+
+    fn usable(&self) -> impl Iterator<Item = Candidate<'a>> {
+        let minimizes = self.stage.parameters.minimize.is_some();
+        self.node.inputs("among").enumerate().filter_map(move |(position, node)| {
+            let values = self.values(node, self.stage.plan.column);
+            let score = statistics::mean(&values);
+            let deviation = statistics::deviation(&values);
+            (node.is_done() && score.is_finite()).then(|| Candidate {
+                node,
+                position,
+                score,
+                loss: if minimizes { score } else { -score },
+                standard_error: deviation.map(|deviation| deviation / (values.len() as f64).sqrt()),
+            })
+        })
+    }
+
+    /// The most liked within one standard error of `best`; on a tie the better, then the first.
+    fn preferred(&self, preference: &Preference, best: Candidate<'a>) -> Candidate<'a> {
+        let limit = best.loss + best.standard_error.unwrap_or(0.0);
+        let close = self.usable().filter(|candidate| candidate.loss <= limit);
+        let liked = close.map(|candidate| (self.liking(preference, candidate.node), candidate));
+        let first = liked.min_by(|(a, of_a), (b, of_b)| b.total_cmp(a).then(of_a.loss.total_cmp(&of_b.loss)));
+        first.map_or(best, |(_, candidate)| candidate)
+    }
+
+    fn liking(&self, preference: &Preference, candidate: Node) -> f64 {
+        let value = match preference {
+            Preference::Axis(axis) => candidate.label(*axis).and_then(Cell::number),
+            Preference::By(column) => Some(statistics::mean(&self.values(candidate, *column))),
+            Preference::Upstream(stage, column) => {
+                let mut line = std::iter::successors(Some(candidate), |node| {
+                    node.producer().parents().next().map(|(_, parent)| parent)
+                });
+                let upstream = line.find(|node| node.stage.name == *stage);
+                upstream.and_then(|node| node.rows().first()?[*column].number())
+            }
+        };
+        let prefer = self.stage.parameters.prefer.as_deref().unwrap_or("");
+        let sign = if prefer.starts_with('-') { -1.0 } else { 1.0 };
+        value.filter(|x| !x.is_nan()).map_or(f64::NEG_INFINITY, |x| sign * x)
+    }
+}
+
+impl Choose {
+    fn case_of(&self, node: Node) -> usize {
+        node.stage.cases.code_along(node.case, &self.plan.over)
     }
 }
 

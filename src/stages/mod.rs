@@ -15,6 +15,7 @@ mod load;
 pub(crate) mod portable;
 mod predict;
 mod segments;
+mod reducing;
 mod select;
 mod simulate;
 mod spectrum;

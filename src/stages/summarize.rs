@@ -1,16 +1,18 @@
 //! `summarize`: statistics of a table along some axes.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::TABLE;
-use crate::engine::{self, Axis, Node, Output, Traits};
-use crate::error::{At, Result, bail, ensure, unknown};
+use super::reducing::{Filter, column_in, reduced_axes};
+use crate::engine::{self, Node, Output, Traits};
+use crate::error::{At, Result, bail, ensure};
 use crate::expr::Expression;
 use crate::manifest::{Gather, Port, Scope, StageKind};
 use crate::numerics::statistics;
+use crate::param::Seed;
 use crate::reading::{Figure, Reading};
 use crate::table::{Cell, Column, Record, Type, record};
 
@@ -62,8 +64,15 @@ struct Plan {
     filter: Filter,
     /// The columns that tell a node's rows apart.
     keys: Vec<usize>,
-    /// Each metric's name, the columns it reads, and its formula if it has one.
-    metrics: Vec<(String, Vec<usize>, Option<Expression>)>,
+    measures: Vec<Measure>,
+}
+
+/// A metric, with its columns found.
+struct Measure {
+    name: String,
+    columns: Vec<usize>,
+    formula: Option<Expression>,
+    kind: Type,
 }
 
 record! {
@@ -88,80 +97,110 @@ record! {
     }
 }
 
-pub(super) fn column_in(stage: &engine::Stage, name: &str) -> Result<usize> {
-    let names = stage.columns.iter().map(|column| &column.name);
-    names
-        .clone()
-        .position(|known| known == name)
-        .ok_or_else(|| unknown(&format!("column of `{}`:", stage.name), name, names))
-}
+impl Measure {
+    fn of_column(of: &engine::Stage, column: usize) -> Measure {
+        let Column { name, kind, .. } = of.columns[column].clone();
+        Measure { name, columns: vec![column], formula: None, kind }
+    }
 
-/// The named axes, along each of which `stage` must vary.
-pub(super) fn reduced_axes(
-    names: &[String],
-    stage: &engine::Stage,
-    scope: &Scope,
-) -> Result<Vec<usize>> {
-    let axes = names
-        .iter()
-        .map(|name| Axis::position(scope.axes, name))
-        .collect::<Result<BTreeSet<_>>>()?;
-    if let Some(&axis) = axes.iter().find(|axis| !stage.cases.axes.contains(axis)) {
-        bail!(
-            "`{}` does not vary along `{}`",
-            stage.name,
-            scope.axes[axis].name
+    fn new(metric: &Metric, of: &engine::Stage) -> Result<Measure> {
+        let measure = match metric {
+            Metric::Column(name) => Measure::of_column(of, column_in(of, name)?),
+            Metric::Derived(Derived { name, value }) => {
+                let names = value.names().filter(|name| *name != "pi");
+                Measure {
+                    name: name.clone(),
+                    columns: names.map(|name| column_in(of, name)).collect::<Result<_>>()?,
+                    formula: Some(value.clone()),
+                    kind: if value.is_condition() { Type::Flag } else { Type::Real },
+                }
+            }
+        };
+        let is_list = |&j: &usize| matches!(of.columns[j].kind, Type::Reals | Type::Texts | Type::Rows);
+        ensure!(
+            !measure.columns.iter().any(is_list),
+            "`{}` reads a column of lists, which cannot be summarized",
+            measure.name
         );
-    }
-    Ok(axes.into_iter().collect())
-}
-
-/// Columns with the values that a row may have there.
-pub(super) struct Filter(Vec<(usize, Vec<String>)>);
-
-impl Filter {
-    pub fn new(written: &BTreeMap<String, Vec<String>>, stage: &engine::Stage) -> Result<Filter> {
-        written
-            .iter()
-            .map(|(name, values)| Ok((column_in(stage, name).at("where")?, values.clone())))
-            .collect::<Result<_>>()
-            .map(Filter)
+        Ok(measure)
     }
 
-    pub fn rows(&self, node: Node) -> Vec<Vec<Cell>> {
-        let mut rows = node.rows();
-        rows.retain(|row| {
-            self.0
-                .iter()
-                .all(|(column, values)| values.iter().any(|value| row[*column].matches(value)))
-        });
-        rows
+    fn number(&self, row: &[Cell], columns: &[Column]) -> Option<f64> {
+        let Some(formula) = &self.formula else {
+            return row[self.columns[0]].number();
+        };
+        let variable = |&j: &usize| Some((columns[j].name.as_str(), row[j].number()?));
+        let variables: Option<Vec<_>> = self.columns.iter().map(variable).collect();
+        formula.evaluate(&variables?).ok()
     }
 }
 
-/// The rows with one set of key cells, each with its case along the `over` axes.
-type Group = (Vec<Cell>, Vec<(u64, Vec<Cell>)>);
+/// One measure of the rows of a group.
+#[derive(Default, Clone)]
+struct Sample {
+    /// For a column of texts, each one's number in `texts`.
+    values: Vec<Option<f64>>,
+    texts: BTreeMap<String, f64>,
+}
+
+impl Sample {
+    fn push_text(&mut self, text: &str) {
+        let next = self.texts.len() as f64;
+        let number = *self.texts.entry(text.to_owned()).or_insert(next);
+        self.values.push(Some(number));
+    }
+}
+
+/// The rows with one set of key cells. Only their measures are kept, as there may be millions.
+struct Group {
+    key: Vec<Cell>,
+    /// Each row's case along the `over` axes.
+    cases: Vec<usize>,
+    samples: Vec<Sample>,
+}
+
+impl Group {
+    /// A measure's values with their cases. Given a `text`, 1 where a row has it and 0 elsewhere.
+    fn values(&self, measure: usize, text: Option<&str>) -> impl Iterator<Item = (usize, f64)> + Clone {
+        let sample = &self.samples[measure];
+        let wanted = text.map(|text| sample.texts.get(text).copied());
+        self.cases.iter().zip(&sample.values).filter_map(move |(&case, &value)| match wanted {
+            Some(wanted) => Some((case, f64::from(value == wanted))),
+            None => Some((case, value?)),
+        })
+    }
+}
 
 impl Plan {
-    /// The groups in order of appearance, and the number of nodes that have no rows because they failed.
-    fn groups<'a>(&self, nodes: impl Iterator<Item = Node<'a>>) -> (Vec<Group>, usize) {
-        let (mut groups, mut positions, mut failed) = (Vec::<Group>::new(), HashMap::new(), 0);
+    fn group(&self, key: Vec<Cell>) -> Group {
+        Group { key, cases: Vec::new(), samples: vec![Sample::default(); self.measures.len()] }
+    }
+
+    /// The groups in order of appearance.
+    fn groups<'a>(&self, nodes: impl Iterator<Item = Node<'a>>) -> Vec<Group> {
+        let mut groups = Vec::new();
+        let mut positions = HashMap::new();
         for node in nodes {
-            failed += usize::from(!node.is_done());
-            let cases = &node.stage.cases;
-            let case = self.over.iter().fold(0u64, |code, &axis| {
-                code.wrapping_mul(10_000_019) + cases.value(node.case, axis).unwrap_or(0) as u64
-            });
+            let case = node.stage.cases.code_along(node.case, &self.over);
             for row in self.filter.rows(node) {
                 let key: Vec<Cell> = self.keys.iter().map(|&j| row[j].clone()).collect();
-                let position = *positions
-                    .entry(postcard::to_stdvec(&key).unwrap_or_default())
-                    .or_insert(groups.len());
-                groups.extend((position == groups.len()).then(|| (key, Vec::new())));
-                groups[position].1.push((case, row));
+                let encoded = postcard::to_stdvec(&key).unwrap_or_default();
+                let position = *positions.entry(encoded).or_insert(groups.len());
+                if position == groups.len() {
+                    groups.push(self.group(key));
+                }
+                let group = &mut groups[position];
+                group.cases.push(case);
+                for (measure, sample) in self.measures.iter().zip(&mut group.samples) {
+                    if measure.kind == Type::Text {
+                        sample.push_text(row[measure.columns[0]].text());
+                    } else {
+                        sample.values.push(measure.number(&row, &node.stage.columns));
+                    }
+                }
             }
         }
-        (groups, failed)
+        groups
     }
 }
 
@@ -193,57 +232,25 @@ impl StageKind for Summarize {
             ensure!(!over.contains(&axis), "`{name}` is among the `over` axes");
             Ok((axis, scope.axes[axis].find(value)?))
         };
-        let metric = |metric: &Metric| {
-            let (name, columns, formula) = match metric {
-                Metric::Column(name) => (name, vec![column_in(of, name)?], None),
-                Metric::Derived(Derived { name, value }) => (
-                    name,
-                    value
-                        .names()
-                        .filter(|name| *name != "pi")
-                        .map(|name| column_in(of, name))
-                        .collect::<Result<_>>()?,
-                    Some(value.clone()),
-                ),
-            };
-            let is_list =
-                |&j: &usize| matches!(of.columns[j].kind, Type::Reals | Type::Texts | Type::Rows);
-            ensure!(
-                !columns.iter().any(is_list),
-                "`{name}` reads a column of lists, which cannot be summarized"
-            );
-            Ok((name.clone(), columns, formula))
-        };
-        let mut metrics = parameters
-            .columns
-            .iter()
-            .map(metric)
-            .collect::<Result<Vec<_>>>()
-            .at("columns")?;
-        let columns = of.columns.iter().enumerate();
-        if metrics.is_empty() {
-            let numeric = columns.clone().filter(|(_, column)| {
-                !column.is_key && matches!(column.kind, Type::Real | Type::Whole | Type::Flag)
-            });
-            metrics.extend(numeric.map(|(j, column)| (column.name.clone(), vec![j], None)));
+        let measures = parameters.columns.iter().map(|metric| Measure::new(metric, of));
+        let mut measures = measures.collect::<Result<Vec<_>>>().at("columns")?;
+        let (keys, results): (Vec<usize>, Vec<usize>) = (0..of.columns.len()).partition(|&j| of.columns[j].is_key);
+        if measures.is_empty() {
+            measures.extend(results.into_iter().map(|j| Measure::of_column(of, j)));
+            measures.retain(|measure| matches!(measure.kind, Type::Real | Type::Whole | Type::Flag));
         }
-        let baseline = parameters
+let baseline = parameters
             .against
             .iter()
             .map(pin)
             .collect::<Result<_>>()
             .at("against")?;
-        let keys = columns
-            .filter(|(_, column)| column.is_key)
-            .map(|(j, _)| j)
-            .collect();
         Ok(Summarize {
             plan: Plan {
                 filter: Filter::new(&parameters.filter, of)?,
                 over,
                 baseline,
-                keys,
-                metrics,
+                keys, measures,
             },
             parameters,
         })
@@ -277,73 +284,30 @@ impl StageKind for Summarize {
     }
 
     fn run(&self, node: Node) -> Result<Output> {
-        let ((mut groups, failed), (baselines, _)) = (
-            self.plan.groups(node.inputs("of")),
-            self.plan.groups(node.inputs("against")),
-        );
+        let plan = &self.plan;
+        let failed = node.inputs("of").filter(|of| !of.is_done()).count();
+        let mut groups = plan.groups(node.inputs("of"));
+        let baselines = plan.groups(node.inputs("against"));
         ensure!(!groups.is_empty() || failed > 0, "no row meets `where`");
         if groups.is_empty() {
-            groups.push((vec![Cell::Null; self.plan.keys.len()], Vec::new()));
+            groups.push(plan.group(vec![Cell::Null; plan.keys.len()]));
         }
-        let columns = node
-            .inputs("of")
-            .next()
-            .map_or(&[][..], |of| &of.stage.columns);
         let mut rows = Vec::new();
-        for (key, members) in &groups {
-            let baseline = baselines
-                .iter()
-                .find(|(other, _)| other == key)
-                .map_or(&[][..], |(_, members)| members);
-            for (name, reads, formula) in &self.plan.metrics {
-                let kind = formula.as_ref().map_or_else(
-                    || columns[reads[0]].kind,
-                    |f| {
-                        if f.is_condition() {
-                            Type::Flag
-                        } else {
-                            Type::Real
-                        }
-                    },
-                );
-                let texts: BTreeSet<&str> = members
-                    .iter()
-                    .filter(|_| kind == Type::Text)
-                    .map(|(_, row)| row[reads[0]].text())
-                    .collect();
-                for text in if texts.is_empty() {
-                    vec![None]
-                } else {
-                    texts.into_iter().map(Some).collect()
-                } {
-                    let value = |(case, row): &(u64, Vec<Cell>)| {
-                        let variables = || {
-                            reads
-                                .iter()
-                                .map(|&j| Some((columns[j].name.as_str(), row[j].number()?)))
-                                .collect::<Option<Vec<_>>>()
-                        };
-                        let value = match (formula, text) {
-                            (Some(formula), _) => formula.evaluate(&variables()?).ok(),
-                            (None, Some(text)) => Some(f64::from(row[reads[0]].text() == text)),
-                            (None, None) => row[reads[0]].number(),
-                        };
-                        value.map(|value| (*case, value))
-                    };
-                    let (values, baseline) = (
-                        members.iter().filter_map(value).collect::<Vec<_>>(),
-                        baseline.iter().filter_map(value).collect(),
-                    );
-                    let metric = text.map_or(name.clone(), |text| format!("{name}={text}"));
-                    let row = describe(
-                        metric,
-                        &values,
-                        &baseline,
-                        failed,
-                        kind != Type::Real && kind != Type::Whole,
-                        node,
-                    );
-                    rows.push(key.iter().cloned().chain(row.cells()).collect());
+        for group in &groups {
+            let baseline = baselines.iter().find(|other| other.key == group.key);
+            for (i, measure) in plan.measures.iter().enumerate() {
+                // A column of texts gives a rate for each of them.
+                let texts = &group.samples[i].texts;
+                let whole = texts.is_empty().then_some(None);
+                for text in texts.keys().map(|text| Some(text.as_str())).chain(whole) {
+                    let values = group.values(i, text);
+                    let mut row = describe(values.clone().map(|(_, value)| value), measure, node.seed());
+                    row.failed += failed;
+                    if let Some(text) = text {
+                        row.metric += &format!("={text}");
+                    }
+                    row.dz = baseline.and_then(|baseline| effect(values, baseline.values(i, text).collect()));
+                    rows.push(group.key.iter().cloned().chain(row.cells()).collect());
                 }
             }
         }
@@ -351,40 +315,30 @@ impl StageKind for Summarize {
     }
 }
 
-fn describe(
-    metric: String,
-    values: &[(u64, f64)],
-    baseline: &HashMap<u64, f64>,
-    failed: usize,
-    is_rate: bool,
-    node: Node,
-) -> Row {
-    let mut finite: Vec<f64> = values
-        .iter()
-        .map(|pair| pair.1)
-        .filter(|x| x.is_finite())
-        .collect();
-    let mut row = Row {
-        metric,
-        n: finite.len(),
-        failed: failed + values.len() - finite.len(),
-        ..Default::default()
-    };
-    if !finite.is_empty() {
-        let [low, high] = match is_rate {
-            true => statistics::clopper_pearson(
-                finite.iter().filter(|&&x| x != 0.0).count(),
-                finite.len(),
-            ),
-            false => statistics::bootstrap(&finite, node.seed()),
-        };
-        (row.mean, row.low, row.high) = (Some(statistics::mean(&finite)), Some(low), Some(high));
-        row.median = Some(statistics::median(&mut finite));
-        let differences = values
-            .iter()
-            .filter_map(|(case, value)| Some(value - baseline.get(case)?))
-            .filter(|x| x.is_finite());
-        row.dz = statistics::paired_effect(&differences.collect::<Vec<_>>());
+fn describe(values: impl Iterator<Item = f64>, measure: &Measure, seed: &Seed) -> Row {
+    let mut finite: Vec<f64> = values.collect();
+    let all = finite.len();
+    finite.retain(|x| x.is_finite());
+    let mut row = Row { metric: measure.name.clone(), n: finite.len(), failed: all - finite.len(), ..Default::default() };
+    if finite.is_empty() {
+        return row;
     }
+    let [low, high] = if matches!(measure.kind, Type::Real | Type::Whole) {
+        statistics::bootstrap(&finite, seed)
+    } else {
+        let successes = finite.iter().filter(|&&x| x != 0.0).count();
+        statistics::clopper_pearson(successes, finite.len())
+    };
+    row.low = Some(low);
+    row.high = Some(high);
+    row.mean = Some(statistics::mean(&finite));
+    row.median = Some(statistics::median(&mut finite));
     row
+}
+
+/// The effect size over the cases in which both have a finite value.
+fn effect(values: impl Iterator<Item = (usize, f64)>, baseline: HashMap<usize, f64>) -> Option<f64> {
+    let differences = values.filter_map(|(case, value)| Some(value - baseline.get(&case)?));
+    let finite: Vec<f64> = differences.filter(|x| x.is_finite()).collect();
+    if finite.is_empty() { None } else { statistics::paired_effect(&finite) }
 }

@@ -2,37 +2,34 @@
 //!
 //! Packs appear by rename and never change, so processes share a folder with no lock, also over NFS.
 
+mod index;
 mod pack;
 mod upkeep;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError, RwLock};
 
 use blake3::Hash;
 use bytes::Bytes;
 
 use crate::error::{At, Result};
-use pack::{Draft, Entry, Pack};
+use index::Index;
+use pack::{Allowance, Draft, Entry, Pack};
 pub use upkeep::{Cache, Collection, Usage};
 
-/// A draft is published at this size, if not sooner.
-const PACK_BYTES: usize = 32 << 20;
-
-#[derive(Default)]
-struct Index {
-    packs: Vec<Pack>,
-    seen: HashSet<PathBuf>,
-    /// Key prefix, pack and offset, sorted by prefix; among equals the later pack comes last.
-    entries: Vec<(u64, u32, u64)>,
-}
+const TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55
+# This folder is a koopflow cache. Backup tools may skip it.
+";
 
 pub(crate) struct Store {
     /// Packs are read from all of these and written to the first.
     folders: Vec<PathBuf>,
     index: RwLock<Index>,
-    draft: Mutex<Draft>,
+    allowance: Allowance,
+draft: Mutex<Draft>,
     /// Held while a draft is on its way to the index. It keeps the first failure to write.
     publishing: Mutex<Result<()>>,
     damage: Mutex<BTreeMap<PathBuf, String>>,
@@ -56,44 +53,6 @@ fn list(folder: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-impl Index {
-    fn add(&mut self, opened: impl IntoIterator<Item = (Pack, Vec<[u64; 2]>)>) {
-        for (pack, index) in opened {
-            if self.seen.insert(pack.path.clone()) {
-                self.entries.extend(
-                    index
-                        .iter()
-                        .map(|&[prefix, offset]| (prefix, self.packs.len() as u32, offset)),
-                );
-                self.packs.push(pack);
-            }
-        }
-        self.entries.sort_by_key(|entry| entry.0);
-    }
-
-    /// The position after the last entry with this prefix. Prefixes are uniform, so it is near its share of the list.
-    fn end_of(&self, prefix: u64) -> usize {
-        let count = self.entries.len();
-        let share = |span: i128| ((span * count as i128) >> 64) as isize;
-        let mut end = share(prefix.into()) as usize;
-        for _ in 0..3 {
-            let found = self.entries.get(end).map_or(u64::MAX, |entry| entry.0);
-            end = end
-                .saturating_add_signed(share(i128::from(prefix) - i128::from(found)))
-                .min(count);
-        }
-        end -= self.entries[..end]
-            .iter()
-            .rev()
-            .take_while(|entry| entry.0 > prefix)
-            .count();
-        end + self.entries[end..]
-            .iter()
-            .take_while(|entry| entry.0 <= prefix)
-            .count()
-    }
-}
-
 impl Store {
     /// Reads the caches and writes to the first. Nothing is created until something is written.
     pub fn open(caches: &[&Path]) -> Store {
@@ -101,7 +60,7 @@ impl Store {
         let store = Store {
             folders,
             index: Default::default(),
-            draft: Default::default(),
+            allowance: Default::default(), draft: Default::default(),
             publishing: Mutex::new(Ok(())),
             damage: Default::default(),
         };
@@ -116,36 +75,34 @@ impl Store {
             .map_or(true, |mut entries| entries.next().is_none());
         std::fs::create_dir_all(packs_folder(cache))
             .at(format_args!("the cache {}", cache.display()))?;
-        let tag = "Signature: 8a477f597d28d172789f06886806bc55\n# This folder is a koopflow cache. Backup tools may skip it.\n";
-        for (name, text) in [("CACHEDIR.TAG", tag), (".gitignore", "*\n")]
-            .into_iter()
-            .filter(|_| is_new)
-        {
-            std::fs::write(cache.join(name), text)
-                .at(format_args!("the cache {}", cache.display()))?;
+        if is_new {
+            for (name, text) in [("CACHEDIR.TAG", TAG), (".gitignore", "*\n")] {
+                std::fs::write(cache.join(name), text).at(format_args!("the cache {}", cache.display()))?;
+            }
         }
         Ok(())
     }
 
-    /// Picks up packs that other processes have published.
+    /// Holds at most so many more bytes of heads in memory. The rest are read when asked for.
+    pub fn hold_at_most(&self, bytes: usize) {
+        self.allowance.bytes.fetch_min(bytes, Relaxed);
+    }
+
+/// Picks up packs that other processes have published.
     pub fn refresh(&self) {
         let mut index = self.index.write().unwrap_or_else(PoisonError::into_inner);
         // A pack that vanishes before it is opened was merged into one that the listing may have missed.
         for _ in 0..8 {
-            let unseen = self
-                .folders
-                .iter()
-                .flat_map(|folder| list(folder))
-                .filter(|path| Pack::is_named(path) && !index.seen.contains(path));
+            let listed = self.folders.iter().flat_map(|folder| list(folder));
+            let mut opened = Vec::new();
             let mut vanished = false;
-            let mut opened: Vec<_> = unseen
-                .filter_map(|path| {
-                    Pack::open(&path)
-                        .map_err(|error| vanished |= self.note(&path, &error))
-                        .ok()
-                })
-                .collect();
-            opened.sort_by_key(|(pack, _)| pack.used);
+            for path in listed.filter(|path| Pack::is_named(path) && !index.seen.contains(path)) {
+                match Pack::open(&path) {
+                    Ok(pack) => opened.push(pack),
+                    Err(error) => vanished |= self.note(&path, &error),
+                }
+            }
+opened.sort_by_key(|(pack, _)| pack.used);
             index.add(opened);
             if !vanished {
                 break;
@@ -165,56 +122,72 @@ impl Store {
         gone
     }
 
-    /// What `read` gives for the newest intact entry with this key.
-    fn find<T>(&self, key: &Hash, read: impl Fn(&Pack, Entry) -> io::Result<T>) -> Option<T> {
-        let mut known = 0;
+    /// The first thing that `read` gives for an intact published entry with this key, trying the
+    /// newest first.
+    fn find<T>(&self, key: &Hash, read: impl Fn(&Pack, Entry) -> io::Result<Option<T>>) -> Option<T> {
+        let mut packs_tried = 0;
         loop {
-            let (index, prefix, mut vanished) = (
-                self.index.read().unwrap_or_else(PoisonError::into_inner),
-                pack::prefix(key),
-                false,
-            );
-            for &(_, pack, offset) in index.entries[..index.end_of(prefix)]
-                .iter()
-                .rev()
-                .take_while(|entry| entry.0 == prefix)
-            {
-                let pack = &index.packs[pack as usize];
-                match pack
-                    .entry(offset)
-                    .and_then(|entry| (entry.key() == *key).then(|| read(pack, entry)).transpose())
-                {
+            let index = self.index.read().unwrap_or_else(PoisonError::into_inner);
+            let mut vanished = false;
+            for (pack, offset) in index.places(pack::prefix(key)) {
+                let found = match pack.entry(offset, &self.allowance) {
+                    Ok(entry) if entry.key() != *key => continue,
+                    entry => entry.and_then(|entry| read(pack, entry)),
+                };
+                match found {
                     Ok(Some(found)) => return Some(found),
                     Ok(None) => {}
                     Err(error) => vanished |= self.note(&pack.path, &error),
                 }
             }
-            if !vanished || std::mem::replace(&mut known, index.packs.len()) == known {
+            // A clean-up may have merged a pack that vanished into a new one.
+            if !vanished || index.packs.len() == packs_tried {
                 return None;
             }
+            packs_tried = index.packs.len();
             drop(index);
             self.refresh();
         }
     }
 
+    /// What `published` finds, or else `drafted`.
+    fn find_anywhere<T>(&self, published: impl Fn() -> Option<T>, drafted: impl Fn(&mut Draft) -> Option<T>) -> Option<T> {
+        if let Some(found) = published().or_else(|| drafted(&mut lock(&self.draft))) {
+            return Some(found);
+        }
+        // It may have been on its way from the draft to the index.
+        drop(lock(&self.publishing));
+        published()
+    }
+
     /// The head of a published entry.
     pub fn head(&self, key: &Hash) -> Option<Bytes> {
-        self.find(key, |_, entry| Ok(entry.head()))
+        self.find(key, |_, entry| Ok(Some(entry.head())))
+    }
+
+    /// A head that was seen or put earlier. Another process may since have put another under its key.
+    pub fn head_again(&self, key: &Hash, is_same: impl Fn(&[u8]) -> bool) -> Option<Bytes> {
+        self.find_anywhere(
+            || self.find(key, |_, entry| Ok(Some(entry.head()).filter(|head| is_same(head)))),
+            |draft| {
+                let (head, _) = draft.find(key)?;
+                is_same(head).then(|| Bytes::copy_from_slice(head))
+            },
+        )
     }
 
     pub fn payload(&self, key: &Hash) -> Option<Vec<u8>> {
-        let read = || {
-            self.find(key, |pack, entry| pack.payload(&entry))
-                .flatten()
-                .map(|(bytes, _)| bytes)
-        };
-        read().or_else(|| self.flush().ok().and_then(|()| read()))
+        let read = |pack: &Pack, entry| pack.payload(&entry, &self.allowance);
+        self.find_anywhere(
+            || self.find(key, read).map(|(bytes, _)| bytes),
+            |draft| draft.find(key).map(|(_, payload)| payload.to_vec()),
+        )
     }
 
     pub fn put(&self, key: &Hash, head: &[u8], payload: Option<(&[u8], Hash)>) -> Result<()> {
         let mut draft = lock(&self.draft);
         draft.add(key, head, payload);
-        let is_full = draft.bytes() >= PACK_BYTES;
+        let is_full = draft.is_full();
         drop(draft);
         if is_full { self.flush() } else { Ok(()) }
     }
@@ -223,22 +196,18 @@ impl Store {
     pub fn flush(&self) -> Result<()> {
         let mut state = lock(&self.publishing);
         let draft = std::mem::take(&mut *lock(&self.draft));
-        if draft.bytes() > 0 && state.is_ok() {
-            let published = draft.publish(&self.folders[0]).at(format_args!(
-                "writing to the cache {}",
-                self.folders[0].display()
-            ));
-            *state = published.map(|pack| {
-                self.index
-                    .write()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .add([pack])
-            });
+        if !draft.is_empty() && state.is_ok() {
+            let folder = &self.folders[0];
+            let published = draft.publish(folder, &self.allowance);
+            match published.at(format_args!("writing to the cache {}", folder.display())) {
+                Ok(pack) => self.index.write().unwrap_or_else(PoisonError::into_inner).add([pack]),
+                Err(error) => *state = Err(error),
+            }
         }
         state.clone()
     }
 
-    /// Runs `work`, and publishes finished entries every second meanwhile, so that a kill loses little.
+/// Runs `work`, and publishes finished entries every second meanwhile, so that a kill loses little.
     pub fn flushing<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         use std::sync::mpsc::{RecvTimeoutError, channel};
         let (alive, ended) = channel::<()>();
@@ -263,5 +232,42 @@ impl Store {
             .iter()
             .map(|(path, cause)| format!("{}: {cause}", path.display()))
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn heads_that_memory_may_not_hold_are_read_from_the_draft_or_the_disk() {
+        let cache = tempfile::tempdir().unwrap();
+        Store::create(cache.path()).unwrap();
+        let store = Store::open(&[cache.path()]);
+        store.hold_at_most(0);
+        // Some heads are longer than a window.
+        let head = |i: usize| vec![i as u8; i * i];
+        let key = |i: usize| blake3::hash(&head(i));
+        for i in 1..200 {
+            store.put(&key(i), &head(i), Some((&head(i), key(i)))).unwrap();
+            if i % 15 == 0 {
+                store.flush().unwrap();
+            }
+        }
+        for i in (1..200).chain((1..200).rev()) {
+            assert_eq!(store.head_again(&key(i), |_| true).unwrap(), head(i));
+            assert_eq!(store.payload(&key(i)).unwrap(), head(i));
+        }
+        assert!(store.damage().is_empty());
+
+        for pack in list(&packs_folder(cache.path())) {
+            let mut bytes = std::fs::read(&pack).unwrap();
+            let in_heads = bytes.len() - 400;
+            bytes[in_heads] ^= 1;
+            std::fs::write(pack, bytes).unwrap();
+        }
+        // The last entry of each of the 13 packs was hit.
+        assert!((1..=195).all(|i| store.head(&key(i)).is_none() == (i % 15 == 0)));
+        assert_eq!(store.damage().len(), 13);
     }
 }

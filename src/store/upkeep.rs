@@ -9,8 +9,8 @@ use std::time::{Duration, SystemTime};
 
 use rayon::prelude::*;
 
-use super::pack::{Draft, Pack, TEMPORARY};
-use super::{PACK_BYTES, Store, list, lock, packs_folder};
+use super::pack::{Allowance, Draft, Pack, TEMPORARY};
+use super::{Store, list, lock, packs_folder};
 use crate::error::{At, Result, ensure};
 
 /// Packs below this size are merged.
@@ -57,64 +57,65 @@ fn touch(path: &Path, time: SystemTime) {
 }
 
 fn remove(path: &Path) -> io::Result<()> {
-    std::fs::remove_file(path).or_else(|error| {
-        if error.kind() == io::ErrorKind::NotFound {
-            Ok(())
-        } else {
-            Err(error)
-        }
-    })
+    match std::fs::remove_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed,
+    }
+}
+
+fn is_damage(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::InvalidData
 }
 
 /// The first thing wrong with a pack, reading all of it.
 fn inspect(path: &Path) -> io::Result<()> {
-    let (pack, index) = Pack::open(path)?;
-    index
-        .iter()
-        .try_for_each(|&[_, offset]| pack.payload(&pack.entry(offset)?).map(drop))
+    let (pack, offsets) = Pack::open(path)?;
+    let allowance = Allowance::default();
+    for [_, offset] in offsets {
+        pack.payload(&pack.entry(offset, &allowance)?, &allowance)?;
+    }
+    Ok(())
+}
+
+/// Copies a pack's intact entries to `draft`, but for those among `keys`. Returns its last use.
+fn copy(path: &Path, draft: &mut Draft, keys: &mut HashSet<blake3::Hash>) -> io::Result<SystemTime> {
+    let (pack, offsets) = Pack::open(path)?;
+    let allowance = Allowance::default();
+    for [_, offset] in offsets {
+        let entry = pack.entry(offset, &allowance);
+        match entry.and_then(|entry| Ok((pack.payload(&entry, &allowance)?, entry))) {
+            Ok((payload, entry)) if keys.insert(entry.key()) => {
+                let payload = payload.as_ref().map(|(bytes, hash)| (&bytes[..], *hash));
+                draft.add(&entry.key(), &entry.head(), payload);
+            }
+            Err(error) if !is_damage(&error) => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(pack.used)
 }
 
 /// Moves the intact entries of `paths` to as few packs as hold them.
 fn merge(folder: &Path, paths: &[PathBuf]) -> io::Result<()> {
-    let (mut draft, mut emptied, mut used, mut keys) = (
-        Draft::default(),
-        Vec::new(),
-        SystemTime::UNIX_EPOCH,
-        HashSet::new(),
-    );
+    let mut draft = Draft::default();
+    let mut keys = HashSet::new();
+    let mut emptied = Vec::new();
+    let mut last_use = SystemTime::UNIX_EPOCH;
     for (i, path) in paths.iter().enumerate() {
-        let copied = Pack::open(path).and_then(|(pack, index)| {
-            used = used.max(pack.used);
-            for &[_, offset] in &index {
-                match pack
-                    .entry(offset)
-                    .and_then(|entry| Ok((pack.payload(&entry)?, entry)))
-                {
-                    Ok((payload, entry)) if keys.insert(entry.key()) => {
-                        draft.add(
-                            &entry.key(),
-                            &entry.head(),
-                            payload.as_ref().map(|(bytes, hash)| (&bytes[..], *hash)),
-                        );
-                    }
-                    Err(error) if error.kind() != io::ErrorKind::InvalidData => return Err(error),
-                    _ => {}
-                }
+        match copy(path, &mut draft, &mut keys) {
+            Ok(used) => {
+                last_use = last_use.max(used);
+                emptied.push(path);
             }
-            Ok(())
-        });
-        // A pack that could not be read for another reason than damage stays.
-        emptied.extend(
-            copied
-                .err()
-                .is_none_or(|error| error.kind() == io::ErrorKind::InvalidData)
-                .then_some(path),
-        );
-        if draft.bytes() >= PACK_BYTES || i + 1 == paths.len() {
-            if draft.bytes() > 0 {
-                let (pack, _) = std::mem::take(&mut draft).publish(folder)?;
-                std::fs::File::open(&pack.path).and_then(|file| file.sync_all())?;
-                touch(&pack.path, used);
+            Err(error) if is_damage(&error) => emptied.push(path),
+            // A pack that could not be read for another reason stays.
+            Err(_) => {}
+        }
+        if draft.is_full() || i + 1 == paths.len() {
+            if !draft.is_empty() {
+                let (pack, _) = std::mem::take(&mut draft).publish(folder, &Allowance::default())?;
+                std::fs::File::open(&pack.path)?.sync_all()?;
+                touch(&pack.path, last_use);
             }
             emptied.drain(..).try_for_each(|path| remove(path))?;
         }
@@ -122,16 +123,26 @@ fn merge(folder: &Path, paths: &[PathBuf]) -> io::Result<()> {
     Ok(())
 }
 
+/// The drafts that runs which were killed left in `folder`, with their sizes.
+fn abandoned_drafts(folder: &Path) -> Vec<(PathBuf, u64)> {
+    let abandoned = |path: PathBuf| {
+        let is_draft = path.file_name()?.to_str()?.starts_with(TEMPORARY);
+        let file = path.metadata().ok().filter(|_| is_draft)?;
+        (age(file.modified().ok()?) > HOUR).then_some((path, file.len()))
+    };
+    list(folder).into_iter().filter_map(abandoned).collect()
+}
+
 impl Store {
     /// After a run: dates the packs it used, mends those found damaged, and merges small ones if there are many.
     pub fn tidy(&self) {
         let index = self.index.read().unwrap_or_else(PoisonError::into_inner);
-        index
-            .packs
-            .iter()
-            .filter(|pack| pack.was_read() && age(pack.used) > HOUR)
-            .for_each(|pack| touch(&pack.path, SystemTime::now()));
-        let mut paths: Vec<PathBuf> = index
+        for pack in &index.packs {
+            if pack.was_read() && age(pack.used) > HOUR {
+                touch(&pack.path, SystemTime::now());
+            }
+        }
+let mut paths: Vec<PathBuf> = index
             .packs
             .iter()
             .filter(|pack| pack.size < SMALL)
@@ -165,7 +176,7 @@ impl Cache {
         let bytes = index.packs.iter().map(|pack| pack.size).sum();
         Usage {
             packs: index.packs.len(),
-            entries: index.entries.len(),
+            entries: index.len(),
             bytes,
             damaged: store.damage(),
         }
@@ -173,17 +184,18 @@ impl Cache {
 
     fn survey(&self, thorough: bool) -> Store {
         let store = Store::open(&[&self.0]);
-        let paths = list(&packs_folder(&self.0));
-        let check =
-            |path: &PathBuf| inspect(path).unwrap_or_else(|error| _ = store.note(path, &error));
-        paths
-            .par_iter()
-            .filter(|path| thorough && Pack::is_named(path))
-            .for_each(check);
+        if thorough {
+            let paths = list(&packs_folder(&self.0));
+            paths.par_iter().filter(|path| Pack::is_named(path)).for_each(|path| {
+                if let Err(error) = inspect(path) {
+                    store.note(path, &error);
+                }
+            });
+        }
         store
     }
 
-    /// Removes packs unused for `older_than`, then the least recently used beyond `max_bytes`, and
+/// Removes packs unused for `older_than`, then the least recently used beyond `max_bytes`, and
     /// merges the small and the damaged. It touches only files that koopflow wrote.
     pub fn collect(
         &self,
@@ -191,53 +203,39 @@ impl Cache {
         max_bytes: Option<u64>,
         dry_run: bool,
     ) -> Result<Collection> {
-        let (folder, store) = (packs_folder(&self.0), self.survey(true));
+        let folder = packs_folder(&self.0);
+        let store = self.survey(true);
         let index = store.index.read().unwrap_or_else(PoisonError::into_inner);
-        let (mut doomed, mut small, mut kept_bytes) = (Vec::new(), Vec::new(), 0);
+        let mut doomed = abandoned_drafts(&folder);
+        let mut merged = Vec::new();
+        let mut bytes_so_far = 0;
         for pack in index.packs.iter().rev() {
-            kept_bytes += pack.size;
-            if older_than.is_some_and(|limit| age(pack.used) >= limit)
-                || max_bytes.is_some_and(|limit| kept_bytes > limit)
-            {
+            bytes_so_far += pack.size;
+            let is_old = older_than.is_some_and(|limit| age(pack.used) >= limit);
+            if is_old || max_bytes.is_some_and(|limit| bytes_so_far > limit) {
                 doomed.push((pack.path.clone(), pack.size));
             } else if pack.size < SMALL {
-                small.push(pack.path.clone());
+                merged.push(pack.path.clone());
             }
         }
-        for path in list(&folder).into_iter().filter(|path| {
-            path.file_name()
-                .is_some_and(|name| name.to_string_lossy().starts_with(TEMPORARY))
-        }) {
-            let abandoned = path
-                .metadata()
-                .ok()
-                .filter(|file| file.modified().is_ok_and(|time| age(time) > HOUR));
-            doomed.extend(abandoned.map(|file| (path, file.len())));
+        if merged.len() == 1 {
+            merged.clear();
         }
-        if small.len() == 1 {
-            small.clear();
+        for damaged in lock(&store.damage).keys() {
+            if !merged.contains(damaged) && !doomed.iter().any(|(path, _)| path == damaged) {
+                merged.push(damaged.clone());
+            }
         }
-        let damaged = lock(&store.damage)
-            .keys()
-            .filter(|path| !small.contains(path))
-            .cloned()
-            .collect::<Vec<_>>();
-        small.extend(
-            damaged
-                .into_iter()
-                .filter(|path| !doomed.iter().any(|(other, _)| other == path)),
-        );
         if !dry_run {
-            doomed
-                .iter()
-                .try_for_each(|(path, _)| remove(path))
-                .and_then(|()| merge(&folder, &small))
-                .at(folder.display())?;
+            for (path, _) in &doomed {
+                remove(path).at(path.display())?;
+            }
+            merge(&folder, &merged).at(folder.display())?;
         }
-        Ok(Collection {
+Ok(Collection {
             removed: doomed.len(),
             freed_bytes: doomed.iter().map(|(_, size)| size).sum(),
-            merged: small.len(),
+            merged: merged.len(),
         })
     }
 }

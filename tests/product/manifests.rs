@@ -182,7 +182,7 @@ stages:
     );
     assert_has(
         &project.ok("run study.yaml"),
-        &["score [gain=1.5]: relift free run diverged"],
+        &["score [gain=1.5]: free run diverged"],
     );
     assert_eq!(project.cell("score", "rmse"), Cell::Real(f64::INFINITY));
     assert_eq!(

@@ -185,3 +185,28 @@ fn a_user_s_files_are_never_replaced() {
         ["mine", "mine"]
     );
 }
+
+/// Removes the cache's packs whenever nodes have been found in it.
+struct Thief(std::path::PathBuf);
+
+impl koopflow::Observer for Thief {
+    fn settled(&self, nodes: usize, computed: bool) {
+        if nodes > 0 && !computed {
+            for pack in files_in(&self.0) {
+                _ = std::fs::remove_file(pack);
+            }
+        }
+    }
+}
+
+#[test]
+fn packs_that_vanish_during_a_run_change_nothing() {
+    let project = finished();
+    let expected = project.tables();
+    std::fs::remove_dir_all(project.path("results")).unwrap();
+    let manifest = koopflow::Manifest::open(project.path("study.yaml")).unwrap();
+    let options = koopflow::RunOptions::new(project.path("cache"), project.path("results/study"));
+    let thief = Thief(project.path("cache/packs"));
+    koopflow::Pipeline::new(manifest).unwrap().run(&options, &thief).unwrap();
+    assert_eq!(project.tables(), expected);
+}

@@ -78,12 +78,12 @@ sweep: {seed: [0, 1]}
 stages:
   train: {kind: simulate, system: duffing, steps: 300}
   test: {kind: simulate, system: duffing, steps: 50, seed: $seed}
-  other: {kind: simulate, system: duffing, steps: 50, input: none}
+  other: {kind: simulate, system: duffing, steps: 50, input: {kind: random, hold: 5}}
   features: {kind: lift, data: train, dictionary: identity}
   design: {kind: standardize, features: features}
   model: {kind: fit, design: design}
   score: {kind: evaluate, model: model, data: test}
-  unforced: {kind: evaluate, model: model, data: other}
+  held: {kind: evaluate, model: model, data: other}
 ",
     );
     assert_eq!(labelled(&project), "score [seed=0]");
