@@ -4,6 +4,7 @@ use std::fs::{self, File, Metadata};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Resource};
 
@@ -89,4 +90,21 @@ pub(crate) fn is_mount_point(folder: &Path) -> bool {
 pub(crate) fn exchange(a: &Path, b: &Path) -> io::Result<()> {
     use rustix::fs::{CWD, RenameFlags, renameat_with};
     Ok(renameat_with(CWD, a, CWD, b, RenameFlags::EXCHANGE)?)
+}
+
+/// Calls `stop` on a thread of its own at Ctrl-C or `kill`. A second one ends the process at once.
+/// A hang-up is left alone, so that `nohup` works.
+pub(crate) fn on_interrupt(stop: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    use signal_hook::consts::{SIGINT, SIGTERM};
+    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
+    std::thread::Builder::new().spawn(move || {
+        let mut signals = signals.forever();
+        signals.next();
+        std::thread::spawn(stop);
+        // `timeout` and some shells deliver one interrupt twice.
+        let first = Instant::now();
+        signals.find(|_| first.elapsed() > Duration::from_millis(300));
+        std::process::exit(130);
+    })?;
+    Ok(())
 }

@@ -22,7 +22,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::error::{At, Error};
+use crate::error::{At, Error, ErrorKind};
 use crate::{Manifest, Pipeline, RunOptions};
 
 /// Koopman system identification, from a manifest to certified models.
@@ -37,7 +37,7 @@ Exit codes: 0 success; 1 a node or an audit failed; 2 a bad manifest or call.")]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
-    /// Threads [default: one for each CPU]
+    /// Threads [default: one for each CPU, or for each that Slurm granted]
     #[arg(long, short, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096), display_order = 100)]
     jobs: Option<u16>,
 }
@@ -149,10 +149,16 @@ impl StudyArguments {
     }
 }
 
+/// A cluster need not confine a job to its CPUs, and then all the node's are visible.
+fn cpus_of_slurm_job() -> Option<u16> {
+    let read = |name| std::env::var(name).ok()?.parse().ok();
+    read("SLURM_CPUS_PER_TASK").or_else(|| read("SLURM_CPUS_ON_NODE"))
+}
+
 fn dispatch(Arguments { command, jobs }: Arguments) -> Outcome {
     // The main thread works too, so `--jobs 1` hands nothing to another thread.
     let threads = rayon::ThreadPoolBuilder::new()
-        .num_threads(jobs.map_or(0, usize::from))
+        .num_threads(jobs.or_else(cpus_of_slurm_job).map_or(0, usize::from))
         .use_current_thread();
     threads.build_global().at("starting threads")?;
     match command {
@@ -191,9 +197,13 @@ pub fn main() -> ExitCode {
         Ok(Err(Failure::Work(error))) => (1, error),
         Err(error) => (1, Some(error)),
     };
-    error
-        .iter()
-        .flat_map(|error| error.message().lines())
-        .for_each(|line| terminal::complain("error", line));
+    if let Some(error) = error {
+        if error.kind() == ErrorKind::Cancelled {
+            terminal::exit_stopped();
+        }
+        for line in error.message().lines() {
+            terminal::complain("error", line);
+        }
+    }
     ExitCode::from(code)
 }

@@ -36,21 +36,67 @@ pub(super) struct RunCommand {
     #[arg(long, value_name = "FILE", help_heading = "Slurm")]
     settings: Option<PathBuf>,
     #[command(flatten, next_help_heading = "Slurm")]
-    slurm: Slurm,
+    slurm: SlurmFlags,
+}
+
+#[derive(clap::Args)]
+struct SlurmFlags {
+    /// The most tasks in one wave of work [default: 16]
+    #[arg(long, value_name = "N")]
+    shards: Option<usize>,
+    /// The partition
+    #[arg(long)]
+    partition: Option<String>,
+    /// The account to charge
+    #[arg(long)]
+    account: Option<String>,
+    /// Each task's time limit, as sbatch reads it
+    #[arg(long)]
+    time: Option<String>,
+    /// Each task's memory, as sbatch reads it
+    #[arg(long)]
+    memory: Option<String>,
+    /// Each task's CPUs
+    #[arg(long, value_name = "N")]
+    cpus: Option<usize>,
+    /// How often lost work is submitted again [default: 3]
+    #[arg(long, value_name = "N")]
+    retries: Option<usize>,
+    /// The most tasks in one job array, at most the cluster's MaxArraySize [default: 1000]
+    #[arg(long, value_name = "N")]
+    array_size: Option<usize>,
+    /// The koopflow binary on the workers [default: this one]
+    #[arg(long, value_name = "FILE")]
+    worker: Option<PathBuf>,
+}
+
+impl From<SlurmFlags> for Slurm {
+    fn from(flags: SlurmFlags) -> Slurm {
+        Slurm {
+            shards: flags.shards,
+            partition: flags.partition,
+            account: flags.account,
+            time: flags.time,
+            memory: flags.memory,
+            cpus: flags.cpus,
+            retries: flags.retries,
+            array_size: flags.array_size,
+            worker: flags.worker,
+        }
+    }
 }
 
 impl RunCommand {
     pub fn run(self) -> Outcome {
+        let mut slurm = Slurm::from(self.slurm);
         let on_cluster = self.executor == Executor::Slurm;
         ensure!(
-            on_cluster || self.settings.is_none() && self.slurm == Slurm::default(),
+            on_cluster || self.settings.is_none() && slurm == Slurm::default(),
             "the Slurm settings need `--executor slurm`"
         );
-        let slurm = if let Some(path) = &self.settings {
-            self.slurm.over_file(path)?
-        } else {
-            self.slurm
-        };
+        if let Some(path) = &self.settings {
+            slurm = slurm.over_file(path)?;
+        }
         // The process ends with this command, and freeing a large graph takes time.
         let pipeline = std::mem::ManuallyDrop::new(self.study.manifest.pipeline()?);
         let options = RunOptions {

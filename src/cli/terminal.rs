@@ -1,7 +1,8 @@
 //! Standard output, standard error, colour and the progress bar.
 
 use std::io::{ErrorKind, IsTerminal, Write};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -13,9 +14,9 @@ use crate::error::error;
 pub(super) fn write(bytes: &[u8]) -> Outcome {
     let mut out = std::io::stdout().lock();
     match out.write_all(bytes).and_then(|()| out.flush()) {
-        Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
-            Err(Failure::Work(Some(error!("writing the output: {cause}"))))
-        }
+        Err(cause) if cause.kind() != ErrorKind::BrokenPipe => Err(Failure::Work(Some(
+            error!(Io: "writing the output: {cause}"),
+        ))),
         _ => Ok(()),
     }
 }
@@ -51,6 +52,14 @@ pub(super) fn complain(label: &str, message: &str) {
     _ = writeln!(stream, "{label}: {}", inert(message));
 }
 
+/// Ends the process after Ctrl-C. Of two threads that get here, the second waits for the end.
+pub(super) fn exit_stopped() -> ! {
+    static LEAVING: Mutex<()> = Mutex::new(());
+    let _only = LEAVING.lock();
+    complain("stopped", "finished nodes are kept; run again to go on");
+    std::process::exit(130)
+}
+
 const COUNTING: &str = "{wide_bar} {human_pos}/{human_len} nodes, {eta} left";
 /// While one node takes long, the count of nodes says nothing about the time left.
 const WORKING: &str = "{bar:20} {human_pos}/{human_len} nodes, {wide_msg}";
@@ -73,11 +82,12 @@ impl Observer for Progress {
         self.0.set_length(nodes as u64);
         let bar = self.0.clone();
         // With no handler an interrupt loses at most a second's work.
-        _ = ctrlc::set_handler(move || {
+        _ = crate::os::on_interrupt(move || {
             bar.finish_and_clear();
             stop();
-            complain("stopped", "finished nodes are kept; run again to go on");
-            std::process::exit(130);
+            // The run clears up and ends by itself, unless a long node is in its way.
+            std::thread::sleep(Duration::from_millis(200));
+            exit_stopped();
         });
     }
 

@@ -62,9 +62,9 @@ pub(super) fn patiently<T>(mut attempt: impl FnMut() -> Result<Option<T>>) -> Re
     let began = Instant::now();
     loop {
         match attempt()? {
-            None if began.elapsed() < PATIENCE => {
-                std::thread::sleep(Duration::from_millis(100).max(began.elapsed() / 4))
-            }
+            None if began.elapsed() < PATIENCE => std::thread::sleep(
+                (began.elapsed() / 4).clamp(Duration::from_millis(100), Duration::from_secs(5)),
+            ),
             answer => return Ok(answer),
         }
     }
@@ -186,28 +186,32 @@ impl<'a> Campaign<'a> {
 /// unless its stage fans out from too few of them to keep every task busy.
 fn divide(run: &Run, pending: Vec<Node>, shards: usize) -> Vec<Vec<usize>> {
     let mut widths = vec![0; run.graph.stages.len()];
-    pending
-        .iter()
-        .for_each(|node| widths[run.graph.stage_of(node.id())] += 1);
-    let (mut owners, mut ready, mut tasks) = (
-        vec![None; run.graph.node_count()],
-        HashMap::new(),
-        vec![Vec::new(); shards],
-    );
+    for node in &pending {
+        widths[run.graph.stage_of(node.id())] += 1;
+    }
+    // The task of each node, unless it waits for a later wave.
+    let mut owners: Vec<Option<usize>> = vec![None; run.graph.node_count()];
+    // The tasks of the nodes that are ready, by key, so that twins share one.
+    let mut ready = HashMap::new();
+    let mut tasks = vec![Vec::new(); shards];
     for node in pending {
-        let (width, turn) = (widths[run.graph.stage_of(node.id())], ready.len() % shards);
-        let mut stale = node.parents().filter(|(_, parent)| is_pending(*parent));
-        let owner_of = |(edge, parent): (&crate::engine::Edge, Node)| {
-            owners[parent.id()].filter(|_| widths[edge.stage] >= width.min(shards))
+        let wanted_width = widths[run.graph.stage_of(node.id())].min(shards);
+        let stale = node.parents().filter(|(_, parent)| is_pending(*parent));
+        let mut theirs = stale.map(|(edge, parent)| {
+            owners[parent.id()].filter(|_| widths[edge.stage] >= wanted_width)
+        });
+        let owner = match theirs.next() {
+            Some(first) => first.filter(|_| theirs.all(|other| other == first)),
+            None => {
+                let turn = ready.len() % shards;
+                Some(*ready.entry(node.key()).or_insert(turn))
+            }
         };
-        let owner = match stale.next().map(owner_of) {
-            None => Some(*ready.entry(node.key()).or_insert(turn)),
-            Some(first) => first.filter(|_| stale.all(|parent| owner_of(parent) == first)),
-        };
+        drop(theirs);
         owners[node.id()] = owner;
-        owner
-            .into_iter()
-            .for_each(|owner| tasks[owner].push(node.id()));
+        if let Some(owner) = owner {
+            tasks[owner].push(node.id());
+        }
     }
     tasks.retain(|nodes| !nodes.is_empty());
     tasks

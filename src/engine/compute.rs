@@ -25,7 +25,11 @@ pub(super) struct Computed {
 impl Computed {
     pub fn put(&self, store: &Store) -> Result<()> {
         let payload = self.payload.as_ref();
-        store.put(&self.key, &self.head, payload.map(|(bytes, hash)| (&bytes[..], *hash)))
+        store.put(
+            &self.key,
+            &self.head,
+            payload.map(|(bytes, hash)| (&bytes[..], *hash)),
+        )
     }
 }
 
@@ -72,7 +76,12 @@ impl Run<'_> {
         }
         let Machine { host, job, cpu } = &self.machine;
         let cached = CachedNode {
-            output, table, storage, host, job, cpu,
+            output,
+            table,
+            storage,
+            host,
+            job,
+            cpu,
             finished: seconds_now(),
             seconds: began.elapsed().as_secs_f32(),
             rows: &rows,
@@ -81,7 +90,9 @@ impl Run<'_> {
         Ok(Computed {
             outcome: Outcome::done(&cached, true),
             head: head.at("encoding a node")?,
-            artifact, key, payload,
+            artifact,
+            key,
+            payload,
         })
     }
 
@@ -97,7 +108,9 @@ impl Run<'_> {
     pub(super) fn head(&self, node: Node) -> Option<Bytes> {
         let key = node.key()?;
         let table = node.hash(Reads::Table)?;
-        let is_same = |head: &[u8]| postcard::from_bytes::<CachedNode>(head).is_ok_and(|cached| cached.table == table);
+        let is_same = |head: &[u8]| {
+            postcard::from_bytes::<CachedNode>(head).is_ok_and(|cached| cached.table == table)
+        };
         if let Some(head) = self.store.head_again(&key, is_same) {
             return Some(head);
         }
@@ -106,7 +119,10 @@ impl Run<'_> {
             ensure!(is_same(&computed.head), Io: "it comes out otherwise here; run again");
             Ok(computed.head)
         });
-        match again.at(format_args!("the cache lost `{}` during the run", node.name())) {
+        match again.at(format_args!(
+            "the cache lost `{}` during the run",
+            node.name()
+        )) {
             Ok(head) => Some(head.into()),
             Err(error) => {
                 _ = self.loss.set(error);
@@ -131,7 +147,9 @@ impl Run<'_> {
         };
         let (artifact, size) = match (*storage == Storage::Cached).then(stored).flatten() {
             Some(stored) => stored,
-            None => isolated(|| self.compute_again(node, key))?.artifact.ok_or_else(missing)?,
+            None => isolated(|| self.compute_again(node, key))?
+                .artifact
+                .ok_or_else(missing)?,
         };
         if self.held.admits(node, size) {
             *slot = Some(artifact.clone());

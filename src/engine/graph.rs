@@ -189,15 +189,17 @@ impl Cases {
     pub fn code_along(&self, i: usize, axes: &[usize]) -> usize {
         let sizes = self.axes.iter().zip(&self.sizes);
         let along = sizes.filter(|(axis, _)| axes.contains(axis));
-        along.fold(0, |code, (&axis, size)| code * size + self.value(i, axis).unwrap_or(0))
+        along.fold(0, |code, (&axis, size)| {
+            code * size + self.value(i, axis).unwrap_or(0)
+        })
     }
 
-/// Writes case `i` into `case`, which has a slot for every axis of the sweep.
+    /// Writes case `i` into `case`, which has a slot for every axis of the sweep.
     pub fn fill(&self, i: usize, case: &mut [usize]) {
         let mut code = self.codes[i];
         for (&axis, &size) in self.axes.iter().zip(&self.sizes).rev() {
             case[axis] = (code % size as u32) as usize;
-code /= size as u32;
+            code /= size as u32;
         }
     }
 
@@ -295,8 +297,10 @@ impl Graph {
     pub fn with_ancestors(&self, mut marked: Vec<bool>) -> Vec<bool> {
         for (i, stage) in self.stages.iter().enumerate().rev() {
             if marked[i] {
-                for edge in &stage.edges { marked[edge.stage] = true; }
-}
+                for edge in &stage.edges {
+                    marked[edge.stage] = true;
+                }
+            }
         }
         marked
     }
@@ -304,10 +308,24 @@ impl Graph {
     /// For each stage, the deepest level of a `needed` stage that reads its artifacts, or else its own.
     pub(super) fn last_readers(&self, needed: &[bool]) -> Vec<usize> {
         let mut levels: Vec<usize> = self.stages.iter().map(|stage| stage.level).collect();
-        for (i, stage) in self.stages.iter().enumerate().rev().filter(|&(i, _)| needed[i]) {
+        for (i, stage) in self
+            .stages
+            .iter()
+            .enumerate()
+            .rev()
+            .filter(|&(i, _)| needed[i])
+        {
             let is_transparent = stage.traits.exposes_inputs || stage.traits.gives.is_empty();
-            let level = if is_transparent { levels[i] } else { stage.level };
-            for edge in stage.edges.iter().filter(|edge| edge.reads == Reads::Artifact) {
+            let level = if is_transparent {
+                levels[i]
+            } else {
+                stage.level
+            };
+            for edge in stage
+                .edges
+                .iter()
+                .filter(|edge| edge.reads == Reads::Artifact)
+            {
                 levels[edge.stage] = levels[edge.stage].max(level);
             }
         }
@@ -332,7 +350,7 @@ impl Graph {
         marked
     }
 
-/// Which stages are needed for those named; all, if none is.
+    /// Which stages are needed for those named; all, if none is.
     pub fn needed_for(&self, targets: &[String]) -> Result<Vec<bool>> {
         let mut marked = vec![targets.is_empty(); self.stages.len()];
         for name in targets {

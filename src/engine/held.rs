@@ -29,7 +29,9 @@ impl Held {
 
     /// While it is locked, nobody else reads or computes the node's artifact.
     pub fn slot(&self, node: usize) -> MutexGuard<'_, Option<Shared>> {
-        self.slots[node].lock().unwrap_or_else(PoisonError::into_inner)
+        self.slots[node]
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Whether an artifact of this size may go into the node's slot. If so, it is counted.

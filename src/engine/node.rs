@@ -84,7 +84,11 @@ impl<'a> Node<'a> {
 
     fn parents_on(self, edge: &'a Edge) -> impl Iterator<Item = Node<'a>> {
         let stage = &self.run.graph.stages[edge.stage];
-        edge.parents_of(self.case).iter().map(move |&id| Node { stage, case: id as usize - stage.first, ..self })
+        edge.parents_of(self.case).iter().map(move |&id| Node {
+            stage,
+            case: id as usize - stage.first,
+            ..self
+        })
     }
 
     pub fn parents(self) -> impl Iterator<Item = (&'a Edge, Node<'a>)> {
@@ -95,20 +99,30 @@ impl<'a> Node<'a> {
     /// The parents that provenance names: the first `LISTED_PARENTS` of each edge, and the one
     /// whose artifact it passes on. Its key covers them all.
     pub fn listed_parents(self) -> impl Iterator<Item = (&'a Edge, Node<'a>)> {
-        self.stage.edges.iter().enumerate().flat_map(move |(i, edge)| {
-            let chosen = self.forwarded().filter(|&position| i == 0 && position >= LISTED_PARENTS);
-            let chosen = chosen.and_then(|position| self.parents_on(edge).nth(position));
-            let listed = self.parents_on(edge).take(LISTED_PARENTS).chain(chosen);
-            listed.map(move |parent| (edge, parent))
-        })
+        self.stage
+            .edges
+            .iter()
+            .enumerate()
+            .flat_map(move |(i, edge)| {
+                let chosen = self
+                    .forwarded()
+                    .filter(|&position| i == 0 && position >= LISTED_PARENTS);
+                let chosen = chosen.and_then(|position| self.parents_on(edge).nth(position));
+                let listed = self.parents_on(edge).take(LISTED_PARENTS).chain(chosen);
+                listed.map(move |parent| (edge, parent))
+            })
     }
 
-pub fn inputs(self, name: &str) -> impl Iterator<Item = Node<'a>> {
-        let edges = self.stage.edges.iter().filter(move |edge| edge.name == name);
+    pub fn inputs(self, name: &str) -> impl Iterator<Item = Node<'a>> {
+        let edges = self
+            .stage
+            .edges
+            .iter()
+            .filter(move |edge| edge.name == name);
         edges.flat_map(move |edge| self.parents_on(edge))
     }
 
-/// The node that made the artifact on this edge.
+    /// The node that made the artifact on this edge.
     pub fn input(self, name: &str) -> Option<Node<'a>> {
         self.inputs(name).next().map(Node::producer)
     }
@@ -120,19 +134,24 @@ pub fn inputs(self, name: &str) -> impl Iterator<Item = Node<'a>> {
 
     /// The node whose artifact this one passes on, or else itself.
     pub fn producer(self) -> Node<'a> {
-        let chosen = self.forwarded().and_then(|position| self.parents_on(self.stage.edges.first()?).nth(position));
+        let chosen = self
+            .forwarded()
+            .and_then(|position| self.parents_on(self.stage.edges.first()?).nth(position));
         chosen.map_or(self, Node::producer)
     }
 
     /// The position on its first edge of the parent whose artifact it passes on.
     fn forwarded(self) -> Option<usize> {
         match self.outcome() {
-            Outcome::Done { storage: Storage::Forwarded(position), .. } => Some(*position as usize),
+            Outcome::Done {
+                storage: Storage::Forwarded(position),
+                ..
+            } => Some(*position as usize),
             _ => None,
         }
     }
 
-pub fn get<A: Artifact>(self) -> Result<Arc<A>> {
+    pub fn get<A: Artifact>(self) -> Result<Arc<A>> {
         self.run.artifact(self.producer())
     }
 
@@ -163,7 +182,8 @@ pub fn get<A: Artifact>(self) -> Result<Arc<A>> {
 
     /// None, unless it succeeded.
     pub fn rows(self) -> Vec<Vec<Cell>> {
-        self.cached(|cached| postcard::from_bytes(cached.rows).ok()).unwrap_or_default()
+        self.cached(|cached| postcard::from_bytes(cached.rows).ok())
+            .unwrap_or_default()
     }
 
     /// The hash of what an edge reads from it.
@@ -175,7 +195,7 @@ pub fn get<A: Artifact>(self) -> Result<Arc<A>> {
         }
     }
 
-/// Its key, and the hash of its ancestry, from its variant's `digest` and what `known` says of each
+    /// Its key, and the hash of its ancestry, from its variant's `digest` and what `known` says of each
     /// parent: the hash that the edge reads (if it succeeded), its key, and the hash of its ancestry.
     pub fn derive_key(
         self,
@@ -228,7 +248,11 @@ struct KeyText {
 
 impl KeyText {
     fn new(key: Option<Hash>) -> KeyText {
-        KeyText { key, bytes: Vec::with_capacity(256), hasher: None }
+        KeyText {
+            key,
+            bytes: Vec::with_capacity(256),
+            hasher: None,
+        }
     }
 
     fn push(&mut self, bytes: &[u8]) {

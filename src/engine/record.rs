@@ -36,7 +36,7 @@ pub(crate) enum Storage {
     /// Too bulky to store; it is computed again when needed.
     Transient,
     /// It is that of the parent at this position.
-Forwarded(u32),
+    Forwarded(u32),
 }
 
 /// The head of a cache entry. Only the code that wrote it reads it, since the code's digest is in the key.
@@ -71,7 +71,11 @@ pub(crate) struct Execution {
 impl CachedNode<'_> {
     pub fn execution(&self) -> Execution {
         Execution {
-            machine: Machine { host: self.host.into(), job: self.job.into(), cpu: self.cpu.into() },
+            machine: Machine {
+                host: self.host.into(),
+                job: self.job.into(),
+                cpu: self.cpu.into(),
+            },
             finished: self.finished,
             seconds: self.seconds,
         }

@@ -80,7 +80,10 @@ impl<'a> Run<'a> {
 
     /// What `substitute` gives is stored under the nodes' keys, so the store must be a scratch one.
     pub fn substituting(self, substitute: Substitute<'a>) -> Self {
-        Run { substitute: Some(substitute), ..self }
+        Run {
+            substitute: Some(substitute),
+            ..self
+        }
     }
 
     /// Executes an idle run. It also fails if it is cancelled.
@@ -113,12 +116,20 @@ impl<'a> Run<'a> {
 
     pub fn node(&self, id: usize) -> Node<'_> {
         let stage = &self.graph.stages[self.graph.stage_of(id)];
-        Node { run: self, stage, case: id - stage.first }
+        Node {
+            run: self,
+            stage,
+            case: id - stage.first,
+        }
     }
 
     pub fn nodes(&self, stage: usize) -> impl ExactSizeIterator<Item = Node<'_>> + Clone {
         let stage = &self.graph.stages[stage];
-        (0..stage.cases.len()).map(move |case| Node { run: self, stage, case })
+        (0..stage.cases.len()).map(move |case| Node {
+            run: self,
+            stage,
+            case,
+        })
     }
 
     /// Fails if some node's rows were asked for and not to be had. Call it after reading rows.
@@ -133,12 +144,22 @@ impl<'a> Run<'a> {
             let is_settled = !matches!(state.outcome, Outcome::Stale);
             is_settled.then(|| (parent.hash(edge.reads), state.key, state.lineage))
         })?;
-        let stale = Stale { node: node.id(), key, lineage };
+        let stale = Stale {
+            node: node.id(),
+            key,
+            lineage,
+        };
         let cached = || {
             let head = self.store.head(&key)?;
             Some(Outcome::done(&postcard::from_bytes(&head).ok()?, false))
         };
-        let failed = || policy.failures.get(&node.id()).cloned().map(Outcome::Failed);
+        let failed = || {
+            policy
+                .failures
+                .get(&node.id())
+                .cloned()
+                .map(Outcome::Failed)
+        };
         match skipped(node).or_else(cached).or_else(failed) {
             Some(outcome) => self.conclude(stale, outcome),
             None if (policy.computes)(node.id()) => return Some(stale),
@@ -148,7 +169,11 @@ impl<'a> Run<'a> {
     }
 
     fn conclude(&self, Stale { node, key, lineage }: Stale, outcome: Outcome) {
-        _ = self.states[node].set(State { key, lineage, outcome });
+        _ = self.states[node].set(State {
+            key,
+            lineage,
+            outcome,
+        });
     }
 
     fn compute_all(&self, stale: &[Stale]) -> Result<()> {
@@ -166,7 +191,9 @@ impl<'a> Run<'a> {
             }
         }
         // Small tasks even out unequal nodes; many nodes still share one.
-        let tasks = distinct.par_iter().with_max_len((distinct.len() / 512).max(1));
+        let tasks = distinct
+            .par_iter()
+            .with_max_len((distinct.len() / 512).max(1));
         tasks.try_for_each(|&&stale| self.compute_stale(stale))?;
         self.watch.observer.settled(twins.len(), false);
         for (&twin, first) in twins {
@@ -186,7 +213,9 @@ impl<'a> Run<'a> {
             Ok(computed) => {
                 self.ensure_intact()?;
                 computed.put(self.store)?;
-                if let Some((artifact, size)) = computed.artifact && self.held.admits(node, size) {
+                if let Some((artifact, size)) = computed.artifact
+                    && self.held.admits(node, size)
+                {
                     *self.held.slot(node.id()) = Some(artifact);
                 }
                 computed.outcome
@@ -202,7 +231,8 @@ impl<'a> Run<'a> {
 /// The outcome of a node that lacks an input. A stage that gathers takes failures in its stride.
 fn skipped(node: Node) -> Option<Outcome> {
     let mut parents = node.parents();
-    let (_, broken) = parents.find(|(edge, parent)| edge.gathered.is_none() && !parent.is_done())?;
+    let (_, broken) =
+        parents.find(|(edge, parent)| edge.gathered.is_none() && !parent.is_done())?;
     Some(Outcome::Skipped(match broken.outcome() {
         Outcome::Skipped(cause) => cause.clone(),
         _ => format!("`{}` failed", broken.stage.name),
@@ -212,5 +242,7 @@ fn skipped(node: Node) -> Option<Outcome> {
 /// `nodes` in ranges of at most `length`.
 pub(crate) fn slices(nodes: Range<usize>, length: usize) -> impl Iterator<Item = Range<usize>> {
     let end = nodes.end;
-    nodes.step_by(length).map(move |start| start..end.min(start + length))
+    nodes
+        .step_by(length)
+        .map(move |start| start..end.min(start + length))
 }

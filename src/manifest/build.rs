@@ -579,12 +579,7 @@ impl Builder<'_> {
             self.options.inspect.map_or(Ok(()), |thorough| {
                 crate::error::guarded(|| prepared.task.inspect(&files, thorough))
             })?;
-            Ok(Variant::new(
-                kind,
-                prepared.task,
-                prepared.canonical,
-                files,
-            ))
+            Ok(Variant::new(kind, prepared.task, prepared.canonical, files))
         };
         let variants: Vec<Result<Variant>> = prepared.into_par_iter().map(variant).collect();
         let mut seen = HashSet::new();

@@ -175,7 +175,9 @@ impl<'a> Reader<'a> {
             Value::String(text) => Ok(text.clone()),
             Value::Number(_) | Value::Bool(_) => Ok(self.value.to_string()),
             _ if formula => Err(self.expected("a number or a formula")),
-            Value::Object(record) if record.contains_key("name") => self.child(&record["name"])?.text(false),
+            Value::Object(record) if record.contains_key("name") => {
+                self.child(&record["name"])?.text(false)
+            }
             _ => Err(self.expected("a name")),
         }
     }
@@ -200,7 +202,7 @@ impl<'a> Reader<'a> {
         Ok(whole)
     }
 
-fn number(self) -> Result<f64> {
+    fn number(self) -> Result<f64> {
         let number = match self.value.as_f64() {
             Some(number) => number,
             None => self.formula()?,
@@ -232,25 +234,42 @@ fn number(self) -> Result<f64> {
             Value::String(_) if self.chosen => Vec::new(),
             _ => return Err(self.expected("a mapping")),
         };
-        let others = if self.depth == 0 { self.bindings.others } else { &[] };
+        let others = if self.depth == 0 {
+            self.bindings.others
+        } else {
+            &[]
+        };
         // A sweep record may be used whole, label and all.
-        let name_is_label = self.depth > 0 && fields.is_some_and(|fields| !fields.contains(&"name"));
+        let name_is_label =
+            self.depth > 0 && fields.is_some_and(|fields| !fields.contains(&"name"));
         entries.retain(|(key, _)| match key.as_str() {
             "kind" if self.chosen => false,
             "name" if name_is_label => false,
             key => !others.contains(&key),
         });
         if let Some(fields) = fields
-            && let Some((key, _)) = entries.iter().find(|(key, _)| !fields.contains(&key.as_str()))
+            && let Some((key, _)) = entries
+                .iter()
+                .find(|(key, _)| !fields.contains(&key.as_str()))
         {
-            return Err(Fault::new(&[key], unknown("key", key, fields.iter().chain(others))));
+            return Err(Fault::new(
+                &[key],
+                unknown("key", key, fields.iter().chain(others)),
+            ));
         }
-        Ok(Entries { reader: self, entries: entries.into_iter(), pending: None })
+        Ok(Entries {
+            reader: self,
+            entries: entries.into_iter(),
+            pending: None,
+        })
     }
 
     /// The variant that its `kind` or its name asks for, or else the shorthand for its shape.
     fn variant(self, variants: &'static [&'static str]) -> Result<&'static str> {
-        let kinds = variants.iter().copied().filter(|variant| !SHORTHANDS.contains(variant));
+        let kinds = variants
+            .iter()
+            .copied()
+            .filter(|variant| !SHORTHANDS.contains(variant));
         let has_kinds = kinds.clone().next().is_some();
         let kind_named = |name: String| {
             let found = kinds.clone().find(|kind| *kind == name);
@@ -260,7 +279,9 @@ fn number(self) -> Result<f64> {
         let by_shape = match self.value {
             Value::Object(map) if has_kinds && map.contains_key("kind") => {
                 let name = self.child(&map["kind"])?.text(false);
-                return name.and_then(kind_named).map_err(|fault| fault.under("kind"));
+                return name
+                    .and_then(kind_named)
+                    .map_err(|fault| fault.under("kind"));
             }
             Value::String(_) => {
                 return kind_named(self.text(false)?).or_else(|unknown| {
@@ -341,7 +362,7 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
             let patterns = de::Deserialize::deserialize(self)?;
             self.bindings.files.borrow_mut().push(Files(patterns));
         }
-visitor.visit_newtype_struct(self)
+        visitor.visit_newtype_struct(self)
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
@@ -418,13 +439,16 @@ impl<'de> de::SeqAccess<'de> for Items<'_> {
         let Some((i, item)) = self.items.next() else {
             return Ok(None);
         };
-        let read = self.reader.child(item).and_then(|reader| seed.deserialize(reader));
+        let read = self
+            .reader
+            .child(item)
+            .and_then(|reader| seed.deserialize(reader));
         match read {
             // One value that stands for a list has no position to name.
             Err(fault) if self.reader.value.is_array() => Err(fault.under(i)),
             read => read.map(Some),
         }
-}
+    }
 }
 
 struct Entries<'a> {

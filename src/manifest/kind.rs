@@ -163,7 +163,7 @@ impl<S: StageKind> Task for S {
 pub(super) struct Prepared {
     pub task: Box<dyn Task>,
     /// Its parameters as JSON.
-pub canonical: String,
+    pub canonical: String,
     pub gathers: Vec<Gather>,
     pub leading_columns: Vec<Column>,
 }

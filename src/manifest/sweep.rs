@@ -111,10 +111,13 @@ fn axis(name: &str, values: &[Value]) -> Result<Axis> {
     if !labels.is_sorted_by(ascends) {
         let mut seen = HashSet::new();
         for label in &labels {
-            ensure!(seen.insert(label.to_string()), "the value {label} stands twice");
+            ensure!(
+                seen.insert(label.to_string()),
+                "the value {label} stands twice"
+            );
         }
     }
-Ok(Axis {
+    Ok(Axis {
         name: name.to_owned(),
         kind,
         labels,
@@ -129,10 +132,14 @@ impl Sweep {
             let (axis, values) = read.unwrap_or_else(|cause| {
                 faults.push(Fault::new(&["sweep", name], cause));
                 // It stays known, so that its references are no further faults.
-                let empty = Axis { name: name.clone(), kind: Type::Whole, labels: Vec::new() };
+                let empty = Axis {
+                    name: name.clone(),
+                    kind: Type::Whole,
+                    labels: Vec::new(),
+                };
                 (empty, Vec::new())
             });
-sweep.axes.push(axis);
+            sweep.axes.push(axis);
             sweep.values.push(values);
         }
         for (i, case) in document["exclude"]
@@ -210,9 +217,9 @@ sweep.axes.push(axis);
                 let (field, after) =
                     field.split_at(field.find(|c| !is_word(c)).unwrap_or(field.len()));
                 let found = record.get(field);
-value = found.ok_or_else(|| unknown("field", field, record.keys()))?;
-rest = after;
-}
+                value = found.ok_or_else(|| unknown("field", field, record.keys()))?;
+                rest = after;
+            }
             parts.push(Part::Value(value));
             text = if braced.is_some() {
                 rest.strip_prefix('}').unwrap_or(rest)
@@ -235,7 +242,9 @@ rest = after;
                 while let Some((_, after)) = rest.split_once('$') {
                     rest = after.strip_prefix('$').unwrap_or(after);
                     let reference = self.reference(after.strip_prefix('{').unwrap_or(after));
-                    if let Ok((axis, _)) = reference && axes.insert(axis) {
+                    if let Ok((axis, _)) = reference
+                        && axes.insert(axis)
+                    {
                         within.push(&self.values[axis]);
                     }
                 }

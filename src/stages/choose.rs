@@ -168,7 +168,7 @@ impl StageKind for Choose {
         };
         let over = reduced_axes(&parameters.over, by, scope).at("over")?;
         let average = reduced_axes(&parameters.average, by, scope).at("average")?;
-reduced_axes(&parameters.over, among, scope).at("over")?;
+        reduced_axes(&parameters.over, among, scope).at("over")?;
         ensure!(
             !over.is_empty() && !over.iter().any(|axis| average.contains(axis)),
             "`over` needs an axis, and none that `average` has"
@@ -193,8 +193,8 @@ reduced_axes(&parameters.over, among, scope).at("over")?;
             }
         }
         let filter = Filter::new(&parameters.filter, by)?;
-let column = column_in(by, name)?;
-Ok(Choose {
+        let column = column_in(by, name)?;
+        Ok(Choose {
             plan: Plan {
                 preference,
                 over,
@@ -248,7 +248,12 @@ Ok(Choose {
         if let Some(preference) = &self.plan.preference {
             winner = contest.preferred(preference, winner);
         }
-        let row = Winner { score: winner.score, standard_error: winner.standard_error, candidates, failed };
+        let row = Winner {
+            score: winner.score,
+            standard_error: winner.standard_error,
+            candidates,
+            failed,
+        };
         let label = |&axis: &usize| winner.node.label(axis).cloned().unwrap_or_default();
         let cells = self.plan.over.iter().map(label).chain(row.cells());
         Ok(Output::cells(vec![cells.collect()]).forwarding(winner.position))
@@ -279,17 +284,27 @@ impl<'a> Contest<'a> {
         let mut tables: Vec<Node> = Vec::with_capacity(node.inputs("by").count());
         tables.extend(node.inputs("by"));
         tables.sort_unstable_by_key(|&table| (stage.case_of(table), table.case));
-        Contest { stage, node, tables }
+        Contest {
+            stage,
+            node,
+            tables,
+        }
     }
 
     /// A candidate's value in `column` for each case of the `average` axes; NaN where it failed.
     fn values(&self, candidate: Node, column: usize) -> Vec<f64> {
         let case = self.stage.case_of(candidate);
-        let first = self.tables.partition_point(|&table| self.stage.case_of(table) < case);
-        let own = self.tables[first..].iter().take_while(|&&table| self.stage.case_of(table) == case);
+        let first = self
+            .tables
+            .partition_point(|&table| self.stage.case_of(table) < case);
+        let own = self.tables[first..]
+            .iter()
+            .take_while(|&&table| self.stage.case_of(table) == case);
         let mean = |&table: &Node| {
             let rows = self.stage.plan.filter.rows(table);
-            let values = rows.iter().map(|row| row[column].number().unwrap_or(f64::NAN));
+            let values = rows
+                .iter()
+                .map(|row| row[column].number().unwrap_or(f64::NAN));
             statistics::mean(&values.collect::<Vec<_>>())
         };
         own.map(mean).collect()
@@ -297,18 +312,22 @@ impl<'a> Contest<'a> {
 
     fn usable(&self) -> impl Iterator<Item = Candidate<'a>> {
         let minimizes = self.stage.parameters.minimize.is_some();
-        self.node.inputs("among").enumerate().filter_map(move |(position, node)| {
-            let values = self.values(node, self.stage.plan.column);
-            let score = statistics::mean(&values);
-            let deviation = statistics::deviation(&values);
-            (node.is_done() && score.is_finite()).then(|| Candidate {
-                node,
-                position,
-                score,
-                loss: if minimizes { score } else { -score },
-                standard_error: deviation.map(|deviation| deviation / (values.len() as f64).sqrt()),
+        self.node
+            .inputs("among")
+            .enumerate()
+            .filter_map(move |(position, node)| {
+                let values = self.values(node, self.stage.plan.column);
+                let score = statistics::mean(&values);
+                let deviation = statistics::deviation(&values);
+                (node.is_done() && score.is_finite()).then(|| Candidate {
+                    node,
+                    position,
+                    score,
+                    loss: if minimizes { score } else { -score },
+                    standard_error: deviation
+                        .map(|deviation| deviation / (values.len() as f64).sqrt()),
+                })
             })
-        })
     }
 
     /// The most liked within one standard error of `best`; on a tie the better, then the first.
@@ -316,7 +335,8 @@ impl<'a> Contest<'a> {
         let limit = best.loss + best.standard_error.unwrap_or(0.0);
         let close = self.usable().filter(|candidate| candidate.loss <= limit);
         let liked = close.map(|candidate| (self.liking(preference, candidate.node), candidate));
-        let first = liked.min_by(|(a, of_a), (b, of_b)| b.total_cmp(a).then(of_a.loss.total_cmp(&of_b.loss)));
+        let first = liked
+            .min_by(|(a, of_a), (b, of_b)| b.total_cmp(a).then(of_a.loss.total_cmp(&of_b.loss)));
         first.map_or(best, |(_, candidate)| candidate)
     }
 
@@ -334,7 +354,9 @@ impl<'a> Contest<'a> {
         };
         let prefer = self.stage.parameters.prefer.as_deref().unwrap_or("");
         let sign = if prefer.starts_with('-') { -1.0 } else { 1.0 };
-        value.filter(|x| !x.is_nan()).map_or(f64::NEG_INFINITY, |x| sign * x)
+        value
+            .filter(|x| !x.is_nan())
+            .map_or(f64::NEG_INFINITY, |x| sign * x)
     }
 }
 

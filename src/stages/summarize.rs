@@ -100,7 +100,12 @@ record! {
 impl Measure {
     fn of_column(of: &engine::Stage, column: usize) -> Measure {
         let Column { name, kind, .. } = of.columns[column].clone();
-        Measure { name, columns: vec![column], formula: None, kind }
+        Measure {
+            name,
+            columns: vec![column],
+            formula: None,
+            kind,
+        }
     }
 
     fn new(metric: &Metric, of: &engine::Stage) -> Result<Measure> {
@@ -110,13 +115,20 @@ impl Measure {
                 let names = value.names().filter(|name| *name != "pi");
                 Measure {
                     name: name.clone(),
-                    columns: names.map(|name| column_in(of, name)).collect::<Result<_>>()?,
+                    columns: names
+                        .map(|name| column_in(of, name))
+                        .collect::<Result<_>>()?,
                     formula: Some(value.clone()),
-                    kind: if value.is_condition() { Type::Flag } else { Type::Real },
+                    kind: if value.is_condition() {
+                        Type::Flag
+                    } else {
+                        Type::Real
+                    },
                 }
             }
         };
-        let is_list = |&j: &usize| matches!(of.columns[j].kind, Type::Reals | Type::Texts | Type::Rows);
+        let is_list =
+            |&j: &usize| matches!(of.columns[j].kind, Type::Reals | Type::Texts | Type::Rows);
         ensure!(
             !measure.columns.iter().any(is_list),
             "`{}` reads a column of lists, which cannot be summarized",
@@ -161,19 +173,30 @@ struct Group {
 
 impl Group {
     /// A measure's values with their cases. Given a `text`, 1 where a row has it and 0 elsewhere.
-    fn values(&self, measure: usize, text: Option<&str>) -> impl Iterator<Item = (usize, f64)> + Clone {
+    fn values(
+        &self,
+        measure: usize,
+        text: Option<&str>,
+    ) -> impl Iterator<Item = (usize, f64)> + Clone {
         let sample = &self.samples[measure];
         let wanted = text.map(|text| sample.texts.get(text).copied());
-        self.cases.iter().zip(&sample.values).filter_map(move |(&case, &value)| match wanted {
-            Some(wanted) => Some((case, f64::from(value == wanted))),
-            None => Some((case, value?)),
-        })
+        self.cases
+            .iter()
+            .zip(&sample.values)
+            .filter_map(move |(&case, &value)| match wanted {
+                Some(wanted) => Some((case, f64::from(value == wanted))),
+                None => Some((case, value?)),
+            })
     }
 }
 
 impl Plan {
     fn group(&self, key: Vec<Cell>) -> Group {
-        Group { key, cases: Vec::new(), samples: vec![Sample::default(); self.measures.len()] }
+        Group {
+            key,
+            cases: Vec::new(),
+            samples: vec![Sample::default(); self.measures.len()],
+        }
     }
 
     /// The groups in order of appearance.
@@ -195,7 +218,9 @@ impl Plan {
                     if measure.kind == Type::Text {
                         sample.push_text(row[measure.columns[0]].text());
                     } else {
-                        sample.values.push(measure.number(&row, &node.stage.columns));
+                        sample
+                            .values
+                            .push(measure.number(&row, &node.stage.columns));
                     }
                 }
             }
@@ -232,14 +257,19 @@ impl StageKind for Summarize {
             ensure!(!over.contains(&axis), "`{name}` is among the `over` axes");
             Ok((axis, scope.axes[axis].find(value)?))
         };
-        let measures = parameters.columns.iter().map(|metric| Measure::new(metric, of));
+        let measures = parameters
+            .columns
+            .iter()
+            .map(|metric| Measure::new(metric, of));
         let mut measures = measures.collect::<Result<Vec<_>>>().at("columns")?;
-        let (keys, results): (Vec<usize>, Vec<usize>) = (0..of.columns.len()).partition(|&j| of.columns[j].is_key);
+        let (keys, results): (Vec<usize>, Vec<usize>) =
+            (0..of.columns.len()).partition(|&j| of.columns[j].is_key);
         if measures.is_empty() {
             measures.extend(results.into_iter().map(|j| Measure::of_column(of, j)));
-            measures.retain(|measure| matches!(measure.kind, Type::Real | Type::Whole | Type::Flag));
+            measures
+                .retain(|measure| matches!(measure.kind, Type::Real | Type::Whole | Type::Flag));
         }
-let baseline = parameters
+        let baseline = parameters
             .against
             .iter()
             .map(pin)
@@ -250,7 +280,8 @@ let baseline = parameters
                 filter: Filter::new(&parameters.filter, of)?,
                 over,
                 baseline,
-                keys, measures,
+                keys,
+                measures,
             },
             parameters,
         })
@@ -301,12 +332,14 @@ let baseline = parameters
                 let whole = texts.is_empty().then_some(None);
                 for text in texts.keys().map(|text| Some(text.as_str())).chain(whole) {
                     let values = group.values(i, text);
-                    let mut row = describe(values.clone().map(|(_, value)| value), measure, node.seed());
+                    let mut row =
+                        describe(values.clone().map(|(_, value)| value), measure, node.seed());
                     row.failed += failed;
                     if let Some(text) = text {
                         row.metric += &format!("={text}");
                     }
-                    row.dz = baseline.and_then(|baseline| effect(values, baseline.values(i, text).collect()));
+                    row.dz = baseline
+                        .and_then(|baseline| effect(values, baseline.values(i, text).collect()));
                     rows.push(group.key.iter().cloned().chain(row.cells()).collect());
                 }
             }
@@ -319,7 +352,12 @@ fn describe(values: impl Iterator<Item = f64>, measure: &Measure, seed: &Seed) -
     let mut finite: Vec<f64> = values.collect();
     let all = finite.len();
     finite.retain(|x| x.is_finite());
-    let mut row = Row { metric: measure.name.clone(), n: finite.len(), failed: all - finite.len(), ..Default::default() };
+    let mut row = Row {
+        metric: measure.name.clone(),
+        n: finite.len(),
+        failed: all - finite.len(),
+        ..Default::default()
+    };
     if finite.is_empty() {
         return row;
     }
@@ -337,8 +375,15 @@ fn describe(values: impl Iterator<Item = f64>, measure: &Measure, seed: &Seed) -
 }
 
 /// The effect size over the cases in which both have a finite value.
-fn effect(values: impl Iterator<Item = (usize, f64)>, baseline: HashMap<usize, f64>) -> Option<f64> {
+fn effect(
+    values: impl Iterator<Item = (usize, f64)>,
+    baseline: HashMap<usize, f64>,
+) -> Option<f64> {
     let differences = values.filter_map(|(case, value)| Some(value - baseline.get(&case)?));
     let finite: Vec<f64> = differences.filter(|x| x.is_finite()).collect();
-    if finite.is_empty() { None } else { statistics::paired_effect(&finite) }
+    if finite.is_empty() {
+        None
+    } else {
+        statistics::paired_effect(&finite)
+    }
 }

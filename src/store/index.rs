@@ -30,12 +30,13 @@ impl Index {
     pub fn add(&mut self, opened: impl IntoIterator<Item = (Pack, Offsets)>) {
         for (pack, offsets) in opened {
             if self.seen.insert(pack.path.clone()) {
-                self.recent.extend(offsets.iter().map(|&[prefix, offset]| Place {
-                    prefix,
-                    pack: self.packs.len() as u32,
-                    // No entry starts so far in, so this one will read as damaged.
-                    offset: offset.try_into().unwrap_or(u32::MAX),
-                }));
+                self.recent
+                    .extend(offsets.iter().map(|&[prefix, offset]| Place {
+                        prefix,
+                        pack: self.packs.len() as u32,
+                        // No entry starts so far in, so this one will read as damaged.
+                        offset: offset.try_into().unwrap_or(u32::MAX),
+                    }));
                 self.packs.push(pack);
             }
         }
@@ -53,10 +54,12 @@ impl Index {
 
     /// The pack and the offset of each entry with this prefix, the latest first.
     pub fn places(&self, prefix: u64) -> impl Iterator<Item = (&Pack, u64)> {
-        let places = [&self.recent, &self.settled].into_iter().flat_map(move |places| {
-            let up_to = places[..end_of(places, prefix)].iter().rev();
-            up_to.take_while(move |place| place.prefix == prefix)
-        });
+        let places = [&self.recent, &self.settled]
+            .into_iter()
+            .flat_map(move |places| {
+                let up_to = places[..end_of(places, prefix)].iter().rev();
+                up_to.take_while(move |place| place.prefix == prefix)
+            });
         places.map(|place| (&self.packs[place.pack as usize], place.offset.into()))
     }
 }

@@ -29,7 +29,7 @@ pub(crate) struct Store {
     folders: Vec<PathBuf>,
     index: RwLock<Index>,
     allowance: Allowance,
-draft: Mutex<Draft>,
+    draft: Mutex<Draft>,
     /// Held while a draft is on its way to the index. It keeps the first failure to write.
     publishing: Mutex<Result<()>>,
     damage: Mutex<BTreeMap<PathBuf, String>>,
@@ -60,7 +60,8 @@ impl Store {
         let store = Store {
             folders,
             index: Default::default(),
-            allowance: Default::default(), draft: Default::default(),
+            allowance: Default::default(),
+            draft: Default::default(),
             publishing: Mutex::new(Ok(())),
             damage: Default::default(),
         };
@@ -77,7 +78,8 @@ impl Store {
             .at(format_args!("the cache {}", cache.display()))?;
         if is_new {
             for (name, text) in [("CACHEDIR.TAG", TAG), (".gitignore", "*\n")] {
-                std::fs::write(cache.join(name), text).at(format_args!("the cache {}", cache.display()))?;
+                std::fs::write(cache.join(name), text)
+                    .at(format_args!("the cache {}", cache.display()))?;
             }
         }
         Ok(())
@@ -88,7 +90,7 @@ impl Store {
         self.allowance.bytes.fetch_min(bytes, Relaxed);
     }
 
-/// Picks up packs that other processes have published.
+    /// Picks up packs that other processes have published.
     pub fn refresh(&self) {
         let mut index = self.index.write().unwrap_or_else(PoisonError::into_inner);
         // A pack that vanishes before it is opened was merged into one that the listing may have missed.
@@ -102,7 +104,7 @@ impl Store {
                     Err(error) => vanished |= self.note(&path, &error),
                 }
             }
-opened.sort_by_key(|(pack, _)| pack.used);
+            opened.sort_by_key(|(pack, _)| pack.used);
             index.add(opened);
             if !vanished {
                 break;
@@ -124,7 +126,11 @@ opened.sort_by_key(|(pack, _)| pack.used);
 
     /// The first thing that `read` gives for an intact published entry with this key, trying the
     /// newest first.
-    fn find<T>(&self, key: &Hash, read: impl Fn(&Pack, Entry) -> io::Result<Option<T>>) -> Option<T> {
+    fn find<T>(
+        &self,
+        key: &Hash,
+        read: impl Fn(&Pack, Entry) -> io::Result<Option<T>>,
+    ) -> Option<T> {
         let mut packs_tried = 0;
         loop {
             let index = self.index.read().unwrap_or_else(PoisonError::into_inner);
@@ -151,7 +157,11 @@ opened.sort_by_key(|(pack, _)| pack.used);
     }
 
     /// What `published` finds, or else `drafted`.
-    fn find_anywhere<T>(&self, published: impl Fn() -> Option<T>, drafted: impl Fn(&mut Draft) -> Option<T>) -> Option<T> {
+    fn find_anywhere<T>(
+        &self,
+        published: impl Fn() -> Option<T>,
+        drafted: impl Fn(&mut Draft) -> Option<T>,
+    ) -> Option<T> {
         if let Some(found) = published().or_else(|| drafted(&mut lock(&self.draft))) {
             return Some(found);
         }
@@ -168,7 +178,11 @@ opened.sort_by_key(|(pack, _)| pack.used);
     /// A head that was seen or put earlier. Another process may since have put another under its key.
     pub fn head_again(&self, key: &Hash, is_same: impl Fn(&[u8]) -> bool) -> Option<Bytes> {
         self.find_anywhere(
-            || self.find(key, |_, entry| Ok(Some(entry.head()).filter(|head| is_same(head)))),
+            || {
+                self.find(key, |_, entry| {
+                    Ok(Some(entry.head()).filter(|head| is_same(head)))
+                })
+            },
             |draft| {
                 let (head, _) = draft.find(key)?;
                 is_same(head).then(|| Bytes::copy_from_slice(head))
@@ -200,14 +214,18 @@ opened.sort_by_key(|(pack, _)| pack.used);
             let folder = &self.folders[0];
             let published = draft.publish(folder, &self.allowance);
             match published.at(format_args!("writing to the cache {}", folder.display())) {
-                Ok(pack) => self.index.write().unwrap_or_else(PoisonError::into_inner).add([pack]),
+                Ok(pack) => self
+                    .index
+                    .write()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .add([pack]),
                 Err(error) => *state = Err(error),
             }
         }
         state.clone()
     }
 
-/// Runs `work`, and publishes finished entries every second meanwhile, so that a kill loses little.
+    /// Runs `work`, and publishes finished entries every second meanwhile, so that a kill loses little.
     pub fn flushing<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         use std::sync::mpsc::{RecvTimeoutError, channel};
         let (alive, ended) = channel::<()>();
@@ -249,7 +267,9 @@ mod tests {
         let head = |i: usize| vec![i as u8; i * i];
         let key = |i: usize| blake3::hash(&head(i));
         for i in 1..200 {
-            store.put(&key(i), &head(i), Some((&head(i), key(i)))).unwrap();
+            store
+                .put(&key(i), &head(i), Some((&head(i), key(i))))
+                .unwrap();
             if i % 15 == 0 {
                 store.flush().unwrap();
             }

@@ -69,7 +69,7 @@ impl Entry {
         FIXED.checked_add(usize::try_from(head).ok()?)
     }
 
-pub fn key(&self) -> Hash {
+    pub fn key(&self) -> Hash {
         hash_at(&self.0, CHECKSUM + 8)
     }
 
@@ -109,7 +109,15 @@ impl Draft {
         self.index.push([prefix(key), self.heads.len() as u64]);
         let sizes = [head.len(), HEADER + self.payloads.len(), payload.len()];
         let [length, offset, size] = sizes.map(|n| (n as u64).to_le_bytes());
-        for part in [&[0; CHECKSUM][..], &length, key.as_bytes(), &offset, &size, hash.as_bytes(), head] {
+        for part in [
+            &[0; CHECKSUM][..],
+            &length,
+            key.as_bytes(),
+            &offset,
+            &size,
+            hash.as_bytes(),
+            head,
+        ] {
             self.heads.extend_from_slice(part);
         }
         self.payloads.extend_from_slice(payload);
@@ -152,7 +160,14 @@ impl Draft {
         tail.extend(of_heads.as_bytes());
         let checksum = blake3::hash(&tail);
         let mut file = crate::io::temporary_file(folder, TEMPORARY)?;
-        for part in [&MAGIC[..], &VERSION.to_le_bytes(), &self.payloads, &self.heads, &tail, checksum.as_bytes()] {
+        for part in [
+            &MAGIC[..],
+            &VERSION.to_le_bytes(),
+            &self.payloads,
+            &self.heads,
+            &tail,
+            checksum.as_bytes(),
+        ] {
             file.write_all(part)?;
         }
         // The temporary name makes the final one unique, so that no pack ever replaces another.
@@ -163,7 +178,10 @@ impl Draft {
         let pack = Pack::new(path, &metadata, span, of_heads);
         if take(&allowance.bytes, self.heads.len()) {
             self.heads.shrink_to_fit();
-            _ = pack.heads.set(Ok(Heads::Held { bytes: self.heads.into(), intact: true }));
+            _ = pack.heads.set(Ok(Heads::Held {
+                bytes: self.heads.into(),
+                intact: true,
+            }));
         }
         Ok((pack, self.index))
     }
@@ -179,13 +197,17 @@ pub(super) struct Allowance {
 
 impl Default for Allowance {
     fn default() -> Self {
-        Allowance { bytes: (128 << 20).into(), files: 96.into() }
+        Allowance {
+            bytes: (128 << 20).into(),
+            files: 96.into(),
+        }
     }
 }
 
 /// Whether so much was left.
 fn take(left: &AtomicUsize, wanted: usize) -> bool {
-    left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(wanted)).is_ok()
+    left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(wanted))
+        .is_ok()
 }
 
 enum Heads {
@@ -235,7 +257,7 @@ impl Pack {
         }
     }
 
-pub fn is_named(path: &Path) -> bool {
+    pub fn is_named(path: &Path) -> bool {
         let stem = path
             .file_name()
             .and_then(|name| name.to_str()?.strip_suffix(".pack"));
@@ -245,7 +267,8 @@ pub fn is_named(path: &Path) -> bool {
     }
 
     /// The pack and its index of key prefixes and offsets. `Unsupported` means that a later release wrote it.
-    pub fn open(path: &Path) -> io::Result<(Pack, Offsets)> { let file = File::open(path)?;
+    pub fn open(path: &Path) -> io::Result<(Pack, Offsets)> {
+        let file = File::open(path)?;
         let metadata = file.metadata()?;
         let end = metadata
             .len()
@@ -253,8 +276,8 @@ pub fn is_named(path: &Path) -> bool {
             .filter(|&end| end >= HEADER as u64)
             .ok_or_else(|| damaged("it is cut short"))?;
         let header = read_at(&file, 0, HEADER as u64)?;
-let footer = read_at(&file, end, FOOTER as u64)?;
-let span = [word(&footer, 0), word(&footer, 8)];
+        let footer = read_at(&file, end, FOOTER as u64)?;
+        let span = [word(&footer, 0), word(&footer, 8)];
         let tail = if span[0] <= span[1] && span[1] <= end {
             read_at(&file, span[1], end + OF_HEADS as u64 - span[1])?
         } else {
@@ -300,7 +323,10 @@ let span = [word(&footer, 0), word(&footer, 8)];
             }
             let bytes = read_at(&File::open(&self.path)?, start, end - start)?;
             let intact = blake3::hash(&bytes) == self.of_heads;
-            Ok(Heads::Held { bytes: bytes.into(), intact })
+            Ok(Heads::Held {
+                bytes: bytes.into(),
+                intact,
+            })
         });
         let entry = match heads {
             Ok(Heads::Held { bytes, intact }) => Entry::at(bytes, offset as usize, *intact),
@@ -312,8 +338,14 @@ let span = [word(&footer, 0), word(&footer, 8)];
 
     fn entry_on_disk(&self, offset: u64, allowance: &Allowance) -> io::Result<Option<Entry>> {
         let in_window = WINDOW.with_borrow(|window| {
-            let window = window.as_ref().filter(|window| window.of_heads == self.of_heads)?;
-            Entry::at(&window.bytes, offset.checked_sub(window.start)? as usize, false)
+            let window = window
+                .as_ref()
+                .filter(|window| window.of_heads == self.of_heads)?;
+            Entry::at(
+                &window.bytes,
+                offset.checked_sub(window.start)? as usize,
+                false,
+            )
         });
         let [start, end] = self.span;
         if in_window.is_some() || offset >= end - start {
@@ -325,19 +357,30 @@ let span = [word(&footer, 0), word(&footer, 8)];
         if let Some(length) = Entry::length(&bytes).filter(|&length| length > WINDOW_BYTES) {
             bytes = read(length)?;
         }
-        let window = Window { of_heads: self.of_heads, start: offset, bytes: bytes.into() };
+        let window = Window {
+            of_heads: self.of_heads,
+            start: offset,
+            bytes: bytes.into(),
+        };
         let entry = Entry::at(&window.bytes, 0, false);
         WINDOW.set(Some(window));
         Ok(entry)
     }
 
     /// The payload and its hash, if the entry has one.
-    pub fn payload(&self, entry: &Entry, allowance: &Allowance) -> io::Result<Option<(Vec<u8>, Hash)>> {
+    pub fn payload(
+        &self,
+        entry: &Entry,
+        allowance: &Allowance,
+    ) -> io::Result<Option<(Vec<u8>, Hash)>> {
         let (offset, length, hash) = entry.payload();
         if length == 0 {
             return Ok(None);
         }
-        if offset.checked_add(length).is_some_and(|end| end <= self.span[0]) {
+        if offset
+            .checked_add(length)
+            .is_some_and(|end| end <= self.span[0])
+        {
             let bytes = self.read(offset, length, allowance)?;
             if blake3::hash(&bytes) == hash {
                 return Ok(Some((bytes, hash)));

@@ -78,7 +78,11 @@ fn inspect(path: &Path) -> io::Result<()> {
 }
 
 /// Copies a pack's intact entries to `draft`, but for those among `keys`. Returns its last use.
-fn copy(path: &Path, draft: &mut Draft, keys: &mut HashSet<blake3::Hash>) -> io::Result<SystemTime> {
+fn copy(
+    path: &Path,
+    draft: &mut Draft,
+    keys: &mut HashSet<blake3::Hash>,
+) -> io::Result<SystemTime> {
     let (pack, offsets) = Pack::open(path)?;
     let allowance = Allowance::default();
     for [_, offset] in offsets {
@@ -113,7 +117,8 @@ fn merge(folder: &Path, paths: &[PathBuf]) -> io::Result<()> {
         }
         if draft.is_full() || i + 1 == paths.len() {
             if !draft.is_empty() {
-                let (pack, _) = std::mem::take(&mut draft).publish(folder, &Allowance::default())?;
+                let (pack, _) =
+                    std::mem::take(&mut draft).publish(folder, &Allowance::default())?;
                 std::fs::File::open(&pack.path)?.sync_all()?;
                 touch(&pack.path, last_use);
             }
@@ -142,7 +147,7 @@ impl Store {
                 touch(&pack.path, SystemTime::now());
             }
         }
-let mut paths: Vec<PathBuf> = index
+        let mut paths: Vec<PathBuf> = index
             .packs
             .iter()
             .filter(|pack| pack.size < SMALL)
@@ -186,16 +191,19 @@ impl Cache {
         let store = Store::open(&[&self.0]);
         if thorough {
             let paths = list(&packs_folder(&self.0));
-            paths.par_iter().filter(|path| Pack::is_named(path)).for_each(|path| {
-                if let Err(error) = inspect(path) {
-                    store.note(path, &error);
-                }
-            });
+            paths
+                .par_iter()
+                .filter(|path| Pack::is_named(path))
+                .for_each(|path| {
+                    if let Err(error) = inspect(path) {
+                        store.note(path, &error);
+                    }
+                });
         }
         store
     }
 
-/// Removes packs unused for `older_than`, then the least recently used beyond `max_bytes`, and
+    /// Removes packs unused for `older_than`, then the least recently used beyond `max_bytes`, and
     /// merges the small and the damaged. It touches only files that koopflow wrote.
     pub fn collect(
         &self,
@@ -232,7 +240,7 @@ impl Cache {
             }
             merge(&folder, &merged).at(folder.display())?;
         }
-Ok(Collection {
+        Ok(Collection {
             removed: doomed.len(),
             freed_bytes: doomed.iter().map(|(_, size)| size).sum(),
             merged: merged.len(),

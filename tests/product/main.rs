@@ -18,5 +18,6 @@ mod project;
 mod report;
 mod roles;
 mod shards;
+mod slurm;
 mod store;
 mod training;

@@ -207,6 +207,9 @@ fn packs_that_vanish_during_a_run_change_nothing() {
     let manifest = koopflow::Manifest::open(project.path("study.yaml")).unwrap();
     let options = koopflow::RunOptions::new(project.path("cache"), project.path("results/study"));
     let thief = Thief(project.path("cache/packs"));
-    koopflow::Pipeline::new(manifest).unwrap().run(&options, &thief).unwrap();
+    koopflow::Pipeline::new(manifest)
+        .unwrap()
+        .run(&options, &thief)
+        .unwrap();
     assert_eq!(project.tables(), expected);
 }
