@@ -2,22 +2,19 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use petgraph::algo::{tarjan_scc, toposort};
-use petgraph::graph::{DiGraph, NodeIndex};
 use rayon::prelude::*;
 use serde_json::Value;
 
 use super::cases::{self, MAX_NODES};
 use super::de::Bindings;
 use super::kind::Prepared;
+use super::outline::{self, Declared};
 use super::sweep::Sweep;
-use super::{Fault, Gather, Kind, Manifest, Port, Scope, label_of};
+use super::{Fault, Gather, Kind, Manifest, Port, Scope};
 use crate::engine::{self, Cases, Edge, Family, Graph, Variant};
-use crate::error::{Result, bail, ensure, unknown};
+use crate::error::{Result, bail, ensure, guarded};
 use crate::io::{InputFile, InputFiles};
 use crate::param::{Files, Seed};
-
-const MAX_STAGES: usize = 2000;
 
 pub(crate) struct Options<'a> {
     pub kinds: &'static [Kind],
@@ -27,30 +24,11 @@ pub(crate) struct Options<'a> {
     pub inspect: Option<bool>,
 }
 
-/// A stage as written, with its edges resolved to positions.
-struct Declared<'a> {
-    name: &'a str,
-    written: &'a Value,
-    kind: Option<&'static Kind>,
-    inputs: Vec<(&'static Port, usize)>,
-    /// Whether its kind and edges are in order.
-    sound: bool,
-}
-
 pub(crate) fn build(manifest: &Manifest, options: &Options) -> Result<Graph> {
-    let (document, mut faults) = (&manifest.document, outline_faults(&manifest.document));
+    let document = &manifest.document;
+    let mut faults = outline::top_level_faults(document);
     let sweep = Sweep::read(document, &mut faults);
-    let written: Vec<(&String, &Value)> = document["stages"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .take(MAX_STAGES)
-        .collect();
-    let names: Vec<&String> = written.iter().map(|(name, _)| *name).collect();
-    let mut declared: Vec<Declared> = written
-        .iter()
-        .map(|(name, written)| declare(name, written, &names, options.kinds, &mut faults))
-        .collect();
+    let mut declared = outline::stages(document, options.kinds, &mut faults);
 
     let mut builder = Builder {
         sweep: &sweep,
@@ -59,7 +37,7 @@ pub(crate) fn build(manifest: &Manifest, options: &Options) -> Result<Graph> {
         files: HashMap::new(),
     };
     let mut built: Vec<Option<usize>> = vec![None; declared.len()];
-    for i in order(&mut declared, &mut faults) {
+    for i in outline::order(&mut declared, &mut faults) {
         let stage = &declared[i];
         let Some(kind) = stage.kind else { continue };
         let parents: Option<Vec<usize>> = stage
@@ -89,201 +67,6 @@ pub(crate) fn build(manifest: &Manifest, options: &Options) -> Result<Graph> {
     })
 }
 
-fn outline_faults(document: &Value) -> Vec<Fault> {
-    const KEYS: [&str; 4] = ["version", "sweep", "exclude", "stages"];
-    let Some(keys) = document.as_object().map(|map| map.keys()) else {
-        return vec![Fault::new(
-            &[],
-            "a manifest is a mapping with `version: 1` and `stages`",
-        )];
-    };
-    // Keys that start with `x-` are free, as a place for anchors.
-    let strays = keys.filter(|key| !KEYS.contains(&key.as_str()) && !key.starts_with("x-"));
-    let stages = document["stages"]
-        .as_object()
-        .map_or(0, |stages| stages.len());
-    let rules = [
-        (
-            "version",
-            document["version"] == 1,
-            "this release reads `version: 1`",
-        ),
-        (
-            "sweep",
-            document["sweep"].is_null()
-                || document["sweep"]
-                    .as_object()
-                    .is_some_and(|axes| axes.len() <= 64),
-            "expected a mapping of up to 64 axes",
-        ),
-        (
-            "exclude",
-            document["exclude"].is_null()
-                || document["exclude"]
-                    .as_array()
-                    .is_some_and(|cases| cases.len() <= 10_000),
-            "expected a list of up to 10,000 partial cases",
-        ),
-        (
-            "stages",
-            (1..=MAX_STAGES).contains(&stages),
-            "expected a mapping of 1 to 2,000 stages",
-        ),
-    ];
-    let broken = rules
-        .into_iter()
-        .filter(|rule| !rule.1)
-        .map(|(key, _, message)| Fault::new(&[key], message));
-    strays
-        .map(|key| Fault::new(&[key], unknown("key", key, KEYS)))
-        .chain(broken)
-        .collect()
-}
-
-/// A stage's name becomes a file name, also where letter case does not count.
-fn check_name(name: &str, names: &[&String]) -> Result<()> {
-    let plain = !name.is_empty()
-        && name.len() <= 120
-        && !name.starts_with('.')
-        && !name.contains(|c: char| c.is_control() || "/\\".contains(c));
-    ensure!(
-        plain,
-        "a stage's name has 1 to 120 bytes, no slash or control character, and no dot at the start"
-    );
-    ensure!(
-        !name.eq_ignore_ascii_case("provenance"),
-        "the name `provenance` is taken by the provenance table"
-    );
-    if let Some(other) = names
-        .iter()
-        .find(|other| **other != name && other.eq_ignore_ascii_case(name))
-    {
-        bail!("its name differs from `{other}` only in letter case");
-    }
-    Ok(())
-}
-
-fn declare<'a>(
-    name: &'a str,
-    written: &'a Value,
-    names: &[&String],
-    kinds: &'static [Kind],
-    faults: &mut Vec<Fault>,
-) -> Declared<'a> {
-    let before = faults.len();
-    let mut fault = |key: &[&str], cause: String| {
-        faults.push(Fault::new(key, cause).under(name).under("stages"))
-    };
-    check_name(name, names).unwrap_or_else(|cause| fault(&[], cause.to_string()));
-    let kind = kinds
-        .iter()
-        .find(|kind| written["kind"] == kind.traits.name);
-    match written.get("kind") {
-        None => fault(&[], "a stage is a mapping with a `kind`".into()),
-        Some(given) if kind.is_none() => fault(
-            &["kind"],
-            unknown(
-                "kind",
-                &label_of(given),
-                kinds.iter().map(|kind| kind.traits.name),
-            )
-            .to_string(),
-        ),
-        Some(_) => {}
-    }
-    let mut inputs = Vec::new();
-    for port in kind.map_or(&[][..], |kind| kind.ports) {
-        let named = match &written[port.name] {
-            Value::Null => &[][..],
-            Value::Array(several) => several,
-            one => std::slice::from_ref(one),
-        };
-        if named.is_empty() && port.required {
-            fault(
-                &[port.name],
-                format!(
-                    "this key is required: {}",
-                    port.meaning.to_lowercase().trim_end_matches('.')
-                ),
-            );
-        } else if named.len() > 1 && !port.many {
-            fault(&[port.name], "expected the name of one stage".into());
-        }
-        for parent in named.iter().map(label_of) {
-            match names.iter().position(|name| **name == parent) {
-                Some(position) => inputs.push((port, position)),
-                None if parent.contains('$') => fault(
-                    &[port.name],
-                    "an edge cannot be swept; sweep the parameters of the stage it names".into(),
-                ),
-                None => fault(&[port.name], unknown("stage", &parent, names).to_string()),
-            }
-        }
-    }
-    Declared {
-        name,
-        written,
-        kind,
-        inputs,
-        sound: faults.len() == before,
-    }
-}
-
-/// Parents before children, and otherwise as written. Stages on a cycle are reported and cut loose.
-fn order(declared: &mut [Declared], faults: &mut Vec<Fault>) -> Vec<usize> {
-    let dependencies = |declared: &[Declared]| {
-        let mut graph = DiGraph::<(), ()>::new();
-        declared.iter().for_each(|_| _ = graph.add_node(()));
-        for (child, stage) in declared.iter().enumerate() {
-            graph.extend_with_edges(
-                stage
-                    .inputs
-                    .iter()
-                    .map(|(_, parent)| (child as u32, *parent as u32)),
-            );
-        }
-        graph
-    };
-    let graph = dependencies(declared);
-    for mut cycle in tarjan_scc(&graph)
-        .into_iter()
-        .filter(|set| set.len() > 1 || graph.contains_edge(set[0], set[0]))
-    {
-        cycle.sort();
-        let names: Vec<&str> = cycle
-            .iter()
-            .map(|stage| declared[stage.index()].name)
-            .collect();
-        faults.push(Fault::new(
-            &["stages", names[0]],
-            format!("these stages form a cycle: {}", names.join(", ")),
-        ));
-        cycle.iter().for_each(|stage| {
-            (
-                declared[stage.index()].inputs,
-                declared[stage.index()].sound,
-            ) = (Vec::new(), false)
-        });
-    }
-    // A stage stands as late as its latest ancestor, and after it.
-    let mut rank: Vec<(usize, usize)> = (0..declared.len()).map(|i| (i, 0)).collect();
-    for i in toposort(&dependencies(declared), None)
-        .unwrap_or_default()
-        .into_iter()
-        .rev()
-        .map(NodeIndex::index)
-    {
-        rank[i] = declared[i]
-            .inputs
-            .iter()
-            .map(|&(_, parent)| (rank[parent].0, rank[parent].1 + 1))
-            .fold(rank[i], Ord::max);
-    }
-    let mut order: Vec<usize> = (0..declared.len()).collect();
-    order.sort_by_key(|&i| rank[i]);
-    order
-}
-
 struct Builder<'a> {
     sweep: &'a Sweep,
     options: &'a Options<'a>,
@@ -293,8 +76,21 @@ struct Builder<'a> {
 
 type Faults = Vec<Fault>;
 
-fn fault(cause: crate::Error) -> Faults {
+fn fault(cause: impl ToString) -> Faults {
     vec![Fault::new(&[], cause)]
+}
+
+/// A stage's parameters for one case, and the file patterns among them.
+struct Parsed {
+    prepared: Prepared,
+    patterns: Vec<Files>,
+}
+
+/// An edge before its cases are linked.
+struct Wanted<'a> {
+    port: &'static Port,
+    parent: usize,
+    gather: Option<&'a Gather>,
 }
 
 impl Builder<'_> {
@@ -305,49 +101,104 @@ impl Builder<'_> {
         read: impl Fn(&[usize]) -> Result<T, Faults> + Sync,
     ) -> Result<Family<T>, Faults> {
         let mut axes = BTreeSet::new();
-        values.for_each(|value| self.sweep.collect_axes(value, &mut axes));
+        for value in values {
+            self.sweep.collect_axes(value, &mut axes);
+        }
         let cases = cases::combinations(self.sweep, axes).map_err(fault)?;
+        let blank = || vec![0; self.sweep.axes.len()];
         let read = |case: &mut Vec<usize>, i: usize| {
             cases.fill(i, case);
             read(case)
         };
-        let start = || vec![0; self.sweep.axes.len()];
-        let results: Vec<_> = (0..cases.len())
-            .into_par_iter()
-            .with_min_len(16)
-            .map_init(start, read)
-            .collect();
-        // One fault for each place is enough; it names its case unless every case has it.
-        let (mut members, mut faults, mut places) = (
-            Vec::with_capacity(results.len()),
-            Vec::new(),
-            HashSet::new(),
-        );
-        let uniform = results
-            .iter()
-            .all(|result| result.as_ref().err() == results[0].as_ref().err());
-        for (i, result) in results.into_iter().enumerate() {
-            for mut fault in result
-                .map(|member| members.push(member))
-                .err()
-                .into_iter()
-                .flatten()
-            {
-                if places.insert(fault.path.clone()) {
-                    fault.message += &if uniform {
-                        String::new()
-                    } else {
-                        format!(" (where {})", cases.describe(i, &self.sweep.axes))
-                    };
-                    faults.push(fault);
+        let positions = (0..cases.len()).into_par_iter().with_min_len(16);
+        let results: Vec<Result<T, Faults>> = positions.map_init(blank, read).collect();
+        if results.iter().any(Result::is_err) {
+            return Err(self.distinct_faults(&cases, &results));
+        }
+        let members = results.into_iter().collect::<Result<_, _>>()?;
+        Ok(Family { cases, members })
+    }
+
+    /// One fault for each place is enough. It names its case, unless every case has it.
+    fn distinct_faults<T>(&self, cases: &Cases, results: &[Result<T, Faults>]) -> Faults {
+        let first = results[0].as_ref().err();
+        let is_uniform = results.iter().all(|result| result.as_ref().err() == first);
+        let mut faults = Vec::new();
+        let mut places = HashSet::new();
+        for (i, result) in results.iter().enumerate() {
+            let Err(found) = result else { continue };
+            for fault in found.iter().filter(|fault| places.insert(&fault.path)) {
+                let mut fault = fault.clone();
+                if !is_uniform {
+                    fault.message += &format!(" (where {})", cases.describe(i, &self.sweep.axes));
                 }
+                faults.push(fault);
             }
         }
-        if members.len() == cases.len() {
-            Ok(Family { cases, members })
-        } else {
-            Err(faults)
+        faults
+    }
+
+    fn next_node(&self) -> usize {
+        self.stages.last().map_or(0, |last| last.nodes().end)
+    }
+
+    /// The stage's surroundings, unless a parent gives what its port does not take.
+    fn scope(&self, declared: &Declared, parents: &[usize]) -> Result<Scope<'_>, Faults> {
+        let mut inputs = Vec::new();
+        let mut faults = Vec::new();
+        for (&(port, _), &parent) in declared.inputs.iter().zip(parents) {
+            let parent = &self.stages[parent];
+            if !port.takes.is_empty() && port.takes != parent.gives {
+                let message = format!(
+                    "expected a stage that gives {}, but `{}` gives {}",
+                    port.takes, parent.name, parent.gives
+                );
+                faults.push(Fault::new(&[port.name], message));
+            }
+            inputs.push((port.name, parent));
         }
+        if !faults.is_empty() {
+            return Err(faults);
+        }
+        Ok(Scope {
+            axes: &self.sweep.axes,
+            stages: &self.stages,
+            inputs,
+        })
+    }
+
+    fn parameters(
+        &self,
+        written: &Value,
+        kind: &Kind,
+        scope: Option<&Scope>,
+    ) -> Result<Family<Parsed>, Faults> {
+        let mut others: Vec<&str> = kind.ports.iter().map(|port| port.name).collect();
+        others.push("kind");
+        others.extend(kind.traits.seeded.then_some("seed"));
+        let entries = written.as_object().into_iter().flatten();
+        let own = entries.filter(|(key, _)| !others.contains(&key.as_str()));
+        self.each_case(own.map(|(_, value)| value), |case| {
+            let bindings = Bindings::new(self.sweep, case, &others);
+            let prepared = (kind.prepare)(&bindings, written, scope)?;
+            Ok(Parsed {
+                prepared,
+                patterns: bindings.files.take(),
+            })
+        })
+    }
+
+    fn seeds(&self, written: Option<&Value>) -> Result<Family<Seed>, Faults> {
+        let seeds = self.each_case(written.into_iter(), |case| match written {
+            Some(seed) => Bindings::new(self.sweep, case, &[]).read(seed),
+            None => Ok(Seed::default()),
+        });
+        seeds.map_err(|faults| {
+            faults
+                .into_iter()
+                .map(|fault| fault.under("seed"))
+                .collect()
+        })
     }
 
     /// With no `parents`, as when one is at fault, it only looks for the stage's own faults.
@@ -357,132 +208,46 @@ impl Builder<'_> {
         kind: &'static Kind,
         parents: Option<Vec<usize>>,
     ) -> Result<engine::Stage, Faults> {
-        let (sweep, written, traits) = (self.sweep, declared.written, &kind.traits);
-        let inputs: Vec<(&Port, &engine::Stage)> = declared
-            .inputs
-            .iter()
-            .zip(parents.iter().flatten())
-            .map(|(input, &i)| (input.0, &self.stages[i]))
-            .collect();
-        let mismatched = inputs
-            .iter()
-            .filter(|(port, parent)| !port.takes.is_empty() && port.takes != parent.gives);
-        let mismatch = |(port, parent): &(&Port, &engine::Stage)| {
-            Fault::new(
-                &[port.name],
-                format!(
-                    "expected a stage that gives {}, but `{}` gives {}",
-                    port.takes, parent.name, parent.gives
-                ),
-            )
+        let traits = &kind.traits;
+        let scope = match &parents {
+            Some(parents) => self.scope(declared, parents),
+            None => Err(Vec::new()),
         };
-        let mut faults: Faults = mismatched.map(mismatch).collect();
-        let scope = Scope {
-            axes: &sweep.axes,
-            stages: &self.stages,
-            inputs: inputs
-                .iter()
-                .map(|(port, parent)| (port.name, *parent))
-                .collect(),
+        let parsed = self.parameters(declared.written, kind, scope.as_ref().ok());
+        let seeds = self.seeds(declared.written.get("seed").filter(|_| traits.seeded));
+        let (parsed, seeds) = match (scope, parsed, seeds) {
+            (Ok(_), Ok(parsed), Ok(seeds)) => (parsed, seeds),
+            (scope, parsed, seeds) => {
+                let faults = [scope.err(), parsed.err(), seeds.err()];
+                return Err(faults.into_iter().flatten().flatten().collect());
+            }
         };
-        let scope = Some(&scope).filter(|_| parents.is_some() && faults.is_empty());
-
-        let others: Vec<&str> = kind
-            .ports
-            .iter()
-            .map(|port| port.name)
-            .chain(["kind"])
-            .chain(traits.seeded.then_some("seed"))
-            .collect();
-        let parameters = written
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(key, _)| !others.contains(&key.as_str()));
-        let prepared = self.each_case(parameters.map(|(_, value)| value), |case| {
-            let bindings = Bindings::new(sweep, case, &others);
-            Ok((
-                (kind.prepare)(&bindings, written, scope)?,
-                bindings.files.take(),
-            ))
-        });
-        let seed = written.get("seed").filter(|_| traits.seeded);
-        let seeds = self.each_case(seed.into_iter(), |case| {
-            let read = seed.map_or(Ok(Seed::default()), |seed| {
-                Bindings::new(sweep, case, &[]).read(seed)
-            });
-            read.map_err(|faults| {
-                faults
-                    .into_iter()
-                    .map(|fault| fault.under("seed"))
-                    .collect()
-            })
-        });
-        faults.extend(
-            [prepared.as_ref().err(), seeds.as_ref().err()]
-                .into_iter()
-                .flatten()
-                .flatten()
-                .cloned(),
-        );
-        let (Ok(prepared), Ok(seeds), Some(parents), true) =
-            (prepared, seeds, parents, faults.is_empty())
-        else {
-            return Err(faults);
-        };
-        let Some((
-            Prepared {
-                gathers,
-                leading_columns,
-                ..
-            },
-            _,
-        )) = prepared.members.first()
-        else {
-            // An axis with no values has been reported where it stands.
-            let reported = prepared.cases.sizes.contains(&0);
-            return Err(if reported {
-                Vec::new()
-            } else {
-                fault(crate::error::error!("every case is excluded"))
-            });
-        };
-        if prepared.members.iter().any(|(other, _)| {
-            other.gathers != *gathers || other.leading_columns != *leading_columns
-        }) {
-            return Err(fault(crate::error::error!(
-                "the axes that it reduces may not be swept"
-            )));
-        }
-
-        let own_axes = prepared
+        let shape = common_shape(&parsed)?;
+        let own_axes = parsed
             .cases
             .axes
             .iter()
             .chain(&seeds.cases.axes)
             .copied()
             .collect();
-        let (cases, edges) = self
-            .connect(declared, &parents, gathers, own_axes)
-            .map_err(fault)?;
-        let columns = [leading_columns.clone(), (kind.columns)()].concat();
+        let wanted = wanted_edges(declared, &parents.unwrap_or_default(), &shape.gathers);
+        let (cases, edges) = self.connect(&wanted, own_axes).map_err(fault)?;
+        let columns = [shape.leading_columns.clone(), (kind.columns)()].concat();
         let variants = Family {
-            members: self.variants(prepared.members, traits.name)?,
-            cases: prepared.cases,
+            members: self.variants(parsed.members, traits.name)?,
+            cases: parsed.cases,
         };
-        let first_parent = edges.first().map(|edge| &self.stages[edge.stage]);
+        let gives = match edges.first() {
+            Some(first) if traits.gives.is_empty() => self.stages[first.stage].gives,
+            _ => traits.gives,
+        };
+        let levels = edges.iter().map(|edge| self.stages[edge.stage].level + 1);
         Ok(engine::Stage {
             name: declared.name.to_owned(),
+            first: self.next_node(),
+            level: levels.max().unwrap_or(0),
             traits,
-            gives: first_parent
-                .filter(|_| traits.gives.is_empty())
-                .map_or(traits.gives, |parent| parent.gives),
-            first: self.stages.last().map_or(0, |last| last.nodes().end),
-            level: edges
-                .iter()
-                .map(|edge| self.stages[edge.stage].level + 1)
-                .max()
-                .unwrap_or(0),
+            gives,
             cases,
             edges,
             variants,
@@ -491,110 +256,121 @@ impl Builder<'_> {
         })
     }
 
-    fn connect(
-        &self,
-        declared: &Declared,
-        parents: &[usize],
-        gathers: &[Gather],
-        mut axes: BTreeSet<usize>,
-    ) -> Result<(Cases, Vec<Edge>)> {
-        let mut wanted: Vec<(&Port, usize, Option<&Gather>)> = Vec::new();
-        for (&(port, _), &parent) in declared.inputs.iter().zip(parents) {
-            let own: Vec<_> = gathers
-                .iter()
-                .filter(|gather| gather.port == port.name)
-                .map(Some)
-                .collect();
-            wanted.extend(
-                if own.is_empty() { vec![None] } else { own }
-                    .into_iter()
-                    .map(|gather| (port, parent, gather)),
-            );
-        }
-        if let Some(axis) = gathers
-            .iter()
+    /// The stage's cases and edges, given the `axes` that its own keys use.
+    fn connect(&self, wanted: &[Wanted], mut axes: BTreeSet<usize>) -> Result<(Cases, Vec<Edge>)> {
+        let gathers = wanted.iter().filter_map(|edge| edge.gather);
+        if let Some(&axis) = gathers
             .flat_map(|gather| &gather.over)
             .find(|axis| axes.contains(axis))
         {
             bail!(
                 "its parameters use the axis `{}`, which it reduces",
-                self.sweep.axes[*axis].name
+                self.sweep.axes[axis].name
             );
         }
-        for (_, parent, gather) in &wanted {
-            axes.extend(
-                self.stages[*parent]
-                    .cases
-                    .axes
-                    .iter()
-                    .filter(|axis| !gather.is_some_and(|gather| gather.over.contains(axis))),
-            );
+        for edge in wanted {
+            let reduced = edge.gather.map_or(&[][..], |gather| &gather.over);
+            let inherited = self.stages[edge.parent].cases.axes.iter();
+            axes.extend(inherited.filter(|axis| !reduced.contains(axis)));
         }
         let mut cases = cases::combinations(self.sweep, axes)?;
-        let total = cases.len() + self.stages.last().map_or(0, |last| last.nodes().end);
+        let total = self.next_node() + cases.len();
         ensure!(
             total <= MAX_NODES,
             "the manifest has {total} nodes up to here, over the limit of {MAX_NODES}"
         );
         let sources: Vec<_> = wanted
             .iter()
-            .map(|(_, parent, gather)| (&self.stages[*parent], *gather))
+            .map(|edge| (&self.stages[edge.parent], edge.gather))
             .collect();
         let links = cases::link(self.sweep, &mut cases, &sources)?;
-        let edge =
-            |((port, stage, gather), (starts, parents)): ((&Port, usize, Option<&Gather>), _)| {
-                Edge {
-                    name: gather.map_or(port.name, |gather| gather.name),
-                    reads: port.reads,
-                    gathered: gather.map(|gather| gather.over.clone()),
-                    stage,
-                    starts,
-                    parents,
-                }
-            };
-        Ok((cases, wanted.into_iter().zip(links).map(edge).collect()))
+        let edges = wanted.iter().zip(links).map(|(edge, links)| Edge {
+            name: edge.gather.map_or(edge.port.name, |gather| gather.name),
+            stage: edge.parent,
+            reads: edge.port.reads,
+            gathered: edge.gather.map(|gather| gather.over.clone()),
+            starts: links.starts,
+            parents: links.parents,
+        });
+        Ok((cases, edges.collect()))
     }
 
-    fn variants(
-        &mut self,
-        prepared: Vec<(Prepared, Vec<Files>)>,
-        kind: &str,
-    ) -> Result<Vec<Variant>, Faults> {
-        let unseen: HashSet<&Files> = prepared
-            .iter()
-            .flat_map(|(_, patterns)| patterns)
-            .filter(|p| !self.files.contains_key(p))
+    /// Finds and hashes each variant's files, and checks their headers.
+    fn variants(&mut self, parsed: Vec<Parsed>, kind: &str) -> Result<Vec<Variant>, Faults> {
+        let patterns = parsed.iter().flat_map(|parsed| &parsed.patterns);
+        let unseen: HashSet<&Files> = patterns
+            .filter(|pattern| !self.files.contains_key(pattern))
             .collect();
         let resolve = self.options.resolve;
-        self.files.par_extend(
-            unseen
-                .into_par_iter()
-                .map(|pattern| (pattern.clone(), resolve(pattern))),
-        );
-        let variant = |(prepared, patterns): (Prepared, Vec<Files>)| {
-            let files = patterns
-                .into_iter()
-                .map(|pattern| self.files[&pattern].clone().map(|files| (pattern, files)));
-            let files = InputFiles(files.collect::<Result<_>>()?);
-            self.options.inspect.map_or(Ok(()), |thorough| {
-                crate::error::guarded(|| prepared.task.inspect(&files, thorough))
-            })?;
+        let resolved = unseen
+            .into_par_iter()
+            .map(|pattern| (pattern.clone(), resolve(pattern)));
+        self.files.par_extend(resolved);
+
+        let variant = |Parsed { prepared, patterns }| {
+            let mut files = InputFiles::default();
+            for pattern in patterns {
+                let found = self.files[&pattern].clone()?;
+                files.0.push((pattern, found));
+            }
+            if let Some(thorough) = self.options.inspect {
+                guarded(|| prepared.task.inspect(&files, thorough))?;
+            }
             Ok(Variant::new(kind, prepared.task, prepared.canonical, files))
         };
-        let variants: Vec<Result<Variant>> = prepared.into_par_iter().map(variant).collect();
+        let variants: Vec<Result<Variant>> = parsed.into_par_iter().map(variant).collect();
+        let errors = variants.iter().filter_map(|variant| variant.as_ref().err());
+        let causes = errors.flat_map(|error| error.message().lines());
         let mut seen = HashSet::new();
-        let causes = variants
-            .iter()
-            .filter_map(|variant| variant.as_ref().err())
-            .flat_map(|error| error.message().lines());
         let faults: Faults = causes
             .filter(|cause| seen.insert(*cause))
-            .map(|cause| Fault::new(&[], cause))
+            .flat_map(fault)
             .collect();
-        if faults.is_empty() {
-            Ok(variants.into_iter().flatten().collect())
-        } else {
-            Err(faults)
+        if !faults.is_empty() {
+            return Err(faults);
         }
+        Ok(variants.into_iter().filter_map(Result::ok).collect())
     }
+}
+
+/// The first variant, whose edges and columns all the others must share.
+fn common_shape(parsed: &Family<Parsed>) -> Result<&Prepared, Faults> {
+    let mut all = parsed.members.iter().map(|parsed| &parsed.prepared);
+    let Some(first) = all.next() else {
+        // An axis with no values has been reported where it stands.
+        let is_reported = parsed.cases.sizes.contains(&0);
+        return Err(if is_reported {
+            Vec::new()
+        } else {
+            fault("every case is excluded")
+        });
+    };
+    if all.any(|other| {
+        other.gathers != first.gathers || other.leading_columns != first.leading_columns
+    }) {
+        return Err(fault("the axes that it reduces may not be swept"));
+    }
+    Ok(first)
+}
+
+/// An edge for each parent, or one for each way in which it is gathered.
+fn wanted_edges<'a>(
+    declared: &Declared,
+    parents: &[usize],
+    gathers: &'a [Gather],
+) -> Vec<Wanted<'a>> {
+    let mut wanted = Vec::new();
+    for (&(port, _), &parent) in declared.inputs.iter().zip(parents) {
+        let own = gathers.iter().filter(|gather| gather.port == port.name);
+        let mut own: Vec<Option<&Gather>> = own.map(Some).collect();
+        if own.is_empty() {
+            own.push(None);
+        }
+        wanted.extend(own.into_iter().map(|gather| Wanted {
+            port,
+            parent,
+            gather,
+        }));
+    }
+    wanted
 }

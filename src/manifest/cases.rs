@@ -32,76 +32,80 @@ pub(super) fn combinations(sweep: &Sweep, axes: impl IntoIterator<Item = usize>)
     };
     if sweep.has_exclusions() {
         let mut case = vec![0; sweep.axes.len()];
-        let mut kept = |&i: &usize| {
-            cases.fill(i, &mut case);
+        let is_kept = |&i: &u32| {
+            cases.fill(i as usize, &mut case);
             !sweep.excludes(&cases.axes, &case)
         };
-        cases.codes = (0..cases.len())
-            .filter(&mut kept)
-            .map(|i| i as u32)
-            .collect();
+        cases.codes = (0..total as u32).filter(is_kept).collect();
     }
     Ok(cases)
 }
 
-/// For each edge: where each node's parents start, and all of them.
-pub(super) type Links = Vec<(Vec<u32>, Vec<u32>)>;
+/// The parents on one edge, of all cases.
+#[derive(Clone)]
+pub(super) struct Links {
+    /// Where each case's parents start, and where the last one's end.
+    pub starts: Vec<u32>,
+    pub parents: Vec<u32>,
+}
 
 /// Finds the parents of each case, and drops the cases whose parents are all excluded.
 pub(super) fn link(
     sweep: &Sweep,
     cases: &mut Cases,
     edges: &[(&Stage, Option<&Gather>)],
-) -> Result<Links> {
-    let group = |gather: Option<&Gather>| {
-        combinations(
-            sweep,
-            gather.map_or(Vec::new(), |gather| gather.over.clone()),
-        )
-    };
-    let groups = edges
-        .iter()
-        .map(|(_, gather)| group(*gather))
-        .collect::<Result<Vec<_>>>()?;
-    let links = groups
-        .iter()
-        .map(Cases::len)
-        .sum::<usize>()
-        .saturating_mul(cases.len());
+) -> Result<Vec<Links>> {
+    // The cases that an edge reads along the axes that it gathers; one, if it gathers none.
+    let mut groups = Vec::new();
+    for (_, gather) in edges {
+        let over = gather.map_or(Vec::new(), |gather| gather.over.clone());
+        groups.push(combinations(sweep, over)?);
+    }
+    let per_case: usize = groups.iter().map(Cases::len).sum();
+    let count = per_case.saturating_mul(cases.len());
     ensure!(
-        links <= MAX_LINKS,
-        "its cases would read {links} others in all, over the limit of {MAX_LINKS}"
+        count <= MAX_LINKS,
+        "its cases would read {count} others in all, over the limit of {MAX_LINKS}"
     );
-    let mut links: Links = vec![(vec![0], Vec::new()); edges.len()];
-    let (mut case, mut kept) = (vec![0; sweep.axes.len()], Vec::new());
+
+    let mut all_links = vec![
+        Links {
+            starts: vec![0],
+            parents: Vec::new()
+        };
+        edges.len()
+    ];
+    let mut case = vec![0; sweep.axes.len()];
+    let mut kept = Vec::new();
     for i in 0..cases.len() {
-        let mut complete = true;
-        for (((parent, gather), group), (starts, parents)) in
-            edges.iter().zip(&groups).zip(&mut links)
-        {
+        let mut is_complete = true;
+        for (((parent, gather), group), links) in edges.iter().zip(&groups).zip(&mut all_links) {
             cases.fill(i, &mut case);
             let pinned = gather.map_or(&[][..], |gather| &gather.pinned);
-            pinned.iter().for_each(|&(axis, value)| case[axis] = value);
+            for &(axis, value) in pinned {
+                case[axis] = value;
+            }
+            let before = links.parents.len();
             for member in 0..group.len() {
                 group.fill(member, &mut case);
-                parents.extend(
-                    parent
-                        .cases
-                        .find(&case)
-                        .map(|position| (parent.first + position) as u32),
-                );
+                if let Some(position) = parent.cases.find(&case) {
+                    links.parents.push((parent.first + position) as u32);
+                }
             }
-            complete &= !pinned.is_empty() || parents.len() as u32 > starts[kept.len()];
+            // A case can do without its baseline.
+            is_complete &= !pinned.is_empty() || links.parents.len() > before;
         }
-        for (starts, parents) in &mut links {
-            if complete {
-                starts.push(parents.len() as u32)
+        for links in &mut all_links {
+            if is_complete {
+                links.starts.push(links.parents.len() as u32);
             } else {
-                parents.truncate(starts[kept.len()] as usize)
+                links.parents.truncate(links.starts[kept.len()] as usize);
             }
         }
-        kept.extend(complete.then_some(cases.codes[i]));
+        if is_complete {
+            kept.push(cases.codes[i]);
+        }
     }
     cases.codes = kept;
-    Ok(links)
+    Ok(all_links)
 }

@@ -4,6 +4,7 @@ mod build;
 mod cases;
 mod de;
 mod kind;
+mod outline;
 pub(crate) mod schema;
 mod sweep;
 pub(crate) mod yaml;
@@ -58,11 +59,12 @@ impl Manifest {
     /// Reads a manifest file.
     pub fn open(path: impl AsRef<Path>) -> Result<Manifest> {
         use std::io::Read;
-        let (path, mut bytes) = (path.as_ref(), Vec::new());
-        let read = std::fs::File::open(path).and_then(|file| {
-            file.take(yaml::MAX_BYTES as u64 + 1)
-                .read_to_end(&mut bytes)
-        });
+        let path = path.as_ref();
+        let file = std::fs::File::open(path).at(path.display())?;
+        let mut bytes = Vec::new();
+        let read = file
+            .take(yaml::MAX_BYTES as u64 + 1)
+            .read_to_end(&mut bytes);
         read.at(path.display())?;
         Manifest::parse(&encoding_rs::UTF_8.decode(&bytes).0, path)
     }
@@ -71,7 +73,7 @@ impl Manifest {
     pub fn parse(text: &str, path: impl AsRef<Path>) -> Result<Manifest> {
         let path = path.as_ref().to_owned();
         let document = yaml::parse(text)
-            .map_err(|(line, cause)| error!("{}:{line}: {cause}", path.display()))?;
+            .map_err(|(line, cause)| error!(Manifest: "{}:{line}: {cause}", path.display()))?;
         Ok(Manifest {
             path,
             text: text.to_owned(),
@@ -88,10 +90,7 @@ impl Manifest {
 
     /// The folder that its file names are relative to.
     pub fn folder(&self) -> &Path {
-        self.path
-            .parent()
-            .filter(|folder| !folder.as_os_str().is_empty())
-            .unwrap_or(Path::new("."))
+        crate::io::folder_of(&self.path)
     }
 
     /// Applies an override such as `stages.model.ridge=1e-3`. The value is YAML.
@@ -163,29 +162,26 @@ impl Manifest {
     /// All the faults as one error, a line each, in the file's order.
     fn explain(&self, faults: &[Fault]) -> Error {
         const SHOWN: usize = 50;
-        let locate = |fault: &Fault| {
-            let place = fault.path.join(".") + if fault.path.is_empty() { "" } else { ": " };
-            let origin = if self
-                .overridden
-                .iter()
-                .any(|keys| fault.path.starts_with(keys))
-            {
-                " (from --set)"
-            } else {
-                ""
-            };
-            (
-                yaml::line_of(&self.text, &fault.path),
-                format!("{place}{}{origin}", fault.message),
-            )
-        };
-        let mut lines: Vec<(usize, String)> = faults.iter().take(SHOWN).map(locate).collect();
-        lines.sort_by_key(|line| line.0);
-        let mut lines: Vec<String> = lines
+        let mut located = Vec::new();
+        for Fault { path, message } in faults.iter().take(SHOWN) {
+            let mut text = message.clone();
+            if !path.is_empty() {
+                text = format!("{}: {text}", path.join("."));
+            }
+            if self.overridden.iter().any(|keys| path.starts_with(keys)) {
+                text += " (from --set)";
+            }
+            located.push((yaml::line_of(&self.text, path), text));
+        }
+        located.sort_by_key(|(line, _)| *line);
+        let file = self.path.display();
+        let mut lines: Vec<String> = located
             .iter()
-            .map(|(line, text)| format!("{}:{line}: {text}", self.path.display()))
+            .map(|(line, text)| format!("{file}:{line}: {text}"))
             .collect();
-        lines.extend((faults.len() > SHOWN).then(|| format!("and {} more", faults.len() - SHOWN)));
+        if faults.len() > SHOWN {
+            lines.push(format!("and {} more", faults.len() - SHOWN));
+        }
         Error::new(crate::ErrorKind::Manifest, lines.join("\n"))
     }
 }

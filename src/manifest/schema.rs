@@ -9,6 +9,8 @@ use super::Kind;
 use super::de::SHORTHANDS;
 
 const DEFINITIONS: &str = "#/definitions/";
+const REFERENCE: &str = "#/definitions/Reference";
+const KEYS: &str = "\n| key | default | meaning |\n| --- | --- | --- |\n";
 const SEED: &str = "An integer, a word or a list of them. It alone fixes the random streams.";
 
 /// The types as serde sees them, before the manifest's conveniences.
@@ -40,37 +42,31 @@ fn fields(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
 
 fn variants(schema: &Value) -> Vec<Variant<'_>> {
     let mut found = Vec::new();
-    for option in items(&schema["oneOf"])
-        .iter()
-        .chain(schema.get("enum").map(|_| schema))
-    {
+    let own = schema.get("enum").map(|_| schema);
+    for option in items(&schema["oneOf"]).iter().chain(own) {
         let meaning = text(&option["description"]);
-        found.extend(
-            items(&option["enum"])
-                .iter()
-                .chain(option.get("const"))
-                .map(|name| Variant {
-                    name: text(name),
-                    meaning,
-                    content: &Value::Null,
-                }),
-        );
-        found.extend(fields(option).map(|(name, content)| Variant {
-            name,
-            meaning,
-            content,
-        }));
+        for name in items(&option["enum"]).iter().chain(option.get("const")) {
+            found.push(Variant {
+                name: text(name),
+                meaning,
+                content: &Value::Null,
+            });
+        }
+        for (name, content) in fields(option) {
+            found.push(Variant {
+                name,
+                meaning,
+                content,
+            });
+        }
     }
     found
 }
 
 /// A default as a manifest spells it: serde writes a variant as `{name: content}`.
 fn spelled(value: &Value) -> Value {
-    match value
-        .as_object()
-        .filter(|map| map.len() == 1)
-        .and_then(|map| map.iter().next())
-    {
+    let single = value.as_object().filter(|map| map.len() == 1);
+    match single.and_then(|map| map.iter().next()) {
         Some((name, content)) if SHORTHANDS.contains(&name.as_str()) => content.clone(),
         Some((name, Value::Object(_))) => name.as_str().into(),
         _ if items(value).len() == 1 && value[0].is_f64() => value[0].clone(),
@@ -117,84 +113,108 @@ impl Types {
             .collect();
         // A merge key may bring the required ones, and not every editor expands it.
         properties.insert("<<".into(), json!({}));
-        json!({"type": "object", "properties": properties, "additionalProperties": false, "if": {"required": ["<<"]}, "else": {"required": required}})
+        json!({
+            "type": "object",
+            "properties": properties,
+            "additionalProperties": false,
+            "if": {"required": ["<<"]},
+            "else": {"required": required},
+        })
     }
 
     /// The schema of every spelling that the manifest's reader takes for this type.
     fn widen(&self, schema: &Value) -> Value {
-        let is =
-            |name: &str| schema["type"] == name || items(&schema["type"]).contains(&name.into());
-        let mut options: Vec<Value> = items(&schema["anyOf"])
-            .iter()
-            .map(|option| self.widen(option))
-            .collect();
+        let alternatives = items(&schema["anyOf"]).iter();
+        let mut options: Vec<Value> = alternatives.map(|option| self.widen(option)).collect();
         options.extend(schema.get("$ref").map(|target| json!({"$ref": target})));
-        for Variant {
-            name,
-            meaning,
-            content,
-        } in variants(schema)
-        {
-            if SHORTHANDS.contains(&name) {
-                options.push(self.widen(content));
-                continue;
-            }
-            let (content, kind) = (
-                self.resolve(content),
-                json!({"const": name, "description": meaning}),
-            );
-            options.extend(items(&content["required"]).is_empty().then(|| kind.clone()));
-            options.push(self.mapping(
-                content,
-                json!({"kind": {"anyOf": [kind, {"$ref": "#/definitions/Reference"}]}}),
-                &["kind"],
-            ));
+        for variant in variants(schema) {
+            options.extend(self.variant_spellings(&variant));
         }
         if options.is_empty() {
-            options.extend(
-                (is("number") || is("integer")).then(|| json!({"type": ["number", "string"]})),
-            );
-            options.extend(is("string").then(|| json!({"type": ["string", "number", "boolean"]})));
-            options.extend(
-                ["boolean", "null"]
-                    .into_iter()
-                    .filter(|name| is(name))
-                    .map(|name| json!({"type": name})),
-            );
-            if is("array") {
-                let item = items(&schema["items"]).first().unwrap_or(&schema["items"]);
-                options.push(json!({"type": "array", "items": self.widen(item)}));
-                // One item may stand for a list, unless it can be this list itself: validators would never stop.
-                let nests = variants(self.resolve(item))
-                    .iter()
-                    .any(|variant| variant.content == schema);
-                options.extend((!nests).then(|| self.widen(item)));
-            }
-            options.extend(is("object").then(|| {
-                match schema
-                    .get("additionalProperties")
-                    .filter(|values| values.is_object())
-                {
-                    Some(values) => {
-                        json!({"type": "object", "additionalProperties": self.widen(values)})
-                    }
-                    None => self.mapping(schema, Value::Null, &[]),
-                }
-            }));
+            options = self.plain_spellings(schema);
         }
         if schema.get("$ref").is_none() && schema.get("anyOf").is_none() {
-            options.push(json!({"$ref": "#/definitions/Reference"}));
+            options.push(json!({"$ref": REFERENCE}));
         }
         let mut widened = json!({"anyOf": options});
-        schema
-            .get("description")
-            .into_iter()
-            .for_each(|meaning| widened["description"] = meaning.clone());
-        schema
-            .get("default")
-            .into_iter()
-            .for_each(|default| widened["default"] = spelled(default));
+        if let Some(meaning) = schema.get("description") {
+            widened["description"] = meaning.clone();
+        }
+        if let Some(default) = schema.get("default") {
+            widened["default"] = spelled(default);
+        }
         widened
+    }
+
+    fn variant_spellings(&self, variant: &Variant) -> Vec<Value> {
+        if SHORTHANDS.contains(&variant.name) {
+            return vec![self.widen(variant.content)];
+        }
+        let content = self.resolve(variant.content);
+        let bare = json!({"const": variant.name, "description": variant.meaning});
+        let kind = json!({"kind": {"anyOf": [bare, {"$ref": REFERENCE}]}});
+        let mapping = self.mapping(content, kind, &["kind"]);
+        if items(&content["required"]).is_empty() {
+            vec![bare, mapping]
+        } else {
+            vec![mapping]
+        }
+    }
+
+    /// Of a type without variants.
+    fn plain_spellings(&self, schema: &Value) -> Vec<Value> {
+        let is =
+            |name: &str| schema["type"] == name || items(&schema["type"]).contains(&name.into());
+        let mut options = Vec::new();
+        if is("number") || is("integer") {
+            options.push(json!({"type": ["number", "string"]}));
+        }
+        if is("string") {
+            options.push(json!({"type": ["string", "number", "boolean"]}));
+        }
+        for name in ["boolean", "null"] {
+            options.extend(is(name).then(|| json!({"type": name})));
+        }
+        if is("array") {
+            let item = items(&schema["items"]).first().unwrap_or(&schema["items"]);
+            options.push(json!({"type": "array", "items": self.widen(item)}));
+            // One item may stand for a list, unless it can be this very list: validators would loop.
+            let of_item = variants(self.resolve(item));
+            if !of_item.iter().any(|variant| variant.content == schema) {
+                options.push(self.widen(item));
+            }
+        }
+        if is("object") {
+            options.push(match &schema["additionalProperties"] {
+                values @ Value::Object(_) => {
+                    json!({"type": "object", "additionalProperties": self.widen(values)})
+                }
+                _ => self.mapping(schema, Value::Null, &[]),
+            });
+        }
+        options
+    }
+
+    /// The rule for the stages of one kind.
+    fn stage(&self, kind: &Kind, parameters: &Value) -> Value {
+        let mut keys = json!({"kind": {"description": kind.traits.summary}});
+        let mut required = Vec::new();
+        for port in kind.ports {
+            let names = if port.many {
+                json!(["string", "array"])
+            } else {
+                json!("string")
+            };
+            keys[port.name] = json!({"type": names, "description": port.meaning});
+            required.extend(port.required.then_some(port.name));
+        }
+        if kind.traits.seeded {
+            keys["seed"] = json!({"type": ["number", "string", "array"], "description": SEED});
+        }
+        json!({
+            "if": {"properties": {"kind": {"const": kind.traits.name}}, "required": ["kind"]},
+            "then": self.mapping(parameters, keys, &required),
+        })
     }
 
     /// The named type with variants or fields that a field holds, if any.
@@ -214,34 +234,84 @@ impl Types {
 
     /// Rows of a Markdown table of keys. It notes the named types that they link to.
     fn key_rows<'a>(&'a self, schema: &'a Value, linked: &mut Vec<&'a str>) -> String {
-        let row = |(name, field): (&'a String, &'a Value)| {
-            let default = match field.get("default").filter(|default| !is_blank(default)) {
-                Some(default) => {
-                    format!(
-                        "`{}`",
-                        spelled(default)
-                            .to_string()
-                            .replace('"', "")
-                            .replace(',', ", ")
-                            .replace(':', ": ")
-                    )
+        let mut rows = String::new();
+        for (name, field) in fields(schema) {
+            let mut default = String::new();
+            if !is_blank(&field["default"]) {
+                let flow = spelled(&field["default"]).to_string().replace('"', "");
+                default = format!("`{}`", flow.replace(',', ", ").replace(':', ": "));
+            } else if items(&schema["required"]).contains(&name.as_str().into()) {
+                default += "required";
+            }
+            let mut meaning = cell(text(&field["description"]));
+            if let Some(named) = self.named(field) {
+                _ = write!(meaning, " See [{named}](#{}).", named.to_lowercase());
+                if !linked.contains(&named) {
+                    linked.push(named);
                 }
-                None if items(&schema["required"]).contains(&name.as_str().into()) => {
-                    "required".into()
-                }
-                None => String::new(),
+            }
+            _ = writeln!(rows, "| `{name}` | {default} | {meaning} |");
+        }
+        rows
+    }
+
+    fn kind_section<'a>(
+        &'a self,
+        kind: &Kind,
+        parameters: &'a Value,
+        linked: &mut Vec<&'a str>,
+    ) -> String {
+        let mut page = format!(
+            "\n## {}\n\n{}\n{KEYS}",
+            kind.traits.name, kind.traits.summary
+        );
+        for port in kind.ports {
+            let stages = if port.many {
+                "One or more stages"
+            } else {
+                "A stage"
             };
-            let named = self.named(field);
-            linked.extend(named.filter(|name| !linked.contains(name)));
-            let link = named.map_or(String::new(), |name| {
-                format!(" See [{name}](#{}).", name.to_lowercase())
-            });
-            format!(
-                "| `{name}` | {default} | {}{link} |\n",
-                cell(text(&field["description"]))
-            )
+            let default = if port.required { "required" } else { "" };
+            _ = writeln!(
+                page,
+                "| `{}` | {default} | {stages}. {} |",
+                port.name, port.meaning
+            );
+        }
+        page += &self.key_rows(parameters, linked);
+        if kind.traits.seeded {
+            _ = writeln!(page, "| `seed` | `0` | {SEED} |");
+        }
+        page += "\n| column | meaning |\n| --- | --- |\n";
+        for column in (kind.columns)() {
+            _ = writeln!(page, "| `{}` | {} |", column.name, cell(column.meaning));
+        }
+        page
+    }
+
+    fn type_section<'a>(&'a self, name: &str, linked: &mut Vec<&'a str>) -> String {
+        let schema = &self.definitions[name];
+        let mut table = |schema: &'a Value| {
+            let rows = self.key_rows(self.resolve(schema), linked);
+            if rows.is_empty() {
+                rows
+            } else {
+                format!("{KEYS}{rows}")
+            }
         };
-        fields(schema).map(row).collect()
+        let mut page = format!("\n## {name}\n\n{}\n", text(&schema["description"]));
+        for variant in variants(schema) {
+            let label = match variant.name {
+                "list" => "A list".into(),
+                "fields" => "A mapping".into(),
+                "text" => "Text".into(),
+                "flag" => "True or false".into(),
+                name => format!("`{name}`"),
+            };
+            _ = writeln!(page, "\n**{label}**: {}", variant.meaning);
+            page += &table(variant.content);
+        }
+        page + &table(schema)
     }
 }
 
@@ -256,26 +326,22 @@ pub(crate) fn json_schema(kinds: &[Kind]) -> Value {
         .iter()
         .map(|(name, schema)| (name.clone(), types.widen(schema)))
         .collect();
-    definitions.insert(
-        "Reference".into(),
-        json!({"type": "string", "pattern": "\\$", "description": "A sweep axis, as in `$degree` or `$plant.name`."}),
-    );
-    let stage = |(kind, parameters): (&Kind, &Value)| {
-        let mut more = json!({"kind": {"description": kind.traits.summary}});
-        for port in kind.ports {
-            more[port.name] = json!({"type": if port.many { json!(["string", "array"]) } else { json!("string") }, "description": port.meaning});
-        }
-        if kind.traits.seeded {
-            more["seed"] = json!({"type": ["number", "string", "array"], "description": SEED});
-        }
-        let required: Vec<&str> = kind
-            .ports
-            .iter()
-            .filter(|port| port.required)
-            .map(|port| port.name)
-            .collect();
-        json!({"if": {"properties": {"kind": {"const": kind.traits.name}}, "required": ["kind"]}, "then": types.mapping(parameters, more, &required)})
-    };
+    let reference = json!({
+        "type": "string",
+        "pattern": "\\$",
+        "description": "A sweep axis, as in `$degree` or `$plant.name`.",
+    });
+    definitions.insert("Reference".into(), reference);
+    let rules = kinds.iter().zip(&types.stages);
+    let rules: Vec<Value> = rules
+        .map(|(kind, parameters)| types.stage(kind, parameters))
+        .collect();
+    let range = json!({
+        "type": "object",
+        "required": ["range"],
+        "additionalProperties": false,
+        "properties": {"range": {"description": "N, or [from, to] with the end left out."}},
+    });
     let names: Vec<Value> = kinds
         .iter()
         .map(|kind| json!({"const": kind.traits.name, "description": kind.traits.summary}))
@@ -294,7 +360,7 @@ pub(crate) fn json_schema(kinds: &[Kind]) -> Value {
                 "description": "Axes. A stage has a node for each combination of those that it or its inputs use.",
                 "additionalProperties": {"anyOf": [
                     {"type": "array", "description": "Values, or records whose `name` labels the case."},
-                    {"type": "object", "required": ["range"], "additionalProperties": false, "properties": {"range": {"description": "N, or [from, to] with the end left out."}}},
+                    range,
                 ]},
             },
             "exclude": {"type": "array", "items": {"type": "object"}, "description": "Partial cases to leave out."},
@@ -305,7 +371,7 @@ pub(crate) fn json_schema(kinds: &[Kind]) -> Value {
                     "type": "object",
                     "properties": {"kind": {"anyOf": names}},
                     "anyOf": [{"required": ["kind"]}, {"required": ["<<"]}],
-                    "allOf": kinds.iter().zip(&types.stages).map(stage).collect::<Vec<_>>(),
+                    "allOf": rules,
                 },
             },
         },
@@ -315,78 +381,18 @@ pub(crate) fn json_schema(kinds: &[Kind]) -> Value {
 
 /// The stage reference, in Markdown.
 pub(crate) fn reference(kinds: &[Kind]) -> String {
-    const KEYS: &str = "\n| key | default | meaning |\n| --- | --- | --- |\n";
-    let (types, mut linked) = (Types::of(kinds), Vec::new());
-    let mut page = String::from(
-        "# Stage reference\n\n`koopflow schema --markdown` writes this page. [Manifests](manifests.md) has the syntax.\n",
-    );
+    let types = Types::of(kinds);
+    let mut page = String::from("# Stage reference\n\n");
+    page += "`koopflow schema --markdown` writes this page. ";
+    page += "[Manifests](manifests.md) has the syntax.\n";
+    let mut linked = Vec::new();
     for (kind, parameters) in kinds.iter().zip(&types.stages) {
-        _ = write!(
-            page,
-            "\n## {}\n\n{}\n{KEYS}",
-            kind.traits.name, kind.traits.summary
-        );
-        for port in kind.ports {
-            let stages = if port.many {
-                "One or more stages"
-            } else {
-                "A stage"
-            };
-            _ = writeln!(
-                page,
-                "| `{}` | {} | {stages}. {} |",
-                port.name,
-                if port.required { "required" } else { "" },
-                port.meaning
-            );
-        }
-        page += &types.key_rows(parameters, &mut linked);
-        page += &if kind.traits.seeded {
-            format!("| `seed` | `0` | {SEED} |\n")
-        } else {
-            String::new()
-        };
-        page += "\n| column | meaning |\n| --- | --- |\n";
-        page.extend(
-            (kind.columns)()
-                .iter()
-                .map(|column| format!("| `{}` | {} |\n", column.name, cell(column.meaning))),
-        );
+        page += &types.kind_section(kind, parameters, &mut linked);
     }
+    // A type's section may link to further types.
     let mut done = 0;
     while let Some(&name) = linked.get(done) {
-        let schema = &types.definitions[name];
-        _ = write!(page, "\n## {name}\n\n{}\n", text(&schema["description"]));
-        let own = Variant {
-            name: "",
-            meaning: "",
-            content: schema,
-        };
-        for Variant {
-            name,
-            meaning,
-            content,
-        } in variants(schema).into_iter().chain([own])
-        {
-            let label = match name {
-                "list" => "A list".into(),
-                "fields" => "A mapping".into(),
-                "text" => "Text".into(),
-                "flag" => "True or false".into(),
-                name => format!("`{name}`"),
-            };
-            page += &if name.is_empty() {
-                String::new()
-            } else {
-                format!("\n**{label}**: {meaning}\n")
-            };
-            let rows = types.key_rows(types.resolve(content), &mut linked);
-            page += &if rows.is_empty() {
-                rows
-            } else {
-                format!("{KEYS}{rows}")
-            };
-        }
+        page += &types.type_section(name, &mut linked);
         done += 1;
     }
     page

@@ -20,20 +20,8 @@ pub(crate) fn parse(text: &str) -> Result<Value, (usize, String)> {
     if text.len() > MAX_BYTES {
         return Err((1, format!("a manifest may have at most {MAX_BYTES} bytes")));
     }
-    // The scanner takes time quadratic in the depth of brackets, so that is checked before it runs.
-    let mut depth = 0usize;
-    for (line, content) in text
-        .lines()
-        .enumerate()
-        .filter(|(_, content)| !content.trim_start().starts_with('#'))
-    {
-        for byte in content.bytes() {
-            depth = (depth + usize::from(b"[{".contains(&byte)))
-                .saturating_sub(usize::from(b"]}".contains(&byte)));
-            if depth > 4 * MAX_DEPTH {
-                return Err((line + 1, format!("nested more than {MAX_DEPTH} deep")));
-            }
-        }
+    if let Some(line) = line_of_deep_brackets(text) {
+        return Err((line, format!("nested more than {MAX_DEPTH} deep")));
     }
     let located = |error: serde_yaml::Error| {
         let cause = error.to_string().replace(
@@ -53,6 +41,28 @@ pub(crate) fn parse(text: &str) -> Result<Value, (usize, String)> {
         merge(&mut document).map_err(located)?;
     }
     Ok(json(document))
+}
+
+/// The scanner takes time quadratic in the depth of brackets, so that is checked before it runs.
+fn line_of_deep_brackets(text: &str) -> Option<usize> {
+    let mut depth = 0usize;
+    for (content, line) in text.lines().zip(1..) {
+        if content.trim_start().starts_with('#') {
+            continue;
+        }
+        for byte in content.bytes() {
+            match byte {
+                b'[' | b'{' => depth += 1,
+                b']' | b'}' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            // Generous, since brackets in quoted text are counted too.
+            if depth > 4 * MAX_DEPTH {
+                return Some(line);
+            }
+        }
+    }
+    None
 }
 
 /// Applies `<<` from the inside out, so that a mapping is complete before another takes from it.
@@ -107,19 +117,19 @@ fn json(yaml: Yaml) -> Value {
                 .collect::<Map<_, _>>()
                 .into()
         }
-        Yaml::Tagged(tagged) => match (
-            tagged.tag.to_string().trim_start_matches('!'),
-            json(tagged.value),
-        ) {
-            (kind, Value::Object(fields)) if !SHORTHANDS.contains(&kind) => {
-                [("kind".to_owned(), kind.into())]
-                    .into_iter()
-                    .chain(fields)
-                    .collect::<Map<_, _>>()
-                    .into()
+        // serde_yaml writes a variant as a tag.
+        Yaml::Tagged(tagged) => {
+            let tag = tagged.tag.to_string();
+            let kind = tag.trim_start_matches('!');
+            match json(tagged.value) {
+                Value::Object(mut fields) if !SHORTHANDS.contains(&kind) => {
+                    let mut all = Map::from_iter([("kind".to_owned(), kind.into())]);
+                    all.append(&mut fields);
+                    all.into()
+                }
+                value => value,
             }
-            (_, value) => value,
-        },
+        }
     }
 }
 
