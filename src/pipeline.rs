@@ -10,10 +10,10 @@ use crate::error::Result;
 
 use crate::manifest::{self, Manifest};
 
+use crate::results::Results;
 use crate::results::plan::{self, StagePlan};
 use crate::results::summary::Summary;
 use crate::results::write::Writer;
-use crate::results::{Results, StageInfo};
 use crate::stages::KINDS;
 use crate::store::Store;
 
@@ -102,10 +102,6 @@ impl Pipeline {
         self.graph.node_count()
     }
 
-    pub(crate) fn outline(&self) -> Vec<StageInfo> {
-        StageInfo::all(&self.graph, &vec![true; self.graph.stages.len()])
-    }
-
     /// Looks the `needed` stages up, and computes the stale nodes that `computes` allows.
     pub(crate) fn evaluate<'a>(
         &'a self,
@@ -126,10 +122,8 @@ impl Pipeline {
 
     /// What `run` would compute, and why.
     pub fn plan(&self, options: &RunOptions) -> Result<Vec<StagePlan>> {
-        let (needed, store) = (
-            self.graph.needed_for(&options.stages)?,
-            Store::open(&[&options.cache]),
-        );
+        let needed = self.graph.needed_for(&options.stages)?;
+        let store = Store::open(&[&options.cache]);
         let run = self.evaluate(&store, &needed, &|_| false)?;
         Ok(plan::explain(
             &run,

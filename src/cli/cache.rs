@@ -5,6 +5,7 @@ use std::time::Duration;
 use indicatif::HumanBytes;
 
 use super::{CacheArgument, Failure, Outcome, passed, terminal};
+use crate::Usage;
 
 /// Measure, check or clean the cache
 #[derive(clap::Args)]
@@ -44,123 +45,103 @@ enum Action {
 /// A number times the factor of its unit.
 fn quantity(text: &str, units: &[(&str, f64)]) -> Result<f64, String> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let factor = units
-        .iter()
-        .find(|(name, _)| name.eq_ignore_ascii_case(unit))
-        .map(|unit| unit.1);
-    let value = number
+    let number = number
         .trim()
         .parse::<f64>()
         .ok()
-        .filter(|x| (0.0..1e12).contains(x))
-        .zip(factor)
-        .map(|(x, factor)| x * factor);
-    value.ok_or_else(|| {
-        format!(
-            "expected a number and one of: {}",
-            units
-                .iter()
-                .map(|unit| unit.0)
-                .filter(|name| !name.is_empty())
-                .collect::<Vec<_>>()
-                .join(", ")
-        )
-    })
+        .filter(|x| (0.0..1e12).contains(x));
+    let unit = units
+        .iter()
+        .find(|(name, _)| name.eq_ignore_ascii_case(unit));
+    if let (Some(number), Some((_, factor))) = (number, unit) {
+        return Ok(number * factor);
+    }
+    let names = units.iter().map(|&(name, _)| name);
+    let names: Vec<&str> = names.filter(|name| !name.is_empty()).collect();
+    Err(format!(
+        "expected a number and one of: {}",
+        names.join(", ")
+    ))
 }
 
 fn age(text: &str) -> Result<Duration, String> {
-    quantity(
-        text,
-        &[
-            ("s", 1.0),
-            ("m", 60.0),
-            ("h", 3600.0),
-            ("d", 86_400.0),
-            ("w", 604_800.0),
-        ],
-    )
-    .map(Duration::from_secs_f64)
+    let units = [
+        ("s", 1.0),
+        ("m", 60.0),
+        ("h", 3600.0),
+        ("d", 86_400.0),
+        ("w", 604_800.0),
+    ];
+    quantity(text, &units).map(Duration::from_secs_f64)
 }
 
 fn size(text: &str) -> Result<u64, String> {
-    let binary = [
+    let units = [
+        ("", 1.0),
+        ("B", 1.0),
+        ("kB", 1e3),
+        ("MB", 1e6),
+        ("GB", 1e9),
+        ("TB", 1e12),
         ("KiB", 2f64.powi(10)),
         ("MiB", 2f64.powi(20)),
         ("GiB", 2f64.powi(30)),
     ];
-    quantity(
-        text,
-        &[
-            &[
-                ("", 1.0),
-                ("B", 1.0),
-                ("kB", 1e3),
-                ("MB", 1e6),
-                ("GB", 1e9),
-                ("TB", 1e12),
-            ][..],
-            &binary,
-        ]
-        .concat(),
-    )
-    .map(|bytes| bytes as u64)
+    quantity(text, &units).map(|bytes| bytes as u64)
 }
 
 impl Cache {
     pub fn run(self) -> Outcome {
-        let cache = crate::Cache::at(self.cache.cache)?;
-        if let Action::Gc {
-            older_than,
-            max_size,
-            dry_run,
-        } = self.action
-        {
-            let done = cache
-                .collect(older_than, max_size, dry_run)
-                .map_err(|error| Failure::Work(Some(error)))?;
-            let (remove, merge) = if dry_run {
-                ("would remove", "merge")
-            } else {
-                ("removed", "merged")
-            };
-            let text = format!(
-                "{remove} {} file(s) of {}, and {merge} {} pack(s)",
-                done.removed,
-                HumanBytes(done.freed_bytes),
-                done.merged
-            );
-            return if self.json {
-                terminal::print_json(&done)
-            } else {
-                terminal::print(text)
-            };
-        }
-        let thorough = matches!(self.action, Action::Check);
-        let usage = cache.usage(thorough);
-        let state = match usage.damaged.len() {
-            0 if thorough => "; all intact".into(),
-            0 => String::new(),
-            count => {
-                format!(
-                    "; {count} damaged. Runs compute what is lost again, and `koopflow cache gc` clears the damage"
-                )
+        let cache = crate::Cache::at(&self.cache.cache)?;
+        match self.action {
+            Action::Stats => self.describe(&cache.usage(false), ""),
+            Action::Check => {
+                let usage = cache.usage(true);
+                self.describe(&usage, "; all intact")?;
+                passed(usage.damaged.is_empty())
             }
-        };
-        let text = format!(
-            "{} nodes in {} pack(s), {}{state}",
-            usage.entries,
-            usage.packs,
-            HumanBytes(usage.bytes)
-        );
-        usage
-            .damaged
-            .iter()
-            .for_each(|damage| terminal::complain("damaged", damage));
+            Action::Gc {
+                older_than,
+                max_size,
+                dry_run,
+            } => {
+                let done = cache.collect(older_than, max_size, dry_run);
+                let done = done.map_err(|error| Failure::Work(Some(error)))?;
+                let files = format!(
+                    "{} file(s) of {}",
+                    done.removed,
+                    HumanBytes(done.freed_bytes)
+                );
+                let text = if dry_run {
+                    format!("would remove {files}, and merge {} pack(s)", done.merged)
+                } else {
+                    format!("removed {files}, and merged {} pack(s)", done.merged)
+                };
+                self.print(&done, text)
+            }
+        }
+    }
+
+    fn describe(&self, usage: &Usage, if_intact: &str) -> Outcome {
+        for damage in &usage.damaged {
+            terminal::complain("damaged", damage);
+        }
+        let size = HumanBytes(usage.bytes);
+        let mut text = format!("{} nodes in {} pack(s), {size}", usage.entries, usage.packs);
+        if usage.damaged.is_empty() {
+            text += if_intact;
+        } else {
+            text += &format!("; {} damaged. ", usage.damaged.len());
+            text += "Runs compute what is lost again, and `koopflow cache gc` clears the damage";
+        }
+        self.print(usage, text)
+    }
+
+    fn print(&self, value: &impl serde::Serialize, text: String) -> Outcome {
         if self.json {
-            terminal::print_json(&usage)
+            terminal::print_json(value)
         } else {
             terminal::print(text)
         }
-        .and(passed(!thorough || usage.damaged.is_empty()))
     }
 }

@@ -23,59 +23,61 @@ pub(super) struct Graph {
 
 /// Both languages read numeric character references, after their own `lead`.
 fn escaped(text: &str, lead: &str) -> String {
-    let plain = |c: char| c.is_alphanumeric() || " -.,".contains(c);
-    text.replace('\\', if lead == "#" { "\\" } else { "\\\\" })
-        .chars()
-        .map(|c| {
-            if plain(c) {
-                c.to_string()
-            } else {
-                format!("{lead}{};", c as u32)
+    let mut escaped = String::new();
+    for c in text.chars() {
+        if c.is_alphanumeric() || " -.,".contains(c) {
+            escaped.push(c);
+        } else {
+            escaped += &format!("{lead}{};", c as u32);
+        }
+    }
+    escaped
+}
+
+impl Format {
+    fn opening(self) -> &'static str {
+        match self {
+            Format::Mermaid => "flowchart LR",
+            Format::Dot => "digraph {\n  rankdir=LR\n  node [shape=box]",
+        }
+    }
+
+    fn stage(self, id: usize, name: &str, detail: &str) -> String {
+        match self {
+            Format::Mermaid => format!("  s{id}[\"{}<br>{detail}\"]", escaped(name, "#")),
+            Format::Dot => {
+                // Graphviz reads backslashes after it has read the references.
+                let name = escaped(&name.replace('\\', "\\\\"), "&#");
+                format!("  s{id} [label=\"{name}\\n{detail}\"]")
             }
-        })
-        .collect()
+        }
+    }
+
+    fn edge(self, from: usize, to: usize, name: &str) -> String {
+        match self {
+            Format::Mermaid => format!("  s{from} -->|{name}| s{to}"),
+            Format::Dot => format!("  s{from} -> s{to} [label=\"{name}\"]"),
+        }
+    }
 }
 
 impl Graph {
     pub fn run(self) -> Outcome {
-        let (stages, is_dot) = (
-            self.manifest.pipeline()?.outline(),
-            self.format == Format::Dot,
-        );
-        let mut lines = vec![
-            if is_dot {
-                "digraph {\n  rankdir=LR\n  node [shape=box]"
-            } else {
-                "flowchart LR"
-            }
-            .to_owned(),
-        ];
-        for (i, stage) in stages.iter().enumerate() {
-            let detail = if stage.nodes == 1 {
-                stage.kind.clone()
-            } else {
-                format!("{}, {} nodes", stage.kind, stage.nodes)
+        let pipeline = self.manifest.pipeline()?;
+        let mut lines = vec![self.format.opening().to_owned()];
+        for (i, stage) in pipeline.graph.stages.iter().enumerate() {
+            let detail = match stage.cases.len() {
+                1 => stage.traits.name.to_owned(),
+                nodes => format!("{}, {nodes} nodes", stage.traits.name),
             };
-            lines.push(match is_dot {
-                true => format!(
-                    "  s{i} [label=\"{}\\n{detail}\"]",
-                    escaped(&stage.name, "&#")
-                ),
-                false => format!("  s{i}[\"{}<br>{detail}\"]", escaped(&stage.name, "#")),
-            });
-            for (edge, source) in &stage.inputs {
-                let j = stages
-                    .iter()
-                    .position(|other| other.name == *source)
-                    .unwrap_or(0);
-                lines.push(if is_dot {
-                    format!("  s{j} -> s{i} [label=\"{edge}\"]")
-                } else {
-                    format!("  s{j} -->|{edge}| s{i}")
-                });
+            lines.push(self.format.stage(i, &stage.name, &detail));
+            for edge in &stage.edges {
+                lines.push(self.format.edge(edge.stage, i, edge.name));
             }
         }
-        lines.extend(is_dot.then(|| "}".into()));
+        if self.format == Format::Dot {
+            lines.push("}".into());
+        }
         terminal::print(lines.join("\n"))
     }
 }

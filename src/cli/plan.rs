@@ -12,24 +12,16 @@ pub(super) struct Plan {
 
 impl Plan {
     pub fn run(self) -> Outcome {
-        for stage in self
-            .study
-            .manifest
-            .pipeline()?
-            .plan(&self.study.options())?
-        {
-            let cached = (stage.cached > 0).then(|| format!("{} cached", stage.cached));
-            let stale =
-                (stage.stale > 0).then(|| format!("{} stale, {}", stage.stale, stage.causes));
-            terminal::print(format!(
-                "{}: {}",
-                stage.name,
-                stale
-                    .into_iter()
-                    .chain(cached)
-                    .collect::<Vec<_>>()
-                    .join("; ")
-            ))?;
+        let pipeline = self.study.manifest.pipeline()?;
+        for stage in pipeline.plan(&self.study.options())? {
+            let mut parts = Vec::new();
+            if stage.stale > 0 {
+                parts.push(format!("{} stale, {}", stage.stale, stage.causes));
+            }
+            if stage.cached > 0 {
+                parts.push(format!("{} cached", stage.cached));
+            }
+            terminal::print(format!("{}: {}", stage.name, parts.join("; ")))?;
         }
         Ok(())
     }

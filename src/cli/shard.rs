@@ -63,7 +63,8 @@ impl Shard {
             } => {
                 let pipeline = manifest.pipeline()?;
                 Store::create(&cache)?;
-                let (store, needed) = (Store::open(&[&cache]), pipeline.graph.needed_for(&stages)?);
+                let store = Store::open(&[&cache]);
+                let needed = pipeline.graph.needed_for(&stages)?;
                 let study = Study {
                     manifest: &pipeline.manifest,
                     graph: &pipeline.graph,

@@ -75,14 +75,13 @@ fn latex(text: &str) -> String {
         '\n' => " ".into(),
         _ => c.to_string(),
     };
+    let escaped: String = text.chars().map(escape).collect();
     // After a line break, LaTeX would read these as options of the break.
-    (if text.starts_with(['[', '*']) {
-        "{}"
+    if text.starts_with(['[', '*']) {
+        format!("{{}}{escaped}")
     } else {
-        ""
-    })
-    .to_owned()
-        + &text.chars().map(escape).collect::<String>()
+        escaped
+    }
 }
 
 fn render(table: &Table, format: Format, digits: usize) -> String {
@@ -114,15 +113,15 @@ fn render(table: &Table, format: Format, digits: usize) -> String {
                 .join("\n")
         }
         Format::Latex => {
-            let (head, body) = (
-                line(&header, latex, " & "),
-                rows.map(|cells| line(&cells, latex, " & ") + " \\\\\n")
-                    .collect::<String>(),
-            );
-            format!(
-                "\\begin{{tabular}}{{{}}}\n\\hline\n{head} \\\\\n\\hline\n{body}\\hline\n\\end{{tabular}}",
+            let mut text = format!(
+                "\\begin{{tabular}}{{{}}}\n\\hline\n",
                 "l".repeat(header.len())
-            )
+            );
+            text += &(line(&header, latex, " & ") + " \\\\\n\\hline\n");
+            for cells in rows {
+                text += &(line(&cells, latex, " & ") + " \\\\\n");
+            }
+            text + "\\hline\n\\end{tabular}"
         }
         _ => comfy_table::Table::new()
             .load_preset(comfy_table::presets::NOTHING)
@@ -132,62 +131,55 @@ fn render(table: &Table, format: Format, digits: usize) -> String {
     }
 }
 
+fn print_findings(results: &Results) -> Outcome {
+    for stage in &results.description.stages {
+        terminal::print(format!(
+            "{} ({}, {} node(s))",
+            stage.name, stage.kind, stage.nodes
+        ))?;
+        for finding in findings(stage, &results.table(&stage.name)?) {
+            terminal::print(format!("  {}: {}", finding.subject, finding.text))?;
+        }
+    }
+    Ok(())
+}
+
 impl Show {
     pub fn run(self) -> Outcome {
         let results = Results::open(&self.results)?;
         let Some(stage) = &self.stage else {
-            for stage in &results.description.stages {
-                terminal::print(format!(
-                    "{} ({}, {} node(s))",
-                    stage.name, stage.kind, stage.nodes
-                ))?;
-                let found = findings(stage, &results.table(&stage.name)?);
-                found.iter().try_for_each(|finding| {
-                    terminal::print(format!("  {}: {}", finding.subject, finding.text))
-                })?;
-            }
-            return Ok(());
+            return print_findings(&results);
         };
-        let (mut table, digits) = (
-            results.table(stage)?.filter(&self.conditions)?,
-            usize::from(self.digits),
-        );
-        if let Some(column) = &self.pivot {
-            table = view::pivot(results.stage(stage)?, &table, column, digits)?;
-        } else if let (Ok(info), true) = (
-            results.stage(stage),
-            self.columns.is_empty() && self.format != Format::Csv,
-        ) {
-            table = view::brief(info, &table, digits);
-        }
-        if !self.columns.is_empty() && self.columns != ["all"] {
-            table = table.select(
-                &self
-                    .columns
-                    .iter()
-                    .map(|name| table.position(name))
-                    .collect::<crate::Result<Vec<_>>>()?,
-            );
-        }
-        let (all, limit) = (
-            table.rows.len(),
-            self.limit.unwrap_or(if self.format == Format::Table {
-                200
-            } else {
-                usize::MAX
-            }),
-        );
+        let mut table = self.table(&results, stage)?;
+        let all = table.rows.len();
+        let is_for_terminal = self.format == Format::Table;
+        let limit = self.limit.or(is_for_terminal.then_some(200)).unwrap_or(all);
         table.rows.truncate(limit);
         if self.format == Format::Csv {
             let mut bytes = Vec::new();
             crate::io::tables::write_csv(&mut bytes, &table.columns, table.rows.iter())?;
             return terminal::write(&bytes);
         }
-        terminal::print(render(&table, self.format, digits))?;
-        if all > limit && self.format == Format::Table {
-            terminal::print(format!("{limit} of {all} rows; see --where and --limit"))
-        } else {
-            Ok(())
+        terminal::print(render(&table, self.format, self.digits.into()))?;
+        if all > limit && is_for_terminal {
+            terminal::print(format!("{limit} of {all} rows; see --where and --limit"))?;
         }
+        Ok(())
+    }
+
+    /// The rows and the columns that were asked for.
+    fn table(&self, results: &Results, stage: &str) -> crate::Result<Table> {
+        let mut table = results.table(stage)?.filter(&self.conditions)?;
+        let is_brief = self.columns.is_empty() && self.format != Format::Csv;
+        if let Some(column) = &self.pivot {
+            table = view::pivot(results.stage(stage)?, &table, column, self.digits.into())?;
+        } else if is_brief && let Ok(info) = results.stage(stage) {
+            table = view::brief(info, &table, self.digits.into());
+        }
+        if self.columns.is_empty() || self.columns == ["all"] {
+            return Ok(table);
+        }
+        let positions = self.columns.iter().map(|name| table.position(name));
+        Ok(table.select(&positions.collect::<crate::Result<Vec<_>>>()?))
     }
 }

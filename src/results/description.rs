@@ -1,14 +1,16 @@
 //! `run.json`: what was run, on what, and where.
 
+use std::io::{BufWriter, Write};
 use std::path::{Component, Path, PathBuf};
 use std::process::Command;
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{CODE_DIGEST, Graph, Machine};
+use crate::engine::{Axis, CODE_DIGEST, Graph, Machine};
 use crate::manifest::{Kind, Manifest};
 use crate::reading::Reading;
 use crate::stages::OnTrainingData;
+use crate::table::Cell;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Description {
@@ -249,31 +251,27 @@ impl Description {
             .filter(|(_, needed)| **needed)
         {
             let axis = |&axis: &usize| {
-                (
-                    &graph.axes[axis].name,
-                    graph.axes[axis]
-                        .labels
-                        .iter()
-                        .map(ToString::to_string)
-                        .collect::<Vec<_>>(),
-                )
+                let Axis { name, labels, .. } = &graph.axes[axis];
+                (name, Labels(labels))
             };
             let axes: Vec<_> = stage.cases.axes.iter().map(axis).collect();
-            hasher.update(
-                serde_json::json!([stage.name, axes, stage.cases.len()])
-                    .to_string()
-                    .as_bytes(),
-            );
-            hasher.update(
-                &stage
-                    .cases
-                    .codes
-                    .iter()
-                    .flat_map(|code| code.to_le_bytes())
-                    .collect::<Vec<u8>>(),
-            );
+            let mut text = BufWriter::new(&mut hasher);
+            // A hasher takes whatever is written.
+            _ = serde_json::to_writer(&mut text, &(&stage.name, axes, stage.cases.len()));
+            for code in &stage.cases.codes {
+                _ = text.write_all(&code.to_le_bytes());
+            }
         }
         hasher.finalize().to_string()
+    }
+}
+
+/// An axis's labels as a list of texts, written one by one, since there may be millions.
+struct Labels<'a>(&'a [Cell]);
+
+impl Serialize for Labels<'_> {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_seq(self.0.iter().map(Cell::to_string))
     }
 }
 

@@ -56,18 +56,14 @@ pub(crate) fn rows_of(node: Node) -> Vec<Vec<Cell>> {
             .map_or(Cell::Null, |error| Cell::Text(error.into())),
     ];
     let mut rows = node.rows();
-    rows.resize_with(rows.len().max(1), || {
-        vec![Cell::Null; node.stage.columns.len()]
-    });
-    rows.into_iter()
-        .map(|results| {
-            node.labels()
-                .map(|(_, label)| label.clone())
-                .chain(state.clone())
-                .chain(results)
-                .collect()
-        })
-        .collect()
+    if rows.is_empty() {
+        rows.push(vec![Cell::Null; node.stage.columns.len()]);
+    }
+    for row in &mut rows {
+        let labels = node.labels().map(|(_, label)| label.clone());
+        *row = labels.chain(state.clone()).chain(row.drain(..)).collect();
+    }
+    rows
 }
 
 /// The first few that succeeded, and every search whose model its table does not hold, since
@@ -261,8 +257,8 @@ impl Writer {
         let mut lines = Vec::new();
         for node in stages.iter().flat_map(|&stage| retained_nodes(run, stage)) {
             if let Some(mut value) = stages::retained(node)? {
-                (value["stage"], value["node"]) =
-                    (node.stage.name.as_str().into(), hex(node.key()).into());
+                value["stage"] = node.stage.name.as_str().into();
+                value["node"] = hex(node.key()).into();
                 serde_json::to_writer(&mut lines, &value).at(RETAINED)?;
                 lines.push(b'\n');
             }

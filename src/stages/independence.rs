@@ -1,6 +1,6 @@
 //! Decides from a node's ancestry whether its evaluation data is independent of what it certifies.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use blake3::Hash;
 
@@ -9,8 +9,8 @@ use super::DATA;
 use super::simulate::Simulate;
 use crate::engine::{Derivation, Node, Source};
 use crate::error::{Result, bail, ensure};
-use crate::numerics::Data;
 use crate::numerics::risk::copies::{Fingerprints, are_chained};
+use crate::numerics::{Data, Origin};
 
 /// The data nodes that had a part in `node`. What a split left out had none.
 fn upstream<'a>(
@@ -31,30 +31,62 @@ fn upstream<'a>(
     }
 }
 
-/// The first episode of `a` that is, or may be, also one of `b`.
-fn shared_episode((a, of_a): (&Data, &[Source]), (b, of_b): (&Data, &[Source])) -> Option<u64> {
-    let episodes: HashSet<(Hash, u64)> = b
-        .pieces()
-        .iter()
-        .map(|piece| (of_b[piece.origin.source as usize].id, piece.origin.episode))
-        .collect();
-    let used: HashSet<u32> = b.pieces().iter().map(|piece| piece.origin.source).collect();
-    let differs = |own: &Source, other: &Source| {
-        own.id == other.id && (own.division.is_none() || own.division != other.division)
-    };
-    let entangled: Vec<bool> = of_a
-        .iter()
-        .map(|own| used.iter().any(|&i| differs(own, &of_b[i as usize])))
-        .collect();
-    let mut origins = a
-        .pieces()
-        .iter()
-        .map(|piece| (piece.origin.source as usize, piece.origin.episode));
-    origins
-        .find(|&(source, episode)| {
-            entangled[source] || episodes.contains(&(of_a[source].id, episode))
+/// A data set, with the sources that its episodes' origins count.
+struct Sourced<'a> {
+    data: &'a Data,
+    sources: Vec<Source>,
+}
+
+impl Sourced<'_> {
+    fn origins(&self) -> impl Iterator<Item = Origin> {
+        self.data.pieces().iter().map(|piece| piece.origin)
+    }
+
+    fn source(&self, origin: Origin) -> &Source {
+        &self.sources[origin.source as usize]
+    }
+
+    /// Its first episode that is, or may be, also one of `other`.
+    fn shared_episode(&self, other: &Sourced) -> Option<Origin> {
+        let identity = |of: &Sourced, origin: Origin| (of.source(origin).id, origin.episode);
+        let theirs: HashSet<(Hash, u64)> = other
+            .origins()
+            .map(|origin| identity(other, origin))
+            .collect();
+        let used: HashSet<usize> = other
+            .origins()
+            .map(|origin| origin.source as usize)
+            .collect();
+        let is_entangled = |own| used.iter().any(|&i| is_recut(own, &other.sources[i]));
+        let entangled: Vec<bool> = self.sources.iter().map(is_entangled).collect();
+        self.origins().find(|&origin| {
+            entangled[origin.source as usize] || theirs.contains(&identity(self, origin))
         })
-        .map(|(_, episode)| episode + 1)
+    }
+
+    /// Fails if its episodes are not separate units.
+    fn ensure_separate(&self, prints: &Fingerprints) -> Result<()> {
+        let pieces = "pieces or copies of one trajectory are not independent units";
+        let mut seen = HashSet::new();
+        let mut first_uses = HashMap::new();
+        for origin in self.data.episodes().map(|episode| episode[0].origin) {
+            let source = self.source(origin);
+            let first = *first_uses.entry(source.id).or_insert(origin);
+            let may_overlap = first.source != origin.source && is_recut(source, self.source(first));
+            let is_new = seen.insert((source.id, origin.episode));
+            ensure!(is_new && !may_overlap, Data: "episode {} stands twice in the evaluation data: {pieces}", origin.episode + 1);
+        }
+        if let Some([a, b]) = prints.repeated {
+            bail!(Data: "evaluation episodes {} and {} share a run of 32 transitions: {pieces}", a.episode + 1, b.episode + 1);
+        }
+        ensure!(!are_chained(self.data), Data: "most evaluation episodes start where another ends: {pieces}");
+        Ok(())
+    }
+}
+
+/// Whether they are one source, cut so that episodes' numbers do not tell whether they overlap.
+fn is_recut(a: &Source, b: &Source) -> bool {
+    a.id == b.id && (a.division.is_none() || a.division != b.division)
 }
 
 /// Fails, naming the cause, unless the episodes of `data`, which `node` reads, are separate units that played no part in its subject.
@@ -65,8 +97,10 @@ pub(crate) fn check(node: Node, data: &Data) -> Result<()> {
         "the episodes of the evaluation data are not known to be independent; {advice}"
     );
     let mut earlier = Vec::new();
-    let subjects = node.parents().filter(|(edge, _)| edge.name != "data");
-    subjects.for_each(|(_, subject)| upstream(subject, true, &mut HashSet::new(), &mut earlier));
+    let mut seen = HashSet::new();
+    for (_, subject) in node.parents().filter(|(edge, _)| edge.name != "data") {
+        upstream(subject, true, &mut seen, &mut earlier);
+    }
     let is_one_draw = node.inputs("data").count() == 1
         && node
             .input("data")
@@ -74,50 +108,30 @@ pub(crate) fn check(node: Node, data: &Data) -> Result<()> {
     if is_one_draw && earlier.is_empty() {
         return Ok(());
     }
-    let own: Vec<Source> = node.inputs("data").flat_map(Node::sources).collect();
+    let own = Sourced {
+        data,
+        sources: node.inputs("data").flat_map(Node::sources).collect(),
+    };
     let prints = Fingerprints::of(data);
     if !is_one_draw {
-        let pieces = "pieces or copies of one trajectory are not independent units";
-        let (mut seen, mut first_use) = (HashSet::new(), std::collections::HashMap::new());
-        for origin in data.episodes().map(|episode| episode[0].origin) {
-            let source = &own[origin.source as usize];
-            let first = *first_use.entry(source.id).or_insert(origin.source);
-            let recut = first != origin.source
-                && (source.division.is_none() || source.division != own[first as usize].division);
-            ensure!(
-                !recut && seen.insert((source.id, origin.episode)),
-                "episode {} stands twice in the evaluation data: {pieces}",
-                origin.episode + 1
-            );
-        }
-        if let Some([a, b]) = prints.repeated {
-            bail!(
-                "evaluation episodes {} and {} share a run of 32 transitions: {pieces}",
-                a.episode + 1,
-                b.episode + 1
-            );
-        }
-        ensure!(
-            !are_chained(data),
-            "most evaluation episodes start where another ends: {pieces}"
-        );
+        own.ensure_separate(&prints)?;
     }
     for used in earlier {
-        let (name, other) = (&used.stage.name, used.get::<Data>()?);
-        let leak = "which built, selected or fitted what is certified";
-        if let Some(episode) = shared_episode((data, &own), (&other, &used.sources())) {
-            bail!(
-                "evaluation episode {episode} is also in `{name}`, {leak}; use another seed, or split by episode"
-            );
+        let other = Sourced {
+            data: &*used.get::<Data>()?,
+            sources: used.sources(),
+        };
+        let leak = format!(
+            "`{}`, which built, selected or fitted what is certified",
+            used.stage.name
+        );
+        if let Some(origin) = own.shared_episode(&other) {
+            bail!(Data: "evaluation episode {} is also in {leak}; use another seed, or split by episode", origin.episode + 1);
         }
-        if let Some(origin) = (!prints.is_empty())
-            .then(|| prints.shared_with(&other))
-            .flatten()
+        if !prints.is_empty()
+            && let Some(origin) = prints.shared_with(other.data)
         {
-            bail!(
-                "evaluation episode {} is a copy of data in `{name}`, {leak}",
-                origin.episode + 1
-            );
+            bail!(Data: "evaluation episode {} is a copy of data in {leak}", origin.episode + 1);
         }
     }
     Ok(())

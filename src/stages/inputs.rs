@@ -66,7 +66,8 @@ fn joined(node: Node, port: &str) -> Result<Option<Arc<Data>>> {
     let Some(first) = parents.next() else {
         return Ok(None);
     };
-    let (mut joined, mut before) = (first.get::<Data>()?, first);
+    let mut joined = first.get::<Data>()?;
+    let mut before = first;
     let mut offset = 0;
     for parent in parents {
         let data = parent.get::<Data>()?;

@@ -78,25 +78,26 @@ impl StageKind for LiftStage {
     }
 
     fn run(&self, node: Node) -> Result<Output> {
-        let (mut row, mut features) = (
-            Row::default(),
-            Features {
-                lift: None,
-                class_means: None,
-                unbound: Some(node.variant().digest),
-            },
-        );
+        let mut row = Row::default();
+        let mut features = Features {
+            lift: None,
+            class_means: None,
+            unbound: Some(node.variant().digest),
+        };
         if let Some(data) = optional_data(node, "data")? {
             let lift = build_lift(node, &self.0, &data.layout, Some(&data))?;
             row.dimension = Some(lift.features());
             if lift.is_simplex() {
                 let moments = Moments::of(&lift, &data)?;
-                (row.variation, row.effective_rank) = Some(moments.variation()?).unzip();
-                (row.underflows, row.uniform_fallbacks) =
-                    (Some(moments.underflows), Some(moments.uniform_fallbacks));
+                let (variation, effective_rank) = moments.variation()?;
+                row.variation = Some(variation);
+                row.effective_rank = Some(effective_rank);
+                row.underflows = Some(moments.underflows);
+                row.uniform_fallbacks = Some(moments.uniform_fallbacks);
                 features.class_means = Some(moments.current_means());
             }
-            (features.lift, features.unbound) = (Some(lift.into()), None);
+            features.lift = Some(lift.into());
+            features.unbound = None;
         }
         Output::table([row]).with(features)
     }
@@ -132,17 +133,11 @@ pub(super) fn build_lift(
 
 /// The lift that `features` gives, for data with these columns.
 pub(crate) fn lift_for(features: Node, layout: &Arc<Layout>) -> Result<Arc<Lift>> {
-    match (
-        &features.get::<Features>()?.lift,
-        features.producer().task::<LiftStage>(),
-    ) {
-        (Some(lift), _) => Ok(lift.clone()),
-        (None, Some(stage)) => Ok(Arc::new(build_lift(
-            features.producer(),
-            &stage.0,
-            layout,
-            None,
-        )?)),
-        (None, None) => Err(error!("`{}` is not a lift", features.stage.name)),
+    if let Some(lift) = &features.get::<Features>()?.lift {
+        return Ok(lift.clone());
     }
+    let producer = features.producer();
+    let stage = producer.task::<LiftStage>();
+    let stage = stage.ok_or_else(|| error!("`{}` is not a lift", features.stage.name))?;
+    Ok(Arc::new(build_lift(producer, &stage.0, layout, None)?))
 }
