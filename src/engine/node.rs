@@ -1,7 +1,7 @@
 //! A node as tasks and readers of a run see it.
 
-use std::any::{Any, TypeId};
-use std::sync::{Arc, PoisonError};
+use std::any::Any;
+use std::sync::Arc;
 
 use blake3::Hash;
 
@@ -59,19 +59,6 @@ impl<'a> Node<'a> {
             .observer
             .working(&self.name(), fraction.clamp(0.0, 1.0), note);
         self.ensure_running()
-    }
-
-    /// The run's one `T`: a memo that saves its nodes work, and cannot change what they give.
-    pub fn shared<T: Any + Default + Send + Sync>(self) -> Arc<T> {
-        let mut all = self
-            .run
-            .shared
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        let own = all
-            .entry(TypeId::of::<T>())
-            .or_insert_with(|| Arc::new(T::default()));
-        own.clone().downcast().unwrap_or_default()
     }
 
     pub fn label(self, axis: usize) -> Option<&'a Cell> {

@@ -1,17 +1,15 @@
 //! Runs a graph level by level: looks every node up, and computes the stale ones in parallel.
 
-use std::any::TypeId;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::ops::Range;
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
 
 use blake3::Hash;
 use rayon::prelude::*;
 
 use super::held::Held;
 use super::outcome::{Outcome, State};
-use super::task::Shared;
 use super::{Graph, Machine, Node, Output, Watch};
 use crate::error::{Error, Result};
 use crate::store::Store;
@@ -42,8 +40,6 @@ pub(crate) struct Run<'a> {
     pub(super) held: Held,
     /// Why some node's rows could be neither read nor computed again.
     pub(super) loss: OnceLock<Error>,
-    /// What `Node::shared` hands out.
-    pub(super) shared: Mutex<HashMap<TypeId, Shared>>,
 }
 
 /// A node that is to be computed.
@@ -70,7 +66,6 @@ impl<'a> Run<'a> {
             states: (0..nodes).map(|_| OnceLock::new()).collect(),
             held: Held::new(graph, spare(256 << 20)),
             loss: OnceLock::new(),
-            shared: Mutex::default(),
         }
     }
 
