@@ -218,13 +218,13 @@ impl Writer {
         let of_stage = |&stage: &usize| {
             let stage = &run.graph.stages[stage];
             let columns = columns_of(run.graph, stage);
-            self.table(&stage.name, &columns, &[stage.nodes()], |id| {
+            self.table(run, &stage.name, &columns, &[stage.nodes()], |id| {
                 rows_of(run.node(id))
             })
         };
         let provenance = || {
             let row = |id| vec![Provenance::of(run.node(id), &run.machine).cells()];
-            self.table(PROVENANCE, &Provenance::columns(), nodes, row)
+            self.table(run, PROVENANCE, &Provenance::columns(), nodes, row)
         };
         let (tables, (provenance, retained)) = rayon::join(
             || stages.par_iter().try_for_each(of_stage),
@@ -235,12 +235,14 @@ impl Writer {
 
     fn table(
         &self,
+        run: &Run,
         name: &str,
         columns: &[Column],
         nodes: &[Range<usize>],
         rows: impl Fn(usize) -> Vec<Vec<Cell>> + Sync,
     ) -> Result<()> {
         let batch = |ids: &Range<usize>| {
+            run.node(ids.start).ensure_running()?;
             let rows: Vec<_> = ids.clone().flat_map(&rows).collect();
             tables::batch(columns, &rows)
         };
