@@ -10,10 +10,10 @@ use crate::error::Result;
 
 use crate::manifest::{self, Manifest};
 
-use crate::results::Results;
 use crate::results::plan::{self, StagePlan};
 use crate::results::summary::Summary;
 use crate::results::write::Writer;
+use crate::results::{Results, StageInfo};
 use crate::stages::KINDS;
 use crate::store::Store;
 
