@@ -55,6 +55,7 @@ mod error;
 mod export;
 pub mod expr;
 mod io;
+mod logs;
 mod manifest;
 mod memory;
 pub mod numerics;
@@ -87,18 +88,5 @@ pub use store::{Cache, Collection, Usage};
 /// Reads a file as `init` and `load` do.
 #[cfg(fuzzing)]
 pub fn read_for_fuzzing(path: &std::path::Path) {
-    let names = io::column_names(path).unwrap_or_default();
-    let name = |i: usize| names.get(i).map(String::as_str);
-    for (time, episode) in [(None, None), (name(0), name(3))] {
-        let numbers = vec![name(1).unwrap_or("x"), name(2).unwrap_or("1")];
-        _ = io::read_path(
-            path,
-            &io::Request {
-                numbers,
-                time,
-                episode,
-                ..Default::default()
-            },
-        );
-    }
+    io::fuzzing::read(path);
 }

@@ -135,12 +135,17 @@ impl Variant {
     }
 
     pub fn digest(code: &str, kind: &str, parameters: &str, files: &InputFiles) -> Hash {
-        let contents = |files: &[crate::io::InputFile]| {
-            files
-                .iter()
-                .map(|f| format!("{:?} {}", f.format(), f.hash))
-                .collect()
+        let content = |file: &crate::io::InputFile| {
+            let mut content = format!("{:?} {}", file.format(), file.hash);
+            // A folder such as `run=a` is a column's value, where the stage names that column.
+            for (name, value) in file.partitions() {
+                if parameters.to_lowercase().contains(&format!("{:?}", name.to_lowercase())) {
+                    content += &format!(" {name}={value}");
+                }
+            }
+            content
         };
+        let contents = |files: &[crate::io::InputFile]| files.iter().map(content).collect();
         let contents: Vec<Vec<String>> = files.0.iter().map(|(_, files)| contents(files)).collect();
         blake3::hash(
             serde_json::json!([code, kind, parameters, contents])

@@ -1,310 +1,247 @@
-//! Parquet and Arrow IPC logs.
+//! Tables of typed columns: Parquet files, and Arrow batches from any source.
 
 use std::fs::File;
 use std::path::Path;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::*;
-use arrow_array::{Array, RecordBatch, RecordBatchReader};
-use arrow_schema::{DataType, Schema, TimeUnit};
+use arrow_array::{Array, ArrayRef, RecordBatch, StringArray};
+use arrow_schema::{DataType, Schema};
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+};
 use rayon::prelude::*;
 
-use super::{Format, Log, Request, stamps};
-use crate::error::{At, Result, bail, ensure};
+use super::numbers::Notation;
+use super::stamps::{self, Stamps};
+use super::{Decimal, Dialect, Header, Heading, Kind, Labels, Log, Request, Skipped, Times, Unread};
+use super::{casts, finder, units};
+use crate::error::{At, Result, ensure};
+use crate::memory::ensure_fits;
 
 const MAX_VALUES: usize = 4_000_000_000;
 
-fn names_of(schema: &Schema) -> Vec<String> {
-    schema
-        .fields()
-        .iter()
-        .map(|field| field.name().clone())
-        .collect()
+/// The arrays of one column in one group of rows.
+type Arrays<'a> = Box<dyn Iterator<Item = Result<ArrayRef>> + 'a>;
+
+/// The first cells of a column of text, which may well spell numbers or stamps.
+fn first_cells(texts: &StringArray) -> impl Iterator<Item = &str> + Clone {
+    texts.iter().flatten().take(40)
 }
 
-fn metadata(path: &Path) -> Result<ArrowReaderMetadata> {
-    ArrowReaderMetadata::load(&File::open(path).at("opening")?, Default::default())
-        .at("not a readable Parquet file")
-}
-
-fn ipc(path: &Path) -> Result<Box<dyn RecordBatchReader>> {
-    let open = || File::open(path).at("opening");
-    Ok(
-        match arrow_ipc::reader::FileReader::try_new_buffered(open()?, None) {
-            Ok(file) => Box::new(file),
-            Err(_) => Box::new(
-                arrow_ipc::reader::StreamReader::try_new_buffered(open()?, None)
-                    .at("not a readable Arrow file")?,
-            ),
-        },
-    )
-}
-
-pub(super) fn names(path: &Path, format: Format) -> Result<Vec<String>> {
-    Ok(if format == Format::Parquet {
-        names_of(metadata(path)?.schema())
-    } else {
-        names_of(&ipc(path)?.schema())
-    })
-}
-
-/// Writes the array's values to `out`: times in seconds, nulls as NaN.
-fn convert(array: &dyn Array, out: &mut [f64]) -> Result<()> {
-    use DataType::*;
-    use TimeUnit::*;
-    macro_rules! by_type {
-        ($($pattern:pat => $type:ty, $unit:expr;)*) => {
-            match array.data_type() {
-                Float64 => out.copy_from_slice(array.as_primitive::<Float64Type>().values()),
-                Boolean => out.iter_mut().zip(array.as_boolean().values()).for_each(|(out, flag)| *out = f64::from(flag)),
-                Null => out.fill(f64::NAN),
-                $($pattern => out.iter_mut().zip(array.as_primitive::<$type>().values()).for_each(|(out, &x)| *out = x as f64 / $unit),)*
-                other => bail!("it holds {other}, not numbers"),
-            }
+/// The columns that can be read. `sample` are the first rows, if they are at hand.
+pub(super) fn header(schema: &Schema, sample: Option<&RecordBatch>) -> Header {
+    let mut header = Header::default();
+    for (position, field) in schema.fields().iter().enumerate() {
+        let name = field.name().clone();
+        let Some(mut kind) = casts::kind_of(field.data_type()) else {
+            let reason = format!("it holds {}", field.data_type());
+            header.skipped.push(Skipped { name, reason });
+            continue;
         };
-    }
-    by_type! {
-        Float32 => Float32Type, 1.0;
-        Int8 => Int8Type, 1.0;
-        Int16 => Int16Type, 1.0;
-        Int32 => Int32Type, 1.0;
-        Int64 => Int64Type, 1.0;
-        UInt8 => UInt8Type, 1.0;
-        UInt16 => UInt16Type, 1.0;
-        UInt32 => UInt32Type, 1.0;
-        UInt64 => UInt64Type, 1.0;
-        Decimal128(_, scale) => Decimal128Type, 10f64.powi((*scale).into());
-        Date32 => Date32Type, (1.0 / 86_400.0);
-        Timestamp(Second, _) => TimestampSecondType, 1.0;
-        Timestamp(Millisecond, _) => TimestampMillisecondType, 1e3;
-        Timestamp(Microsecond, _) => TimestampMicrosecondType, 1e6;
-        Timestamp(Nanosecond, _) => TimestampNanosecondType, 1e9;
-        Duration(Second) => DurationSecondType, 1.0;
-        Duration(Millisecond) => DurationMillisecondType, 1e3;
-        Duration(Microsecond) => DurationMicrosecondType, 1e6;
-        Duration(Nanosecond) => DurationNanosecondType, 1e9;
-    }
-    if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
-        out.iter_mut()
-            .zip(nulls)
-            .filter(|(_, valid)| !valid)
-            .for_each(|(out, _)| *out = f64::NAN);
-    }
-    Ok(())
-}
-
-/// Calls `run` with the first row and the text of each run of equal values. A null is empty.
-fn runs(array: &dyn Array, run: &mut dyn FnMut(usize, &str)) -> Result<()> {
-    fn of<T: PartialEq + ToString>(
-        values: impl Iterator<Item = Option<T>>,
-        run: &mut dyn FnMut(usize, &str),
-    ) {
-        let mut last = None;
-        for (row, value) in values.enumerate() {
-            if row == 0 || value != last {
-                run(row, &value.as_ref().map_or(String::new(), T::to_string));
-                last = value;
-            }
+        if let Some(batch) = sample.filter(|_| kind == Kind::Text) {
+            let top = batch.column(position).slice(0, batch.num_rows().min(200));
+            let texts = casts::texts(&top).unwrap_or_else(|_| StringArray::new_null(0));
+            kind = finder::usual_kind(first_cells(&texts));
         }
-    }
-    match array.data_type() {
-        DataType::Utf8 => of(array.as_string::<i32>().iter(), run),
-        DataType::LargeUtf8 => of(array.as_string::<i64>().iter(), run),
-        DataType::Utf8View => of(array.as_string_view().iter(), run),
-        DataType::Int64 if array.null_count() == 0 => of(
-            array.as_primitive::<Int64Type>().values().iter().map(Some),
-            run,
-        ),
-        DataType::Dictionary(..) if array.null_count() < array.len() => {
-            let (dictionary, labels) = (
-                array.as_any_dictionary(),
-                texts(array.as_any_dictionary().values())?,
-            );
-            of(
-                dictionary
-                    .normalized_keys()
-                    .into_iter()
-                    .enumerate()
-                    .map(|(row, key)| array.is_valid(row).then(|| &labels[key])),
-                run,
-            );
-        }
-        _ => {
-            let mut values = vec![0.0; array.len()];
-            convert(array, &mut values)?;
-            of(
-                values.into_iter().map(|x| Some(x).filter(|x| !x.is_nan())),
-                run,
-            );
-        }
-    }
-    Ok(())
-}
-
-fn texts(array: &dyn Array) -> Result<Vec<String>> {
-    let mut texts: Vec<String> = Vec::new();
-    runs(array, &mut |row, text| {
-        texts.resize(row, texts.last().cloned().unwrap_or_default());
-        texts.push(text.to_owned());
-    })?;
-    texts.resize(array.len(), texts.last().cloned().unwrap_or_default());
-    Ok(texts)
-}
-
-/// One column of one group of rows, and where it goes.
-enum Target<'a> {
-    Numbers(&'a mut [f64]),
-    Stamps(&'a mut [String]),
-    Labels(&'a mut Vec<(usize, String)>),
-}
-
-/// Reads groups of rows of the given sizes. `decode` calls back with the arrays of one group's column.
-fn assemble(
-    schema: &Schema,
-    sizes: &[usize],
-    request: &Request,
-    decode: impl Fn(usize, usize, &mut dyn FnMut(&dyn Array) -> Result<()>) -> Result<()> + Sync,
-) -> Result<Log> {
-    let (positions, rows) = (
-        request.positions(&names_of(schema))?,
-        sizes
-            .iter()
-            .fold(0usize, |sum, size| sum.saturating_add(*size)),
-    );
-    if request.header_only {
-        return Ok(Log::default());
-    }
-    ensure!(
-        rows.saturating_mul(positions.len()) <= MAX_VALUES,
-        "its {rows} rows are over the limit of {MAX_VALUES} values"
-    );
-    let stamped = request.time.is_some()
-        && schema
-            .field(positions[request.numbers.len()])
-            .data_type()
-            .is_string();
-    let mut columns: Vec<Vec<f64>> = (usize::from(stamped)..request.width())
-        .map(|_| vec![0.0; rows])
-        .collect();
-    let (mut stamps, mut labels) = (
-        vec![String::new(); if stamped { rows } else { 0 }],
-        vec![Vec::new(); sizes.len()],
-    );
-    let (mut rests, mut rest_of_stamps) = (
-        columns
-            .iter_mut()
-            .map(|column| &mut column[..])
-            .collect::<Vec<_>>(),
-        &mut stamps[..],
-    );
-    let mut tasks = Vec::new();
-    for (group, (&size, labels)) in sizes.iter().zip(&mut labels).enumerate() {
-        let targets = rests
-            .iter_mut()
-            .filter_map(|rest| rest.split_off_mut(..size))
-            .map(Target::Numbers);
-        let targets = targets.chain(
-            stamped
-                .then(|| rest_of_stamps.split_off_mut(..size))
-                .flatten()
-                .map(Target::Stamps),
-        );
-        tasks.extend(
-            targets
-                .chain([Target::Labels(labels)])
-                .zip(&positions)
-                .map(|(target, &position)| (group, position, target)),
-        );
-    }
-    let fill = |(group, position, mut target): (usize, usize, Target)| {
-        let mut row = 0;
-        let decoded = decode(group, position, &mut |array| {
-            let span = row..row + array.len();
-            ensure!(
-                span.end <= sizes[group],
-                "it has more rows than the file declares"
-            );
-            row = span.end;
-            match &mut target {
-                Target::Numbers(out) => convert(array, &mut out[span]),
-                Target::Stamps(out) => texts(array).map(|texts| out[span].clone_from_slice(&texts)),
-                Target::Labels(out) => runs(array, &mut |row, label| {
-                    out.push((span.start + row, label.to_owned()))
-                }),
-            }
+        header.columns.push(Heading {
+            unit: units::unit_in(&name).map(str::to_owned),
+            name,
+            kind,
+            length: None,
         });
-        let whole = decoded.and_then(|()| {
-            if row == sizes[group] {
+    }
+    header
+}
+
+/// The positions in the schema of the request's columns.
+pub(super) fn positions(schema: &Schema, request: &Request) -> Result<Vec<usize>> {
+    let fields = schema.fields().iter().enumerate();
+    let readable = fields.filter(|(_, field)| casts::kind_of(field.data_type()).is_some());
+    let readable: Vec<usize> = readable.map(|(position, _)| position).collect();
+    let positions = header(schema, None).positions(request)?;
+    Ok(positions.into_iter().map(|i| readable[i]).collect())
+}
+
+/// Rows in groups that are decoded apart, a column at a time.
+struct Groups<'a> {
+    schema: &'a Schema,
+    sizes: Vec<usize>,
+    decode: &'a (dyn Fn(usize, usize) -> Result<Arrays<'a>> + Sync),
+    request: &'a Request<'a>,
+}
+
+impl Groups<'_> {
+    fn data_type(&self, position: usize) -> &DataType {
+        self.schema.field(position).data_type()
+    }
+
+    /// Calls `take` with each array of a group's column, and the row of the group where it starts.
+    fn each_array(
+        &self,
+        group: usize,
+        position: usize,
+        mut take: impl FnMut(&ArrayRef, usize) -> Result<()>,
+    ) -> Result<()> {
+        let size = self.sizes[group];
+        let mut all = || {
+            let mut row = 0;
+            for array in (self.decode)(group, position)? {
+                let array = array?;
+                ensure!(row + array.len() <= size, Data: "it has more rows than the file declares");
+                take(&array, row)?;
+                row += array.len();
+            }
+            ensure!(row == size, Data: "it has fewer rows than the file declares");
+            Ok(())
+        };
+        let outcome: Result<()> = all();
+        outcome.at(format_args!("column `{}`", self.schema.field(position).name()))
+    }
+
+    fn texts(&self, position: usize) -> Result<Vec<StringArray>> {
+        let mut texts = Vec::new();
+        for group in 0..self.sizes.len() {
+            self.each_array(group, position, |array, _| {
+                texts.push(casts::texts(array)?);
                 Ok(())
-            } else {
-                bail!("it has fewer rows than the file declares")
-            }
-        });
-        whole.at(format_args!("column `{}`", schema.field(position).name()))
-    };
-    tasks
-        .into_par_iter()
-        .with_max_len(1)
-        .map(fill)
-        .collect::<Vec<_>>()
-        .into_iter()
-        .collect::<Result<()>>()?;
-    let (mut log, mut first) = (
-        Log {
-            columns,
-            ..Default::default()
-        },
-        0,
-    );
-    for (labels, size) in labels.iter().zip(sizes) {
-        labels
-            .iter()
-            .for_each(|(row, label)| log.label(first + row, label));
-        first += size;
+            })?;
+        }
+        Ok(texts)
     }
-    log.columns.extend(
-        stamped
-            .then(|| {
-                stamps::seconds(&stamps, request.time_format, |row| {
-                    format!("row {}", row + 1)
-                })
+
+    fn numbers(&self, position: usize) -> Result<Vec<f64>> {
+        let mut column = vec![0.0; self.sizes.iter().sum()];
+        let mut rest = &mut column[..];
+        let parts = self.sizes.iter().filter_map(|&size| rest.split_off_mut(..size));
+        let parts: Vec<&mut [f64]> = parts.collect();
+        let fill = |(group, part): (usize, &mut [f64])| {
+            self.each_array(group, position, |array, row| {
+                casts::numbers(array, &mut part[row..row + array.len()])
             })
-            .transpose()?,
-    );
-    Ok(log)
-}
+        };
+        let outcomes: Vec<_> = parts.into_par_iter().enumerate().map(fill).collect();
+        outcomes.into_iter().collect::<Result<()>>()?;
+        Ok(column)
+    }
 
-pub(super) fn read_parquet(path: &Path, request: &Request) -> Result<Log> {
-    let metadata = metadata(path)?;
-    let sizes: Vec<usize> = metadata
-        .metadata()
-        .row_groups()
-        .iter()
-        .map(|group| group.num_rows() as usize)
-        .collect();
-    assemble(metadata.schema(), &sizes, request, |group, column, take| {
-        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
-            File::open(path).at("opening")?,
-            metadata.clone(),
+    /// The request's column `column`, which may be numbers kept as text.
+    fn column(&self, column: usize, position: usize) -> Result<(Vec<f64>, Vec<Unread>)> {
+        if casts::kind_of(self.data_type(position)) != Some(Kind::Text) {
+            return Ok((self.numbers(position)?, Vec::new()));
+        }
+        let texts = self.texts(position)?;
+        let dialect = &self.request.dialect;
+        let top = texts.iter().take(1).flat_map(first_cells);
+        let decimal = dialect.decimal.or(Decimal::shown_by(top.clone()));
+        let notation = Notation::of(top, decimal);
+        let name = self.schema.field(position).name();
+        let mut values = Vec::new();
+        let mut unread = Vec::new();
+        for (row, cell) in texts.iter().flatten().map(|c| c.unwrap_or("")).enumerate() {
+            let value = notation.read(cell, dialect);
+            match value.at(format_args!("row {}, column `{name}`", row + 1)) {
+                Ok(value) => values.push(value),
+                Err(error) if self.request.lenient => {
+                    values.push(f64::NAN);
+                    let text = cell.to_owned();
+                    unread.push(Unread { row, column, text, error });
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok((values, unread))
+    }
+
+    fn labels(&self, position: usize) -> Result<Labels> {
+        let of_group = |group: usize| {
+            let mut labels = Labels::default();
+            let take = |array: &ArrayRef, row| casts::label(array, row, &mut labels);
+            self.each_array(group, position, take).map(|()| labels)
+        };
+        let parts: Vec<_> = (0..self.sizes.len()).into_par_iter().map(of_group).collect();
+        let mut labels = Labels::default();
+        let mut first = 0;
+        for (part, size) in parts.into_iter().zip(&self.sizes) {
+            labels.append(first, &part?);
+            first += size;
+        }
+        Ok(labels)
+    }
+
+    fn time(&self, positions: &[usize], dialect: &Dialect) -> Result<Times> {
+        let data_type = self.data_type(positions[0]);
+        let is_text = match casts::kind_of(data_type) {
+            Some(Kind::Text) => true,
+            Some(Kind::Number) => dialect.time_format.is_some(),
+            _ => false,
+        };
+        if is_text || positions.len() > 1 {
+            return self.stamps(positions, dialect);
+        }
+        let Some(clock) = casts::clock_of(data_type) else {
+            return self.numbers(positions[0]).map(Times::of_numbers);
+        };
+        let mut ticks = Vec::new();
+        for group in 0..self.sizes.len() {
+            self.each_array(group, positions[0], |array, _| {
+                ticks.append(&mut casts::ticks(array)?);
+                Ok(())
+            })?;
+        }
+        if matches!(casts::plain(data_type), DataType::Time32(_) | DataType::Time64(_)) {
+            stamps::unwind(&mut ticks);
+        }
+        Times::of_ticks(ticks, clock, dialect)
+    }
+
+    fn stamps(&self, positions: &[usize], dialect: &Dialect) -> Result<Times> {
+        let columns = positions.iter().map(|&position| self.texts(position));
+        let columns: Vec<Vec<StringArray>> = columns.collect::<Result<_>>()?;
+        let mut cells: Vec<_> = columns.iter().map(|arrays| arrays.iter().flatten()).collect();
+        let mut stamps = Stamps::default();
+        for _ in 0..self.sizes.iter().sum() {
+            let row = cells.iter_mut().map(|cells| cells.next().flatten());
+            stamps.push(row.map(|cell| cell.unwrap_or("").trim()));
+        }
+        stamps.times(dialect, |row| format!("row {}", row + 1))
+    }
+
+    fn read(&self) -> Result<Log> {
+        let request = self.request;
+        let positions = positions(self.schema, request)?;
+        let rows = self.sizes.iter().fold(0_usize, |sum, size| sum.saturating_add(*size));
+        let values = rows.saturating_mul(positions.len());
+        ensure!(
+            values <= MAX_VALUES,
+            Limit: "its {rows} rows are over the limit of {MAX_VALUES} values"
         );
-        let only = ProjectionMask::roots(builder.parquet_schema(), [column]);
-        let mut batches = builder
-            .with_row_groups(vec![group])
-            .with_projection(only)
-            .with_batch_size(8192)
-            .build()
-            .at("decoding")?;
-        batches.try_for_each(|batch| take(batch.at("decoding")?.column(0)))
-    })
-}
+        ensure_fits("the table", 8.0 * values as f64)?;
+        let (numbers, rest) = positions.split_at(request.numbers.len());
+        let (time, labels) = rest.split_at(request.time.len());
+        let column = |(column, &position): (usize, &usize)| self.column(column, position);
+        let columns: Vec<_> = numbers.par_iter().enumerate().map(column).collect();
 
-pub(super) fn read_ipc(path: &Path, request: &Request) -> Result<Log> {
-    let reader = ipc(path)?;
-    let schema = reader.schema();
-    let batches: Vec<RecordBatch> = reader.collect::<Result<_, _>>().at("decoding")?;
-    read_batches(&schema, &batches, request)
+        let mut log = Log {
+            rows,
+            ..Default::default()
+        };
+        for column in columns {
+            let (values, mut unread) = column?;
+            log.columns.push(values);
+            log.unread.append(&mut unread);
+        }
+        if !time.is_empty() {
+            log.time = Some(self.time(time, &request.dialect)?);
+        }
+        for &position in labels {
+            log.labels.push(self.labels(position)?);
+        }
+        for &position in numbers.iter().chain(time.first()) {
+            let unit = units::unit_in(self.schema.field(position).name());
+            log.units.push(unit.map(str::to_owned));
+        }
+        Ok(log)
+    }
 }
 
 pub(super) fn read_batches(
@@ -312,8 +249,73 @@ pub(super) fn read_batches(
     batches: &[RecordBatch],
     request: &Request,
 ) -> Result<Log> {
-    let sizes: Vec<usize> = batches.iter().map(RecordBatch::num_rows).collect();
-    assemble(schema, &sizes, request, |group, column, take| {
-        take(batches[group].column(column))
-    })
+    let decode = |group: usize, position: usize| -> Result<Arrays> {
+        let array = batches[group].column(position).clone();
+        Ok(Box::new(std::iter::once(Ok(array))))
+    };
+    let groups = Groups {
+        schema,
+        sizes: batches.iter().map(RecordBatch::num_rows).collect(),
+        decode: &decode,
+        request,
+    };
+    groups.read()
+}
+
+struct Parquet<'a> {
+    path: &'a Path,
+    metadata: ArrowReaderMetadata,
+}
+
+impl Parquet<'_> {
+    fn open(path: &Path) -> Result<Parquet<'_>> {
+        let file = File::open(path).at("opening")?;
+        let metadata = ArrowReaderMetadata::load(&file, Default::default());
+        let metadata = metadata.at("not a readable Parquet file")?;
+        Ok(Parquet { path, metadata })
+    }
+
+    fn column(&self, group: usize, position: usize) -> Result<ParquetRecordBatchReader> {
+        let file = File::open(self.path).at("opening")?;
+        let builder =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(file, self.metadata.clone());
+        let only = ProjectionMask::roots(builder.parquet_schema(), [position]);
+        let builder = builder.with_row_groups(vec![group]).with_projection(only);
+        builder.with_batch_size(8192).build().at("decoding")
+    }
+}
+
+pub(super) fn parquet_header(path: &Path) -> Result<Header> {
+    let file = Parquet::open(path)?;
+    let schema = file.metadata.schema();
+    let mut all = header(schema, None);
+    if file.metadata.metadata().num_row_groups() == 0 {
+        return Ok(all);
+    }
+    for heading in all.columns.iter_mut().filter(|c| c.kind == Kind::Text) {
+        // A column that cannot be decoded matters only once it is asked for.
+        let position = schema.index_of(&heading.name).ok();
+        let top = position.and_then(|position| file.column(0, position).ok()?.next()?.ok());
+        if let Some(top) = top {
+            heading.kind = header(&top.schema(), Some(&top)).columns[0].kind;
+        }
+    }
+    Ok(all)
+}
+
+pub(super) fn read_parquet(path: &Path, request: &Request) -> Result<Log> {
+    let file = Parquet::open(path)?;
+    let decode = |group: usize, position: usize| -> Result<Arrays> {
+        let batches = file.column(group, position)?;
+        let arrays = batches.map(|batch| Ok(batch.at("decoding")?.column(0).clone()));
+        Ok(Box::new(arrays))
+    };
+    let row_groups = file.metadata.metadata().row_groups();
+    let groups = Groups {
+        schema: file.metadata.schema(),
+        sizes: row_groups.iter().map(|group| group.num_rows() as usize).collect(),
+        decode: &decode,
+        request,
+    };
+    groups.read()
 }

@@ -101,10 +101,19 @@ impl InputFile {
         }
     }
 
+    /// The columns that its folders stand for, as `run=a` does, with their values.
+    pub fn partitions(&self) -> impl Iterator<Item = (&str, &str)> {
+        let folders = self.name.rsplit('/').skip(1);
+        folders.filter_map(|folder| folder.split_once('='))
+    }
+
     /// The files that `patterns` name, relative to `folder`, in name order.
     pub fn find(folder: &Path, patterns: &Files) -> Result<Vec<InputFile>> {
         let mut names = Vec::new();
         for pattern in &patterns.0 {
+            // A folder stands for the Parquet files below it, as a partitioned table is stored.
+            let below = format!("{}/**/*.parquet", glob::Pattern::escape(pattern.trim_end_matches('/')));
+            let pattern = if folder.join(pattern).is_dir() { &below } else { pattern };
             if !pattern.contains(['*', '?', '[']) || folder.join(pattern).exists() {
                 names.push(pattern.clone());
                 continue;

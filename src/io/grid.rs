@@ -1,280 +1,281 @@
-//! Tables of text cells, as delimited files and workbooks hold them: finding the header, and reading rows.
+//! Reads the rows of a table of text cells, as delimited files and workbooks hold them.
 
-use super::numbers::{self, Decimal, is_missing, is_number};
-use super::{Log, Request, stamps};
-use crate::error::{At, Result, bail, ensure, position_of};
+use super::finder::{Table, is_comment, is_empty, kind_of};
+use super::numbers::{Decimal, Notation, is_number};
+use super::stamps::Stamps;
+use super::{Header, Kind, Labels, Log, Request, Times, Unread, spelling};
+use crate::error::{At, Error, Result, ensure, error};
 
-/// The header must be among this many rows.
-pub(super) const TOP_ROWS: usize = 200;
+/// The most rows of totals and remarks below a table.
+const MAX_FOOTER: usize = 100;
 
-/// Where the wanted columns are.
-pub(super) struct Layout {
-    pub header: Vec<String>,
-    /// The row after the header and any rows of units.
-    pub first_row: usize,
-    /// The position of each of `Request::names`.
-    pub positions: Vec<usize>,
+/// How each row is to be read.
+pub(super) struct Plan<'a> {
+    pub request: &'a Request<'a>,
+    pub header: Header,
+    /// The positions of the columns that are read as numbers; a time in bare numbers is the last.
+    pub numbers: Vec<usize>,
+    /// The positions of the time's columns, if they are read as text.
+    pub stamps: Vec<usize>,
+    pub labels: Vec<usize>,
+    /// The first column of values. A word there marks a row as no part of the table.
+    pub lead: usize,
     pub decimal: Option<Decimal>,
-    /// Whether the time column holds stamps and not numbers.
-    pub stamped: bool,
+    notations: Vec<Notation>,
+    units: Vec<Option<String>>,
+    /// The rows above the data, which a logger writes again when it restarts.
+    preamble: Vec<Vec<String>>,
 }
 
-fn is_blank<S: AsRef<str>>(row: &[S]) -> bool {
-    row.iter().all(|cell| cell.as_ref().trim().is_empty())
-}
-
-fn filled(row: &[String]) -> usize {
-    row.iter().filter(|cell| !cell.trim().is_empty()).count()
-}
-
-/// Whether at least half of its cells are numbers.
-fn is_data(row: &[String]) -> bool {
-    !is_blank(row) && 2 * row.iter().filter(|cell| is_number(cell)).count() >= filled(row)
-}
-
-/// The column names, the row after them, and how good a reading that is: the wanted names found, then the columns.
-/// With no header the columns are named 1, 2, ....
-pub(super) fn header(rows: &[Vec<String>], request: &Request) -> (Vec<String>, usize, [usize; 2]) {
-    let found = |row: &[String]| {
-        request
-            .names()
-            .filter(|name| {
-                !position_of("", name, row)
-                    .is_err_and(|e| e.kind() == crate::ErrorKind::UnknownName)
-            })
-            .count()
-    };
-    let uncommented = |row: &Vec<String>| {
-        row.iter()
-            .map(|cell| cell.trim().trim_start_matches('#').trim().to_owned())
-            .collect::<Vec<_>>()
-    };
-    // A line such as `Rate,100` above the header looks like data, but is narrower than the table.
-    let data = rows.iter().filter(|row| is_data(row));
-    let mut widths: Vec<usize> = data.map(|row| filled(row)).collect();
-    widths.sort_unstable();
-    let width = widths.get(widths.len() / 2).copied().unwrap_or(1);
-    let first_data = rows.iter().position(|row| {
-        is_data(row)
-            && filled(row) >= width
-            && row.iter().filter(|c| is_number(c)).count() > 1.min(width - 1)
-    });
-    let candidates = rows.iter().enumerate().filter(|(_, row)| {
-        !is_blank(row) && !row.iter().all(|cell| is_missing(cell) || is_number(cell))
-    });
-    let candidates = candidates.filter(|(i, row)| {
-        first_data.is_none_or(|first| *i < first) || !is_data(row) && found(row) > 0
-    });
-    let named = candidates
-        .map(|(i, row)| (uncommented(row), i + 1))
-        .map(|(names, next)| ([found(&names), filled(&names)], names, next));
-    let named = named
-        .collect::<Vec<_>>()
-        .into_iter()
-        .rev()
-        .max_by_key(|(quality, ..)| *quality);
-    let numbered = first_data.map(|first| {
-        (
-            (1..=rows[first].len())
-                .map(|i| i.to_string())
-                .collect::<Vec<_>>(),
-            first,
-        )
-    });
-    let numbered =
-        numbered.map(|(names, first)| ([found(&names), filled(&rows[first])], names, first));
-    let prefers_names = |named: &([usize; 2], _, _)| {
-        numbered
-            .as_ref()
-            .is_none_or(|n| named.0[0] >= n.0[0] && (named.0[0] > 0 || named.0[1] >= n.0[1]))
-    };
-    let (quality, names, next) = named.filter(prefers_names).or(numbered).unwrap_or_default();
-    (
-        names,
-        next,
-        [
-            quality[0],
-            if first_data.is_some() { quality[1] } else { 0 },
-        ],
-    )
-}
-
-impl Layout {
-    /// `rows` are the first of the table. `fallback` is the decimal mark if no cell tells.
+impl<'a> Plan<'a> {
+    /// `top` are the rows in which `table` was found. `mark` gives the decimal mark from the one that they show.
     pub fn of(
-        rows: &[Vec<String>],
-        request: &Request,
-        fallback: Option<Decimal>,
-    ) -> Result<Layout> {
-        let (header, mut first_row, _) = header(&rows[..rows.len().min(TOP_ROWS)], request);
-        ensure!(!header.is_empty(), "it holds no table");
-        let positions = request.positions(&header)?;
-        let cell = |row: &'_ Vec<String>, i: usize| {
-            row.get(positions[i]).map_or("", String::as_str).to_owned()
+        table: &Table,
+        top: &[Vec<String>],
+        request: &'a Request<'a>,
+        mark: impl FnOnce(Option<Decimal>) -> Option<Decimal>,
+    ) -> Result<Plan<'a>> {
+        let header = table.header.clone();
+        ensure!(!header.columns.is_empty(), Data: "it holds no table");
+        let positions = header.positions(request)?;
+        let (numbers, rest) = positions.split_at(request.numbers.len());
+        let (time, labels) = rest.split_at(request.time.len());
+        let (preamble, body) = top.split_at(table.first_row);
+        let cells = |position: usize| {
+            let cells = body.iter().filter_map(move |row| row.get(position));
+            cells.map(String::as_str)
         };
-        let is_units = |row: &Vec<String>| {
-            let wanted = (0..request.numbers.len()).map(|i| cell(row, i));
-            !is_data(row)
-                && wanted.clone().all(|cell| !is_number(&cell))
-                && !wanted
-                    .clone()
-                    .all(|cell| !cell.is_empty() && is_missing(&cell))
-                && !row
-                    .iter()
-                    .any(|cell| is_number(cell) && cell.trim() != "1" || stamps::is_stamp(cell))
+
+        let dialect = &request.dialect;
+        let is_stamped = |&position: &usize| {
+            let first = cells(position).find(|cell| !dialect.is_missing(cell));
+            first.is_some_and(|cell| !is_number(cell) || spelling::needs_all_digits(cell))
         };
-        let mut unit_rows = 0;
-        while let Some(row) = rows
-            .get(first_row)
-            .filter(|row| is_blank(row) || unit_rows < 3 && is_units(row))
-        {
-            (first_row, unit_rows) = (first_row + 1, unit_rows + usize::from(!is_blank(row)));
+        let stamped = dialect.time_format.is_some() || time.len() > 1 || time.iter().any(is_stamped);
+        let mut numbers = numbers.to_vec();
+        if !stamped {
+            numbers.extend(time);
         }
-        let body = &rows[first_row..];
-        let mut times = body
-            .iter()
-            .filter(|_| request.time.is_some())
-            .map(|row| cell(row, request.numbers.len()));
-        let stamped = request.time_format.is_some()
-            || times
-                .find(|time| !is_missing(time))
-                .is_some_and(|time| !is_number(&time));
-        let wanted = body
-            .iter()
-            .flat_map(|row| {
-                positions[..request.width()]
-                    .iter()
-                    .filter_map(|&i| row.get(i))
-            })
-            .map(String::as_str);
-        let decimal = request
-            .decimal
-            .or_else(|| Decimal::shown_by(wanted.take(2000)));
-        let decimal = decimal
-            .or_else(|| Decimal::shown_by(body.iter().flatten().map(String::as_str).take(20_000)))
-            .or(fallback);
-        Ok(Layout {
-            stamped: stamped && request.time.is_some(),
-            header,
-            first_row,
-            positions,
+
+        let wanted = numbers.iter().flat_map(|&position| cells(position).take(500));
+        let any = body.iter().flatten().map(String::as_str).take(20_000);
+        let shown = Decimal::shown_by(wanted).or_else(|| Decimal::shown_by(any));
+        let decimal = dialect.decimal.or(mark(shown));
+        let notation = |&position: &usize| {
+            let filled = cells(position).filter(|cell| !cell.is_empty());
+            Notation::of(filled.take(40), decimal)
+        };
+        let lead = header.columns.iter().position(|c| c.kind.is_value());
+        Ok(Plan {
+            request,
+            notations: numbers.iter().map(notation).collect(),
+            numbers,
+            stamps: if stamped { time.to_vec() } else { Vec::new() },
+            labels: labels.to_vec(),
+            lead: lead.unwrap_or(0),
             decimal,
+            units: header.units(&positions, request),
+            preamble: preamble[preamble.len().saturating_sub(32)..].to_vec(),
+            header,
         })
     }
 
-    /// How many columns are read as numbers.
-    pub fn numeric(&self, request: &Request) -> usize {
-        request.width() - usize::from(self.stamped)
+    /// Whether the row has a word where the table has its first value, or further left, where it has nothing.
+    fn starts_with_word(&self, cells: &[String]) -> bool {
+        let columns = self.header.columns.iter().zip(cells).take(self.lead + 1);
+        columns
+            .filter(|(column, _)| column.kind != Kind::Text)
+            .filter(|(_, cell)| !cell.starts_with(|c: char| c.is_ascii_digit()))
+            .any(|(_, cell)| kind_of(cell, &self.request.dialect) == Kind::Text)
     }
+}
+
+/// Rows that are a footer, unless rows of data follow them.
+struct Tail {
+    row: usize,
+    line: usize,
+    first_cell: String,
+    /// What is wrong with them as data.
+    error: Option<Error>,
 }
 
 /// Rows on their way to a `Log`.
 pub(super) struct Rows {
     pub log: Log,
-    pub stamps: Vec<String>,
-    pub count: usize,
+    pub stamps: Stamps,
+    tail: Option<Tail>,
+    has_data: bool,
 }
 
 impl Rows {
-    pub fn new(layout: &Layout, request: &Request) -> Rows {
+    pub fn new(plan: &Plan) -> Rows {
         Rows {
             log: Log {
-                columns: vec![Vec::new(); layout.numeric(request)],
+                columns: vec![Vec::new(); plan.numbers.len()],
+                labels: vec![Labels::default(); plan.labels.len()],
                 ..Default::default()
             },
-            stamps: Vec::new(),
-            count: 0,
+            stamps: Stamps::default(),
+            tail: None,
+            has_data: false,
         }
     }
 
-    /// Counts a row whose values have been pushed.
     #[inline]
-    pub fn close_row(&mut self, line: usize) {
-        if self
-            .log
-            .lines
-            .last()
-            .is_none_or(|(row, known)| known + self.count - row != line)
-        {
-            self.log.lines.push((self.count, line));
-        }
-        self.count += 1;
+    fn count_row(&mut self, line: usize) {
+        self.log.lines.push(self.log.rows, line);
+        self.log.rows += 1;
     }
 
-    /// Adds a row, unless it is blank or a comment.
-    pub fn push<S: AsRef<str>>(
-        &mut self,
-        cells: &[S],
-        line: usize,
-        layout: &Layout,
-        request: &Request,
-    ) -> Result<()> {
-        if is_blank(cells)
-            || cells[0].as_ref().starts_with('#')
-                && !is_missing(cells[0].as_ref())
-                && !cells[1..].iter().any(|c| is_number(c.as_ref()))
-        {
+    /// Data follows, so the rows before were no footer.
+    #[inline]
+    fn resume(&mut self) -> Result<()> {
+        self.has_data = true;
+        if self.tail.is_none() {
             return Ok(());
         }
-        if !is_blank(cells.get(layout.header.len()..).unwrap_or_default()) {
-            bail!(
-                "line {line} has {} cells, and the header {}",
-                cells.len(),
-                layout.header.len()
-            );
+        let error = self.tail.take().and_then(|tail| tail.error);
+        error.map_or(Ok(()), Err)
+    }
+
+    /// Counts a row of data whose values have been pushed.
+    #[inline]
+    pub fn close_row(&mut self, line: usize) -> Result<()> {
+        self.count_row(line);
+        self.resume()
+    }
+
+    pub fn push(&mut self, cells: &[String], line: usize, plan: &Plan) -> Result<()> {
+        if is_comment(cells) {
+            return Ok(());
         }
-        let cell = |i: usize| cells.get(layout.positions[i]).map_or("", AsRef::as_ref);
-        for (i, column) in self.log.columns.iter_mut().enumerate() {
-            let place = format_args!(
-                "line {line}, column `{}`",
-                layout.header[layout.positions[i]]
-            );
-            ensure!(
-                layout.positions[i] < cells.len(),
-                "{place}: the line ends before this column"
-            );
-            column.push(numbers::read(cell(i), layout.decimal).at(place)?);
+        if is_empty(cells) || plan.preamble.iter().any(|row| row == cells) {
+            // With no time to tell whether rows are missing here, assume so.
+            if plan.request.time.is_empty() {
+                for column in &mut self.log.columns {
+                    column.push(f64::NAN);
+                }
+                self.count_row(line);
+            }
+            return Ok(());
         }
-        self.stamps.extend(
-            layout
-                .stamped
-                .then(|| cell(request.numbers.len()).to_owned()),
-        );
-        if request.episode.is_some() {
-            self.log.label(self.count, cell(request.width()).trim());
+        let cell = |&position: &usize| cells.get(position).map_or("", |cell| cell.trim());
+        let fault = self.push_numbers(cells, line, plan);
+        if !plan.stamps.is_empty() {
+            self.stamps.push(plan.stamps.iter().map(cell));
         }
-        self.close_row(line);
+        for (labels, position) in self.log.labels.iter_mut().zip(&plan.labels) {
+            labels.push(self.log.rows, cell(position));
+        }
+        let is_cut_short = plan.numbers.iter().any(|&position| position >= cells.len());
+        if !is_cut_short && !plan.starts_with_word(cells) {
+            self.close_row(line)?;
+            return fault.map_or(Ok(()), Err);
+        }
+        let first_cell = cells.iter().find(|cell| !cell.is_empty());
+        self.extend_tail(Tail {
+            row: self.log.rows,
+            line,
+            first_cell: first_cell.map_or(String::new(), |cell| cell.chars().take(40).collect()),
+            error: fault,
+        });
+        self.count_row(line);
         Ok(())
     }
 
-    pub fn append(&mut self, mut later: Rows) {
-        self.log
-            .columns
-            .iter_mut()
-            .zip(&later.log.columns)
-            .for_each(|(column, more)| column.extend_from_slice(more));
-        self.log.lines.extend(
-            later
-                .log
-                .lines
-                .iter()
-                .map(|(row, line)| (self.count + row, *line)),
-        );
-        later
-            .log
-            .episodes
-            .iter()
-            .for_each(|(row, label)| self.log.label(self.count + row, label));
-        self.stamps.append(&mut later.stamps);
-        self.count += later.count;
+    /// Pushes a value to every column, NaN where there is a fault, and gives the first fault.
+    fn push_numbers(&mut self, cells: &[String], line: usize, plan: &Plan) -> Option<Error> {
+        let columns = &plan.header.columns;
+        let mut fault = None;
+        if !is_empty(cells.get(columns.len()..).unwrap_or_default()) {
+            let found = cells.len();
+            let named = columns.len();
+            fault = Some(error!(Data: "line {line} has {found} cells, and the header {named}"));
+        }
+        for (j, &position) in plan.numbers.iter().enumerate() {
+            let value = match cells.get(position) {
+                Some(cell) => plan.notations[j].read(cell, &plan.request.dialect),
+                None => Err(error!(Data: "the line ends before this column")),
+            };
+            let name = &columns[position].name;
+            let value = value.at(format_args!("line {line}, column `{name}`"));
+            self.log.columns[j].push(*value.as_ref().unwrap_or(&f64::NAN));
+            match value {
+                Ok(_) => {}
+                Err(error) if plan.request.lenient && j < plan.request.numbers.len() => {
+                    self.log.unread.push(Unread {
+                        row: self.log.rows,
+                        column: j,
+                        text: cells.get(position).cloned().unwrap_or_default(),
+                        error,
+                    });
+                }
+                Err(error) => fault = fault.or(Some(error)),
+            }
+        }
+        fault
     }
 
-    pub fn finish(mut self, layout: &Layout, request: &Request) -> Result<Log> {
-        if layout.stamped {
-            let times =
-                stamps::seconds(&self.stamps, request.time_format, |row| self.log.place(row))?;
-            self.log.columns.push(times);
+    fn extend_tail(&mut self, later: Tail) {
+        match &mut self.tail {
+            Some(tail) => tail.error = tail.error.take().or(later.error),
+            None => self.tail = Some(later),
         }
-        Ok(self.log)
+    }
+
+    pub fn append(&mut self, later: Rows) -> Result<()> {
+        let offset = self.log.rows;
+        if later.has_data {
+            self.resume()?;
+        }
+        if let Some(tail) = later.tail {
+            let row = offset + tail.row;
+            self.extend_tail(Tail { row, ..tail });
+        }
+        for (column, more) in self.log.columns.iter_mut().zip(&later.log.columns) {
+            column.extend_from_slice(more);
+        }
+        for (labels, more) in self.log.labels.iter_mut().zip(&later.log.labels) {
+            labels.append(offset, more);
+        }
+        for unread in later.log.unread {
+            let row = offset + unread.row;
+            self.log.unread.push(Unread { row, ..unread });
+        }
+        self.log.lines.append(offset, &later.log.lines);
+        self.stamps.append(&later.stamps);
+        self.log.rows += later.log.rows;
+        Ok(())
+    }
+
+    fn drop_footer(&mut self) -> Result<()> {
+        let is_footer = |tail: &mut Tail| self.has_data && self.log.rows - tail.row <= MAX_FOOTER;
+        let Some(tail) = self.tail.take_if(is_footer) else {
+            return self.resume();
+        };
+        self.log.rows = tail.row;
+        for column in &mut self.log.columns {
+            column.truncate(tail.row);
+        }
+        self.stamps.truncate(tail.row);
+        self.log.unread.retain(|unread| unread.row < tail.row);
+        self.log.notes.push(format!(
+            "left out what follows the table, from line {} (`{}`)",
+            tail.line, tail.first_cell
+        ));
+        Ok(())
+    }
+
+    pub fn finish(mut self, plan: &Plan) -> Result<Log> {
+        self.drop_footer()?;
+        let mut log = self.log;
+        if !plan.stamps.is_empty() {
+            let place = |row| log.lines.place(row);
+            log.time = Some(self.stamps.times(&plan.request.dialect, place)?);
+        } else if !plan.request.time.is_empty() {
+            log.time = log.columns.pop().map(Times::of_numbers);
+        }
+        log.units = plan.units.clone();
+        Ok(log)
     }
 }

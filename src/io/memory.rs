@@ -6,7 +6,7 @@ use std::path::Path;
 use arrow_array::RecordBatch;
 use arrow_schema::{ArrowError, SchemaRef};
 
-use super::{Log, Request, columnar};
+use super::{Header, Log, Request, columnar};
 use crate::error::{At, Result, ensure};
 
 /// Arrow record batches, known by their content.
@@ -54,6 +54,10 @@ impl MemoryTable {
 
     pub(super) fn read(&self, request: &Request) -> Result<Log> {
         columnar::read_batches(&self.schema, &self.batches, request)
+    }
+
+    pub(super) fn header(&self) -> Header {
+        columnar::header(&self.schema, self.batches.first())
     }
 }
 

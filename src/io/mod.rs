@@ -1,29 +1,51 @@
 //! Files in and out: users' logs in every format, Parquet tables, and exports. It knows nothing of stages.
 
+mod archive;
 mod arrays;
+mod casts;
 mod columnar;
 mod delimited;
 mod files;
+mod finder;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzzing;
 mod grid;
+mod headings;
+mod ipc;
+mod lines;
+mod log;
+mod mat_reader;
 pub(crate) mod matlab;
 mod memory;
+mod npy_reader;
 mod numbers;
 pub(crate) mod numpy;
 mod output;
+mod pickle;
+mod quick;
+mod request;
+mod spelling;
 mod stamps;
 pub(crate) mod tables;
+mod times;
 mod units;
+mod variables;
 mod workbook;
 
 use std::path::Path;
 
-use crate::error::{At, Result, bail, position_of};
+use crate::error::{At, ErrorKind, Result, bail, guarded};
+pub(crate) use archive::unpack;
 pub(crate) use arrays::Array;
 pub(crate) use files::{InputFile, InputFiles, hash_file};
+pub(crate) use log::{BAD_READING, Labels, Lines, Log, Unread, is_blank};
 pub use memory::MemoryTable;
-pub(crate) use numbers::Decimal;
+pub(crate) use numbers::{Decimal, is_missing};
 pub(crate) use output::{ensure_spared, folder_of, temporary_file, write_bytes, write_whole};
-pub(crate) use units::unit_in;
+pub(crate) use request::{Dialect, Header, Heading, Kind, Request, Skipped};
+pub(crate) use times::{Clock, Times};
+pub(crate) use units::seconds_in;
+pub(crate) use variables::{Values, Variable};
 
 /// The most bytes that an archive or a workbook may unpack to.
 const MAX_UNPACKED: u64 = 4 << 30;
@@ -38,80 +60,6 @@ pub(crate) enum Format {
     Matlab,
     Npy,
     Npz,
-}
-
-/// Which columns to read, and how.
-#[derive(Debug, Default)]
-pub(crate) struct Request<'a> {
-    pub numbers: Vec<&'a str>,
-    /// Numbers or date-time stamps.
-    pub time: Option<&'a str>,
-    /// Labels of any type.
-    pub episode: Option<&'a str>,
-    pub decimal: Option<Decimal>,
-    pub time_format: Option<&'a str>,
-    pub sheet: Option<&'a str>,
-    /// Stop after finding the columns.
-    pub header_only: bool,
-}
-
-/// The requested columns. An empty cell is NaN.
-#[derive(Debug, Default)]
-pub(crate) struct Log {
-    /// `Request::numbers`, then the time if it was asked for.
-    pub columns: Vec<Vec<f64>>,
-    /// The row where each run of one episode label starts, and that label.
-    pub episodes: Vec<(usize, String)>,
-    /// Rows of a text file with their line numbers; the rows between follow on line by line.
-    lines: Vec<(usize, usize)>,
-}
-
-impl Log {
-    /// Where a user finds `row`.
-    pub fn place(&self, row: usize) -> String {
-        match self.lines[..self.lines.partition_point(|(first, _)| *first <= row)].last() {
-            Some((first, line)) => format!("line {}", line + row - first),
-            None => format!("row {}", row + 1),
-        }
-    }
-
-    fn label(&mut self, row: usize, label: &str) {
-        if self.episodes.last().is_none_or(|(_, last)| last != label) {
-            self.episodes.push((row, label.to_owned()));
-        }
-    }
-}
-
-impl Request<'_> {
-    /// The numbers, then the time, then the episode.
-    fn names(&self) -> impl Iterator<Item = &str> {
-        self.numbers
-            .iter()
-            .copied()
-            .chain(self.time)
-            .chain(self.episode)
-    }
-
-    /// How many columns of numbers it gives.
-    fn width(&self) -> usize {
-        self.numbers.len() + usize::from(self.time.is_some())
-    }
-
-    /// The position of each of `names` in `header`, or an error with a line for each that is missing.
-    fn positions(&self, header: &[String]) -> Result<Vec<usize>> {
-        let found: Vec<Result<usize>> = self
-            .names()
-            .map(|name| position_of("column", name, header))
-            .collect();
-        let missing: Vec<String> = found
-            .iter()
-            .filter_map(|position| Some(position.as_ref().err()?.to_string()))
-            .collect();
-        if !missing.is_empty() {
-            bail!("{}", missing.join("; "));
-        }
-        Ok(found.into_iter().flatten().collect())
-    }
 }
 
 impl Format {
@@ -139,84 +87,76 @@ impl Format {
     }
 }
 
-/// Reads the requested columns of a file, and makes sure that it is still the one that was hashed.
-pub(crate) fn read(file: &InputFile, request: &Request) -> Result<Log> {
-    if let Some(table) = &file.table {
-        return crate::error::guarded(|| table.read(request)).at(&file.name);
-    }
-    let log = crate::error::guarded(|| read_path(&file.path, request));
-    (if request.header_only {
-        Ok(())
-    } else {
-        file.ensure_unchanged()
-    })
-    .and(log)
-    .at(&file.name)
+/// Runs a reader, and gives its errors the file's name and a kind.
+fn reading<T>(file: &InputFile, read: impl FnOnce() -> Result<T>) -> Result<T> {
+    let outcome = guarded(read).map_err(|error| error.or_kind(ErrorKind::Data));
+    outcome.at(&file.name)
 }
 
-pub(crate) fn read_path(path: &Path, request: &Request) -> Result<Log> {
+/// The columns of a file. The request's names only help to find the header.
+pub(crate) fn header(file: &InputFile, request: &Request) -> Result<Header> {
+    let path = &file.path;
+    let mut header = reading(file, || match (&file.table, Format::of(path)) {
+        (Some(table), _) => Ok(table.header()),
+        (_, Format::Text) => delimited::header(path, request),
+        (_, Format::Parquet) => columnar::parquet_header(path),
+        (_, Format::Arrow) => ipc::header(path),
+        (_, Format::Workbook) => workbook::header(path, request),
+        _ => Ok(variables::header(&variables(path)?, request)),
+    })?;
+    for (name, _) in file.partitions() {
+        if !header.has(name) {
+            header.columns.push(Heading {
+                name: name.to_owned(),
+                kind: Kind::Text,
+                ..Default::default()
+            });
+        }
+    }
+    Ok(header)
+}
+
+/// Reads the requested columns of a file, and makes sure that it is still the one that was hashed.
+pub(crate) fn read(file: &InputFile, request: &Request) -> Result<Log> {
+    let in_folder_name = |label: &str| {
+        let mut partitions = file.partitions();
+        partitions.find(|(name, _)| name.eq_ignore_ascii_case(label))
+    };
+    let mut inner = request.clone();
+    inner.labels.retain(|label| in_folder_name(label).is_none());
+    let mut log = reading(file, || match &file.table {
+        Some(table) => table.read(&inner),
+        None => {
+            let log = guarded(|| read_path(&file.path, &inner));
+            file.ensure_unchanged().and(log)
+        }
+    })?;
+    for (position, label) in request.labels.iter().enumerate() {
+        if let Some((_, value)) = in_folder_name(label) {
+            log.labels.insert(position, Labels::default());
+            log.labels[position].push(0, value);
+        }
+    }
+    log.mark_missing(&request.dialect);
+    Ok(log)
+}
+
+fn read_path(path: &Path, request: &Request) -> Result<Log> {
     match Format::of(path) {
         Format::Text => delimited::read(path, request),
         Format::Parquet => columnar::read_parquet(path, request),
-        Format::Arrow => columnar::read_ipc(path, request),
+        Format::Arrow => ipc::read(path, request),
         Format::Workbook => workbook::read(path, request),
-        Format::Matlab => matlab::read(path)?.select(request),
-        format @ (Format::Npy | Format::Npz) => numpy::read(path, format)?.select(request),
+        Format::Matlab | Format::Npy | Format::Npz => variables::read(&variables(path)?, request),
     }
 }
 
-/// The names of a file's columns, where nothing says which are wanted.
-pub(crate) fn column_names(path: &Path) -> Result<Vec<String>> {
-    let names = || match Format::of(path) {
-        Format::Text => delimited::names(path),
-        format @ (Format::Parquet | Format::Arrow) => columnar::names(path, format),
-        Format::Workbook => workbook::names(path),
-        Format::Matlab => Ok(matlab::read(path)?.names),
-        format @ (Format::Npy | Format::Npz) => Ok(numpy::read(path, format)?.names),
-    };
-    crate::error::guarded(names).at(path.display())
-}
-
-/// Refuses an archive that unpacks to more than the limit, whatever sizes it declares.
-fn check_archive(path: &Path) -> Result<zip::ZipArchive<std::fs::File>> {
-    use std::io::Read;
-    let mut archive =
-        zip::ZipArchive::new(std::fs::File::open(path).at("opening")?).at("not a zip archive")?;
-    let declared = archive.decompressed_size().unwrap_or(0);
-    crate::error::ensure!(
-        declared <= MAX_UNPACKED.into(),
-        "it unpacks to {declared} bytes, over the limit of {MAX_UNPACKED}"
-    );
-    for i in 0..archive.len() {
-        let member = archive.by_index(i).at("reading the archive")?;
-        let size = member.size();
-        let found =
-            std::io::copy(&mut member.take(size + 1), &mut std::io::sink()).at("unpacking")?;
-        crate::error::ensure!(
-            found <= size,
-            "a member unpacks to more than the {size} bytes it declares"
-        );
+/// The named arrays in a MATLAB or NumPy file.
+pub(crate) fn variables(path: &Path) -> Result<Vec<Variable>> {
+    match Format::of(path) {
+        Format::Matlab => mat_reader::read(path),
+        Format::Npy => npy_reader::read_array(path),
+        Format::Npz => npy_reader::read_archive(path),
+        _ => bail!(Data: "it is no MATLAB or NumPy file"),
     }
-    Ok(archive)
-}
-
-/// Unpacks a zip archive of plain files into a temporary folder.
-pub(crate) fn unpack(path: &Path) -> Result<tempfile::TempDir> {
-    let (mut archive, folder) = (
-        check_archive(path)?,
-        tempfile::tempdir().at("making a temporary folder")?,
-    );
-    for i in 0..archive.len() {
-        let mut member = archive.by_index(i).at("reading the archive")?;
-        let Some(target) = member.enclosed_name().map(|name| folder.path().join(name)) else {
-            bail!("a member's name leaves the archive")
-        };
-        if member.is_file() {
-            let file = std::fs::create_dir_all(folder_of(&target))
-                .and_then(|()| std::fs::File::create(&target));
-            file.and_then(|mut file| std::io::copy(&mut member, &mut file))
-                .at("unpacking")?;
-        }
-    }
-    Ok(folder)
 }

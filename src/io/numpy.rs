@@ -1,95 +1,11 @@
-//! NumPy's .npy and .npz files.
+//! Writes NumPy's .npz files.
 
-use std::io::{Cursor, Read, Write};
-use std::path::Path;
+use std::io::{Cursor, Write};
 
-use npyz::{DType, Endianness, TypeChar, TypeStr, WriterBuilder};
+use npyz::{DType, WriterBuilder};
 
-use super::arrays::Columns;
-use super::{Array, Format};
-use crate::error::{At, Result, ensure};
-
-pub(super) fn read(path: &Path, format: Format) -> Result<Columns> {
-    let mut columns = Columns::default();
-    if format == Format::Npy {
-        add(&mut columns, "", &std::fs::read(path).at("reading")?)?;
-        return Ok(columns);
-    }
-    let mut archive = super::check_archive(path)?;
-    for i in 0..archive.len() {
-        let (mut member, mut bytes) = (archive.by_index(i).at("reading the archive")?, Vec::new());
-        let name = String::from_utf8_lossy(member.name_raw()).into_owned();
-        if let Some(name) = name.strip_suffix(".npy") {
-            member.read_to_end(&mut bytes).at(name)?;
-            add(&mut columns, name, &bytes).at(name)?;
-        }
-    }
-    Ok(columns)
-}
-
-/// Adds a numeric array, or the numeric fields of a structured one.
-fn add(columns: &mut Columns, name: &str, mut bytes: &[u8]) -> Result<()> {
-    // Version 2 of the format declares a header of any length, and the parser would allocate that.
-    let declared = bytes
-        .get(8..12)
-        .filter(|_| bytes[6] > 1)
-        .map_or(0, |b| u32::from_le_bytes([b[0], b[1], b[2], b[3]]));
-    ensure!(declared as usize <= bytes.len(), "it is cut short");
-    let header = npyz::NpyHeader::from_reader(&mut bytes).at("not a NumPy array")?;
-    let (shape, dtype): (Vec<usize>, _) = (
-        header.shape().iter().map(|&side| side as usize).collect(),
-        header.dtype(),
-    );
-    let Some(stride) = dtype.num_bytes().filter(|&size| size > 0) else {
-        return Ok(());
-    };
-    let length = shape
-        .iter()
-        .fold(stride, |size, side| size.saturating_mul(*side));
-    ensure!(
-        length <= bytes.len(),
-        "it is cut short: its shape {shape:?} needs {length} bytes"
-    );
-    let fields = match &dtype {
-        DType::Record(fields) => fields
-            .iter()
-            .map(|field| (field.name.as_str(), &field.dtype))
-            .collect(),
-        plain => vec![(name, plain)],
-    };
-    let mut offset = 0;
-    for (name, dtype) in fields {
-        if let DType::Plain(kind) = dtype
-            && let Some(values) = bytes[..length]
-                .chunks_exact(stride)
-                .map(|item| number(kind, &item[offset..]))
-                .collect()
-        {
-            columns.add(name, &shape, header.order() == npyz::Order::Fortran, values);
-        }
-        offset += dtype.num_bytes().unwrap_or(0);
-    }
-    Ok(())
-}
-
-fn number(kind: &TypeStr, bytes: &[u8]) -> Option<f64> {
-    let (size, mut word) = (
-        Some(kind.size_field() as usize).filter(|size| (1..=8).contains(size))?,
-        [0; 8],
-    );
-    word[..size].copy_from_slice(bytes.get(..size)?);
-    if kind.endianness() == Endianness::Big {
-        word[..size].reverse();
-    }
-    let (bits, spare) = (u64::from_le_bytes(word), 64 - 8 * size);
-    match (kind.type_char(), size) {
-        (TypeChar::Float, 8) => Some(f64::from_bits(bits)),
-        (TypeChar::Float, 4) => Some(f32::from_bits(bits as u32).into()),
-        (TypeChar::Int, _) => Some(((bits << spare) as i64 >> spare) as f64),
-        (TypeChar::Uint | TypeChar::Bool, _) => Some(bits as f64),
-        _ => None,
-    }
-}
+use super::Array;
+use crate::error::{At, Result};
 
 fn encode<T: npyz::Serialize + ?Sized>(
     kind: &str,

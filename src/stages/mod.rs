@@ -15,7 +15,6 @@ mod load;
 pub(crate) mod portable;
 mod predict;
 mod reducing;
-mod segments;
 mod select;
 mod simulate;
 mod spectrum;
@@ -45,7 +44,7 @@ pub(crate) use training::{OnTrainingData, on_training_data};
 
 pub(crate) static KINDS: &[Kind] = &[
     Kind::of::<simulate::Simulate>(),
-    Kind::of::<load::Load>(),
+    Kind::of::<crate::logs::Load>(),
     Kind::of::<split::Split>(),
     Kind::of::<lift::LiftStage>(),
     Kind::of::<standardize::Standardize>(),
