@@ -139,7 +139,10 @@ impl Variant {
             let mut content = format!("{:?} {}", file.format(), file.hash);
             // A folder such as `run=a` is a column's value, where the stage names that column.
             for (name, value) in file.partitions() {
-                if parameters.to_lowercase().contains(&format!("{:?}", name.to_lowercase())) {
+                if parameters
+                    .to_lowercase()
+                    .contains(&format!("{:?}", name.to_lowercase()))
+                {
                     content += &format!(" {name}={value}");
                 }
             }

@@ -42,7 +42,11 @@ pub(super) fn numbers(array: &dyn Array, out: &mut [f64]) -> Result<()> {
     if kind_of(array.data_type()) == Some(Kind::Stamp) {
         for (out, ticks) in out.iter_mut().zip(ticks(array)?) {
             let is_known = ticks != NO_TIME;
-            *out = if is_known { ticks as f64 / 1e9 } else { f64::NAN };
+            *out = if is_known {
+                ticks as f64 / 1e9
+            } else {
+                f64::NAN
+            };
         }
         return Ok(());
     }
@@ -125,10 +129,7 @@ pub(super) fn texts(array: &dyn Array) -> Result<StringArray> {
 /// Adds the array, whose first row is `first`, to `labels`. A null is empty.
 pub(super) fn label(array: &dyn Array, first: usize, labels: &mut Labels) -> Result<()> {
     /// Text is made only where the value changes.
-    fn changes<T: PartialEq>(
-        values: impl Iterator<Item = T>,
-        mut changed: impl FnMut(usize, &T),
-    ) {
+    fn changes<T: PartialEq>(values: impl Iterator<Item = T>, mut changed: impl FnMut(usize, &T)) {
         let mut last = None;
         for (row, value) in values.enumerate() {
             if last.as_ref() != Some(&value) {
@@ -140,15 +141,22 @@ pub(super) fn label(array: &dyn Array, first: usize, labels: &mut Labels) -> Res
     let data_type = array.data_type();
     if data_type == &DataType::Int64 && array.null_count() == 0 {
         let values = array.as_primitive::<Int64Type>().values().iter();
-        changes(values, |row, value| labels.push(first + row, &value.to_string()));
+        changes(values, |row, value| {
+            labels.push(first + row, &value.to_string())
+        });
     } else if data_type.is_floating() || data_type.is_integer() && clock_of(data_type).is_none() {
         let mut values = vec![0.0; array.len()];
         numbers(array, &mut values)?;
         changes(values.iter().map(|x| x.to_bits()), |row, _| {
-            let text = Some(values[row]).filter(|x| !x.is_nan()).map(|x| x.to_string());
+            let text = Some(values[row])
+                .filter(|x| !x.is_nan())
+                .map(|x| x.to_string());
             labels.push(first + row, &text.unwrap_or_default());
         });
-    } else if let Some(coded) = array.as_any_dictionary_opt().filter(|d| !d.values().is_empty()) {
+    } else if let Some(coded) = array
+        .as_any_dictionary_opt()
+        .filter(|d| !d.values().is_empty())
+    {
         let names = texts(coded.values())?;
         let keys = coded.normalized_keys().into_iter().enumerate();
         let keys = keys.map(|(row, key)| array.is_valid(row).then_some(key));

@@ -13,7 +13,9 @@ use rayon::prelude::*;
 
 use super::numbers::Notation;
 use super::stamps::{self, Stamps};
-use super::{Decimal, Dialect, Header, Heading, Kind, Labels, Log, Request, Skipped, Times, Unread};
+use super::{
+    Decimal, Dialect, Header, Heading, Kind, Labels, Log, Request, Skipped, Times, Unread,
+};
 use super::{casts, finder, units};
 use crate::error::{At, Result, ensure};
 use crate::memory::ensure_fits;
@@ -95,7 +97,10 @@ impl Groups<'_> {
             Ok(())
         };
         let outcome: Result<()> = all();
-        outcome.at(format_args!("column `{}`", self.schema.field(position).name()))
+        outcome.at(format_args!(
+            "column `{}`",
+            self.schema.field(position).name()
+        ))
     }
 
     fn texts(&self, position: usize) -> Result<Vec<StringArray>> {
@@ -112,7 +117,10 @@ impl Groups<'_> {
     fn numbers(&self, position: usize) -> Result<Vec<f64>> {
         let mut column = vec![0.0; self.sizes.iter().sum()];
         let mut rest = &mut column[..];
-        let parts = self.sizes.iter().filter_map(|&size| rest.split_off_mut(..size));
+        let parts = self
+            .sizes
+            .iter()
+            .filter_map(|&size| rest.split_off_mut(..size));
         let parts: Vec<&mut [f64]> = parts.collect();
         let fill = |(group, part): (usize, &mut [f64])| {
             self.each_array(group, position, |array, row| {
@@ -144,7 +152,12 @@ impl Groups<'_> {
                 Err(error) if self.request.lenient => {
                     values.push(f64::NAN);
                     let text = cell.to_owned();
-                    unread.push(Unread { row, column, text, error });
+                    unread.push(Unread {
+                        row,
+                        column,
+                        text,
+                        error,
+                    });
                 }
                 Err(error) => return Err(error),
             }
@@ -158,7 +171,10 @@ impl Groups<'_> {
             let take = |array: &ArrayRef, row| casts::label(array, row, &mut labels);
             self.each_array(group, position, take).map(|()| labels)
         };
-        let parts: Vec<_> = (0..self.sizes.len()).into_par_iter().map(of_group).collect();
+        let parts: Vec<_> = (0..self.sizes.len())
+            .into_par_iter()
+            .map(of_group)
+            .collect();
         let mut labels = Labels::default();
         let mut first = 0;
         for (part, size) in parts.into_iter().zip(&self.sizes) {
@@ -188,7 +204,10 @@ impl Groups<'_> {
                 Ok(())
             })?;
         }
-        if matches!(casts::plain(data_type), DataType::Time32(_) | DataType::Time64(_)) {
+        if matches!(
+            casts::plain(data_type),
+            DataType::Time32(_) | DataType::Time64(_)
+        ) {
             stamps::unwind(&mut ticks);
         }
         Times::of_ticks(ticks, clock, dialect)
@@ -197,7 +216,10 @@ impl Groups<'_> {
     fn stamps(&self, positions: &[usize], dialect: &Dialect) -> Result<Times> {
         let columns = positions.iter().map(|&position| self.texts(position));
         let columns: Vec<Vec<StringArray>> = columns.collect::<Result<_>>()?;
-        let mut cells: Vec<_> = columns.iter().map(|arrays| arrays.iter().flatten()).collect();
+        let mut cells: Vec<_> = columns
+            .iter()
+            .map(|arrays| arrays.iter().flatten())
+            .collect();
         let mut stamps = Stamps::default();
         for _ in 0..self.sizes.iter().sum() {
             let row = cells.iter_mut().map(|cells| cells.next().flatten());
@@ -209,7 +231,10 @@ impl Groups<'_> {
     fn read(&self) -> Result<Log> {
         let request = self.request;
         let positions = positions(self.schema, request)?;
-        let rows = self.sizes.iter().fold(0_usize, |sum, size| sum.saturating_add(*size));
+        let rows = self
+            .sizes
+            .iter()
+            .fold(0_usize, |sum, size| sum.saturating_add(*size));
         let values = rows.saturating_mul(positions.len());
         ensure!(
             values <= MAX_VALUES,
@@ -313,7 +338,10 @@ pub(super) fn read_parquet(path: &Path, request: &Request) -> Result<Log> {
     let row_groups = file.metadata.metadata().row_groups();
     let groups = Groups {
         schema: file.metadata.schema(),
-        sizes: row_groups.iter().map(|group| group.num_rows() as usize).collect(),
+        sizes: row_groups
+            .iter()
+            .map(|group| group.num_rows() as usize)
+            .collect(),
         decode: &decode,
         request,
     };

@@ -112,8 +112,15 @@ impl InputFile {
         let mut names = Vec::new();
         for pattern in &patterns.0 {
             // A folder stands for the Parquet files below it, as a partitioned table is stored.
-            let below = format!("{}/**/*.parquet", glob::Pattern::escape(pattern.trim_end_matches('/')));
-            let pattern = if folder.join(pattern).is_dir() { &below } else { pattern };
+            let below = format!(
+                "{}/**/*.parquet",
+                glob::Pattern::escape(pattern.trim_end_matches('/'))
+            );
+            let pattern = if folder.join(pattern).is_dir() {
+                &below
+            } else {
+                pattern
+            };
             if !pattern.contains(['*', '?', '[']) || folder.join(pattern).exists() {
                 names.push(pattern.clone());
                 continue;

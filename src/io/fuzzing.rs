@@ -66,10 +66,18 @@ mod tests {
         let own = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/logs");
         let folder = std::env::var_os("FUZZ_SAMPLES").map_or(own, PathBuf::from);
         let rounds = std::env::var("FUZZ_ROUNDS").map_or(500, |rounds| rounds.parse().unwrap());
-        let files = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
-        let mut files: Vec<_> = files.filter(|f| f.extension() == Some(extension.as_ref())).collect();
+        let files = folder
+            .read_dir()
+            .unwrap()
+            .map(|entry| entry.unwrap().path());
+        let mut files: Vec<_> = files
+            .filter(|f| f.extension() == Some(extension.as_ref()))
+            .collect();
         files.sort();
-        let samples: Vec<Vec<u8>> = files.iter().map(|file| std::fs::read(file).unwrap()).collect();
+        let samples: Vec<Vec<u8>> = files
+            .iter()
+            .map(|file| std::fs::read(file).unwrap())
+            .collect();
         let scratch = tempfile::tempdir().unwrap();
         let path = scratch.path().join("log").with_extension(extension);
         for round in 0..rounds {

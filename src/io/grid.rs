@@ -51,13 +51,16 @@ impl<'a> Plan<'a> {
             let first = cells(position).find(|cell| !dialect.is_missing(cell));
             first.is_some_and(|cell| !is_number(cell) || spelling::needs_all_digits(cell))
         };
-        let stamped = dialect.time_format.is_some() || time.len() > 1 || time.iter().any(is_stamped);
+        let stamped =
+            dialect.time_format.is_some() || time.len() > 1 || time.iter().any(is_stamped);
         let mut numbers = numbers.to_vec();
         if !stamped {
             numbers.extend(time);
         }
 
-        let wanted = numbers.iter().flat_map(|&position| cells(position).take(500));
+        let wanted = numbers
+            .iter()
+            .flat_map(|&position| cells(position).take(500));
         let any = body.iter().flatten().map(String::as_str).take(20_000);
         let shown = Decimal::shown_by(wanted).or_else(|| Decimal::shown_by(any));
         let decimal = dialect.decimal.or(mark(shown));

@@ -104,7 +104,11 @@ impl Block<'_> {
             return None;
         }
         let text = cells.join(" ");
-        let at = |mark: char| text.split(mark).map(|name| name.trim().to_owned()).collect();
+        let at = |mark: char| {
+            text.split(mark)
+                .map(|name| name.trim().to_owned())
+                .collect()
+        };
         let mut splits = [',', ';', '\t'].map(at).into_iter().chain([words(&text)]);
         splits.find(|names: &Vec<String>| names.len() == self.shape.0.len())
     }
@@ -132,15 +136,19 @@ impl Block<'_> {
                 continue;
             };
             let cells = self.over_values(line);
-            let is_dated = cells.clone().any(|cell| !is_number(cell) && spelling::is_stamp(cell));
-            let is_rule = !cells.clone().any(|cell| cell.contains(char::is_alphanumeric));
+            let is_dated = cells
+                .clone()
+                .any(|cell| !is_number(cell) && spelling::is_stamp(cell));
+            let is_rule = !cells
+                .clone()
+                .any(|cell| cell.contains(char::is_alphanumeric));
             if has_names && (line.is_comment || is_dated) {
                 break;
             }
             if !is_dated && (!is_rule || self.is_units(line)) {
                 stack.push(i);
-                has_names |= 2 * cells.count() > self.shape.value_columns().count()
-                    && !self.is_units(line);
+                has_names |=
+                    2 * cells.count() > self.shape.value_columns().count() && !self.is_units(line);
             }
         }
         stack
@@ -168,10 +176,15 @@ fn complete(names: &mut [String], others: &[&Line], groups: Option<&Line>) {
     for (j, name) in names.iter_mut().enumerate() {
         // A group's name stands over its first column only.
         let above = groups.and_then(|line| line.cells.get(j));
-        group = above.filter(|cell| !cell.is_empty()).map_or(group, |cell| cell);
+        group = above
+            .filter(|cell| !cell.is_empty())
+            .map_or(group, |cell| cell);
         if name.is_empty() {
             let mut cells = others.iter().filter_map(|line| line.cells.get(j));
-            *name = cells.find(|cell| !cell.is_empty()).cloned().unwrap_or_default();
+            *name = cells
+                .find(|cell| !cell.is_empty())
+                .cloned()
+                .unwrap_or_default();
         } else if !group.is_empty() && written.iter().filter(|other| *other == name).count() > 1 {
             *name = format!("{group} {name}");
         }

@@ -36,9 +36,17 @@ fn wide_integers(bytes: &[u8]) -> Option<Vec<(usize, String)>> {
         let (before, end) = bytes.split_last_chunk::<10>()?;
         let length = arrow_ipc::reader::read_footer_length(*end).ok()?;
         let start = before.len().checked_sub(length)?;
-        (start, arrow_ipc::root_as_footer(&before[start..]).ok()?.schema()?)
+        (
+            start,
+            arrow_ipc::root_as_footer(&before[start..]).ok()?.schema()?,
+        )
     } else {
-        (8, arrow_ipc::root_as_message(bytes.get(8..)?).ok()?.header_as_schema()?)
+        (
+            8,
+            arrow_ipc::root_as_message(bytes.get(8..)?)
+                .ok()?
+                .header_as_schema()?,
+        )
     };
     let wide = |field: arrow_ipc::Field| {
         let int = field.type_as_int().filter(|int| int.bitWidth() == 128)?;

@@ -63,7 +63,11 @@ impl<'a> Element<'a> {
     fn word(&mut self) -> Result<u32> {
         let bytes = self.take(4)?;
         let word = u32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]);
-        Ok(if self.big_endian { word.swap_bytes() } else { word })
+        Ok(if self.big_endian {
+            word.swap_bytes()
+        } else {
+            word
+        })
     }
 
     fn next(&mut self) -> Result<Element<'a>> {
@@ -111,8 +115,16 @@ impl<'a> Element<'a> {
             UINT32 | UTF32 => self.each(|bytes| u32::from_le_bytes(bytes).into()),
             SINGLE => self.each(|bytes| f32::from_le_bytes(bytes).into()),
             DOUBLE => self.each(f64::from_le_bytes),
-            INT64 => return Ok(Values::Integers(self.each(|b| i64::from_le_bytes(b).into()))),
-            UINT64 => return Ok(Values::Integers(self.each(|b| u64::from_le_bytes(b).into()))),
+            INT64 => {
+                return Ok(Values::Integers(
+                    self.each(|b| i64::from_le_bytes(b).into()),
+                ));
+            }
+            UINT64 => {
+                return Ok(Values::Integers(
+                    self.each(|b| u64::from_le_bytes(b).into()),
+                ));
+            }
             other => bail!(Data: "it is damaged: {other} is no type of numbers"),
         }))
     }
@@ -165,11 +177,18 @@ impl<'a> Matrix<'a> {
             (2..=64).contains(&shape.len()) && name.len() <= MAX_NAME,
             Data: "it is damaged: an array has no proper shape or name"
         );
-        Ok(Matrix { flags, shape, name, content })
+        Ok(Matrix {
+            flags,
+            shape,
+            name,
+            content,
+        })
     }
 
     fn size(&self) -> usize {
-        self.shape.iter().fold(1, |size, side| side.saturating_mul(size))
+        self.shape
+            .iter()
+            .fold(1, |size, side| side.saturating_mul(size))
     }
 
     /// Its variables under `name`: several for a struct or a cell array. One that cannot be read says why.
@@ -248,7 +267,13 @@ impl<'a> Matrix<'a> {
 
     fn fields(&mut self, name: &str, depth: usize) -> Result<Vec<Variable>> {
         let width = self.content.next()?.word()?.max(1) as usize;
-        let fields: Vec<String> = self.content.next()?.bytes.chunks(width).map(name_in).collect();
+        let fields: Vec<String> = self
+            .content
+            .next()?
+            .bytes
+            .chunks(width)
+            .map(name_in)
+            .collect();
         let size = if fields.is_empty() { 0 } else { self.size() };
         let mut members: Vec<Vec<_>> = fields.iter().map(|_| Vec::new()).collect();
         for i in 1..=size {
@@ -316,7 +341,9 @@ fn parse(bytes: &[u8]) -> Result<Vec<Variable>> {
     let big_endian = match bytes.get(HEADER - 4..HEADER) {
         Some(b"\0\x01IM") => false,
         Some(b"\x01\0MI") => true,
-        _ => bail!(Data: "only MAT versions 5 to 7 are supported, and this is none of them; {advice}"),
+        _ => {
+            bail!(Data: "only MAT versions 5 to 7 are supported, and this is none of them; {advice}")
+        }
     };
     let mut file = Element {
         kind: 0,
@@ -332,7 +359,9 @@ fn parse(bytes: &[u8]) -> Result<Vec<Variable>> {
             let mut stream = flate2::read::ZlibDecoder::new(element.bytes).take(room + 1);
             room = room
                 .checked_sub(stream.read_to_end(&mut unpacked).at("unpacking")? as u64)
-                .ok_or_else(|| error!(Limit: "it unpacks to over the limit of {MAX_UNPACKED} bytes"))?;
+                .ok_or_else(
+                    || error!(Limit: "it unpacks to over the limit of {MAX_UNPACKED} bytes"),
+                )?;
             element.bytes = &unpacked;
             element = element.next()?;
         }

@@ -45,7 +45,9 @@ fn variables(name: &str, mut bytes: &[u8]) -> Result<Vec<Variable>> {
     }
     let header = npyz::NpyHeader::from_reader(&mut bytes).at("not a NumPy array")?;
     let shape: Vec<usize> = header.shape().iter().map(|&side| side as usize).collect();
-    let count = shape.iter().fold(1, |size: usize, side| size.saturating_mul(*side));
+    let count = shape
+        .iter()
+        .fold(1, |size: usize, side| size.saturating_mul(*side));
     let dtype = header.dtype();
     let fields: Vec<(&str, &DType)> = match &dtype {
         DType::Record(fields) => fields.iter().map(|f| (&f.name[..], &f.dtype)).collect(),
@@ -84,13 +86,19 @@ fn packed(
             DType::Plain(kind) => decoded(kind, size, cells),
             _ => None,
         };
-        all.push(values.unwrap_or_else(|| Values::Unreadable(format!("it holds {}", dtype.descr()))));
+        all.push(
+            values.unwrap_or_else(|| Values::Unreadable(format!("it holds {}", dtype.descr()))),
+        );
         offset += size;
     }
     Ok(all)
 }
 
-fn decoded<'a>(kind: &TypeStr, size: usize, cells: impl Iterator<Item = &'a [u8]>) -> Option<Values> {
+fn decoded<'a>(
+    kind: &TypeStr,
+    size: usize,
+    cells: impl Iterator<Item = &'a [u8]>,
+) -> Option<Values> {
     let is_big = kind.endianness() == Endianness::Big;
     let bits = move |cell: &[u8]| {
         let append = |bits: u64, byte: &u8| bits << 8 | u64::from(*byte);
@@ -107,15 +115,23 @@ fn decoded<'a>(kind: &TypeStr, size: usize, cells: impl Iterator<Item = &'a [u8]
         let letter = |code: u64| char::from_u32(code as u32).unwrap_or('\u{fffd}');
         codes.map(letter).collect()
     };
-    let bytes = |cell| String::from_utf8_lossy(cell).trim_end_matches('\0').to_owned();
+    let bytes = |cell| {
+        String::from_utf8_lossy(cell)
+            .trim_end_matches('\0')
+            .to_owned()
+    };
     Some(match (kind.type_char(), size) {
         (TypeChar::Float, 8) => Values::Numbers(cells.map(bits).map(f64::from_bits).collect()),
-        (TypeChar::Float, 4) => {
-            Values::Numbers(cells.map(|c| f32::from_bits(bits(c) as u32).into()).collect())
-        }
-        (TypeChar::Float, 2) => {
-            Values::Numbers(cells.map(|c| Half::from_bits(bits(c) as u16).into()).collect())
-        }
+        (TypeChar::Float, 4) => Values::Numbers(
+            cells
+                .map(|c| f32::from_bits(bits(c) as u32).into())
+                .collect(),
+        ),
+        (TypeChar::Float, 2) => Values::Numbers(
+            cells
+                .map(|c| Half::from_bits(bits(c) as u16).into())
+                .collect(),
+        ),
         (TypeChar::Int, 8) => Values::Integers(cells.map(|c| signed(c).into()).collect()),
         (TypeChar::Uint, 8) => Values::Integers(cells.map(|c| bits(c).into()).collect()),
         (TypeChar::Int, 1..8) => Values::Numbers(cells.map(|c| signed(c) as f64).collect()),
@@ -163,10 +179,21 @@ fn pickled(fields: &[(&str, &DType)], bytes: &[u8], count: usize) -> Result<Vec<
         {
             return times;
         }
-        let integers = integers.map(|all| Values::Integers(all.into_iter().map(i128::from).collect()));
+        let integers =
+            integers.map(|all| Values::Integers(all.into_iter().map(i128::from).collect()));
         integers
-            .or_else(|| cells().map(Scalar::number).collect::<Option<_>>().map(Values::Numbers))
-            .or_else(|| cells().map(Scalar::text).collect::<Option<_>>().map(Values::Texts))
+            .or_else(|| {
+                cells()
+                    .map(Scalar::number)
+                    .collect::<Option<_>>()
+                    .map(Values::Numbers)
+            })
+            .or_else(|| {
+                cells()
+                    .map(Scalar::text)
+                    .collect::<Option<_>>()
+                    .map(Values::Texts)
+            })
             .unwrap_or_else(|| Values::Unreadable("it holds Python objects".into()))
     };
     Ok(fields.iter().enumerate().map(of_field).collect())

@@ -120,8 +120,15 @@ impl<'a> Machine<'a> {
     fn long(&mut self) -> Option<Scalar<'a>> {
         let bytes = self.counted(1)?;
         let sign = bytes.last().map_or(0, |&byte| i64::from(byte as i8) >> 7);
-        let value = bytes.iter().rev().fold(sign, |v, &byte| v << 8 | i64::from(byte));
-        Some(if bytes.len() <= 8 { Scalar::Integer(value) } else { Scalar::Object })
+        let value = bytes
+            .iter()
+            .rev()
+            .fold(sign, |v, &byte| v << 8 | i64::from(byte));
+        Some(if bytes.len() <= 8 {
+            Scalar::Integer(value)
+        } else {
+            Scalar::Object
+        })
     }
 
     /// What an instruction of protocols 3 to 5 pushes. The names are those of Python's `pickletools`.
@@ -135,13 +142,19 @@ impl<'a> Machine<'a> {
             b'M' => Scalar::Integer(self.unsigned(2)? as i64),
             b'J' => Scalar::Integer((self.unsigned(4)? as i32).into()),
             0x8a => self.long()?,
-            b'G' => Scalar::Number(f64::from_be_bytes(*self.code.split_off(..8)?.first_chunk()?)),
+            b'G' => Scalar::Number(f64::from_be_bytes(
+                *self.code.split_off(..8)?.first_chunk()?,
+            )),
             // SHORT_BINUNICODE, SHORT_BINBYTES, BINUNICODE, BINBYTES
             0x8c | b'C' => Scalar::Text(self.counted(1)?),
             b'X' | b'B' => Scalar::Text(self.counted(4)?),
             // BINGET, LONG_BINGET
-            b'h' => self.unsigned(1).and_then(|key| self.memo.get(&key).copied())?,
-            b'j' => self.unsigned(4).and_then(|key| self.memo.get(&key).copied())?,
+            b'h' => self
+                .unsigned(1)
+                .and_then(|key| self.memo.get(&key).copied())?,
+            b'j' => self
+                .unsigned(4)
+                .and_then(|key| self.memo.get(&key).copied())?,
             // STACK_GLOBAL, REDUCE, NEWOBJ, BUILD
             0x93 | b'R' | 0x81 | b'b' => self.pop(2).map(|_| Scalar::Object)?,
             // GLOBAL, with a line for the module and one for the name

@@ -108,7 +108,10 @@ impl<'a> QuickReader<'a> {
             }
         }
         // Comments, empty rows and totals take the general path.
-        let lead = self.cells.get(self.plan.lead).filter(|_| count >= self.needed)?;
+        let lead = self
+            .cells
+            .get(self.plan.lead)
+            .filter(|_| count >= self.needed)?;
         let starts_with_value = matches!(text[lead.span.clone()], [b'0'..=b'9' | b'-' | b'+', ..]);
         if !starts_with_value || matches!(text[0], b'#' | b'%' | b'/') {
             return None;
@@ -236,9 +239,15 @@ mod tests {
             let text = format!("{value:.*}", below(11) as usize);
             let expected = Some((text.parse().unwrap(), text.len()));
             let line = format!("{text};{:30}", "1,5");
-            assert_eq!(number(line.as_bytes(), Some(Decimal::Point), b';'), expected);
+            assert_eq!(
+                number(line.as_bytes(), Some(Decimal::Point), b';'),
+                expected
+            );
             let line = line.replace('.', ",");
-            assert_eq!(number(line.as_bytes(), Some(Decimal::Comma), b';'), expected);
+            assert_eq!(
+                number(line.as_bytes(), Some(Decimal::Comma), b';'),
+                expected
+            );
         }
     }
 }

@@ -166,7 +166,9 @@ impl<'a> Reader<'a> {
 
     /// By the format's date alone, for stamps that leave out midnight or a fraction of zero.
     fn loosely(&self, text: &str, format: &str) -> Option<(Ticks, Clock)> {
-        let end = ["%H", "%I", "%T"].iter().find_map(|hour| format.find(hour))?;
+        let end = ["%H", "%I", "%T"]
+            .iter()
+            .find_map(|hour| format.find(hour))?;
         let date = format[..end].trim_end_matches([' ', 'T', ',']);
         Reader::new(Spelling::Date(date), self.year).dated(text)
     }
@@ -265,11 +267,14 @@ fn elapsed(text: &str, pair: Pair) -> Option<Ticks> {
     let (days, time) = split(text);
     if time.is_empty() {
         if let Some((number, unit)) = split_unit(text) {
-            let number = Decimal::Point.parse(number).or(Decimal::Comma.parse(number))?;
+            let number = Decimal::Point
+                .parse(number)
+                .or(Decimal::Comma.parse(number))?;
             let ticks = (number * seconds_in(unit)? * 1e9).round();
             return (ticks.abs() < 1e30).then_some(ticks as Ticks);
         }
-        let duration: jiff::SignedDuration = text.starts_with("PT").then(|| text.parse().ok())??;
+        let duration: jiff::SignedDuration =
+            text.starts_with("PT").then(|| text.parse().ok())??;
         return Some(duration.as_nanos());
     }
     let since = time_of_day(time, pair)?.0;
@@ -302,7 +307,9 @@ fn exact(text: &str) -> Option<Ticks> {
 /// Whether a time is a count since 1970 whose last digits a double may lose.
 pub(super) fn needs_all_digits(text: &str) -> bool {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-    let is_plain = text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+    let is_plain = text
+        .bytes()
+        .all(|byte| byte.is_ascii_digit() || byte == b'.');
     is_plain && whole.len() >= 10 && whole.len() + fraction.len() > 15
 }
 

@@ -81,7 +81,10 @@ impl Times {
     /// A value of this column, as a user would look for it.
     pub fn shown(&self, value: f64) -> String {
         let ticks = self.origin.saturating_add((value * 1e9).round() as Ticks);
-        match (self.clock, jiff::Timestamp::from_nanosecond(ticks.clamp(-DAY << 20, DAY << 20))) {
+        match (
+            self.clock,
+            jiff::Timestamp::from_nanosecond(ticks.clamp(-DAY << 20, DAY << 20)),
+        ) {
             (Clock::Universal, Ok(stamp)) => stamp.to_string(),
             (Clock::Local, Ok(stamp)) => Offset::UTC.to_datetime(stamp).to_string(),
             _ => (in_units(self.origin) + value).to_string(),

@@ -73,8 +73,13 @@ impl Variable {
     fn time_axis(&self, clues: &Clues) -> Result<(usize, bool), String> {
         let axes = self.long_axes();
         let of_length = |length: Option<usize>| {
-            let mut matching = axes.iter().filter(|&&axis| Some(self.shape[axis]) == length);
-            matching.next().filter(|_| matching.next().is_none()).copied()
+            let mut matching = axes
+                .iter()
+                .filter(|&&axis| Some(self.shape[axis]) == length);
+            matching
+                .next()
+                .filter(|_| matching.next().is_none())
+                .copied()
         };
         let sides: Vec<usize> = axes.iter().map(|&axis| self.shape[axis]).collect();
         let assumed = match (&sides[..], clues.axis) {
@@ -111,7 +116,9 @@ impl Variable {
         let count = self.shape.get(axis).copied().unwrap_or(1);
         let width = self.len() / count;
         if width > MAX_COLUMNS {
-            return Err(format!("its {width} columns are over the limit of {MAX_COLUMNS}"));
+            return Err(format!(
+                "its {width} columns are over the limit of {MAX_COLUMNS}"
+            ));
         }
         let stride: usize = if self.column_major {
             self.shape.iter().take(axis).product()
@@ -186,7 +193,10 @@ fn columns<'a>(variables: &'a [Variable], request: &Request) -> (Header, Vec<Col
     };
     let clues = Clues {
         axis: request.dialect.time_axis,
-        times: variables.iter().find(is_time).and_then(Variable::vector_length),
+        times: variables
+            .iter()
+            .find(is_time)
+            .and_then(Variable::vector_length),
         longest_vector: variables.iter().filter_map(Variable::vector_length).max(),
     };
     let mut header = Header::default();

@@ -63,18 +63,27 @@ impl Extremes {
         let blocks = column.par_chunks(BLOCK).with_min_len(64);
         let blocks: Vec<Bounds> = blocks.map(of_block).collect();
         let low = blocks.iter().map(|b| b.low).fold(f64::INFINITY, f64::min);
-        let high = blocks.iter().map(|b| b.high).fold(f64::NEG_INFINITY, f64::max);
+        let high = blocks
+            .iter()
+            .map(|b| b.high)
+            .fold(f64::NEG_INFINITY, f64::max);
         let end = |value: f64| {
             let all = column.chunks(BLOCK).zip(&blocks);
             let holding = all.filter(|(_, bounds)| bounds.low == value || bounds.high == value);
-            let mut equal = holding.flat_map(|(block, _)| block).filter(|&&x| x == value);
+            let mut equal = holding
+                .flat_map(|(block, _)| block)
+                .filter(|&&x| x == value);
             End {
                 value,
                 repeats: equal.nth(1).is_some(),
             }
         };
         Extremes {
-            ends: [low, high].into_iter().filter(|x| x.is_finite()).map(end).collect(),
+            ends: [low, high]
+                .into_iter()
+                .filter(|x| x.is_finite())
+                .map(end)
+                .collect(),
             is_finite: blocks.iter().all(|bounds| bounds.is_finite),
         }
     }

@@ -149,7 +149,13 @@ impl Load {
 
     /// The states, the inputs, the disturbances and the successors.
     pub(super) fn signals(&self) -> Vec<String> {
-        [&self.states[..], &self.inputs, &self.disturbances, &self.next].concat()
+        [
+            &self.states[..],
+            &self.inputs,
+            &self.disturbances,
+            &self.next,
+        ]
+        .concat()
     }
 
     /// The column of episodes' labels. There is none where a restart of the time begins an episode.
@@ -218,7 +224,10 @@ impl Load {
             "`time` is one column, or a date column and a time column"
         );
         ensure!(
-            self.dt.iter().chain(&self.resample).all(|&step| step > 0.0 && step.is_finite()),
+            self.dt
+                .iter()
+                .chain(&self.resample)
+                .all(|&step| step > 0.0 && step.is_finite()),
             "`dt` and `resample` must be above 0"
         );
         ensure!(

@@ -19,7 +19,9 @@ pub(super) fn read(keys: &Load, files: &[InputFile], lenient: bool) -> Result<Re
         let log = io::read(&files[0], &Request { lenient, ..request })?;
         return Record::of(log, keys).at(&files[0].name);
     };
-    let headers = files.iter().map(|file| io::header(file, &keys.request(&signals)));
+    let headers = files
+        .iter()
+        .map(|file| io::header(file, &keys.request(&signals)));
     let headers: Vec<Header> = headers.collect::<Result<_>>()?;
     let shares = shares(&headers, &signals).at(super::names_of(files))?;
     match join {
@@ -82,7 +84,12 @@ fn by_rows(
         ..Default::default()
     };
     // The time and the episode come from the first file that has them.
-    let holder = |name: &str| headers.iter().position(|header| header.has(name)).unwrap_or(0);
+    let holder = |name: &str| {
+        headers
+            .iter()
+            .position(|header| header.has(name))
+            .unwrap_or(0)
+    };
     let mut first: Option<&str> = None;
     for (i, (file, share)) in files.iter().zip(shares).enumerate() {
         let mut request = keys.request(&share.names);
@@ -150,7 +157,13 @@ fn long(keys: &Load, files: &[InputFile], signals: &[String]) -> Result<Record> 
     for file in files {
         let mut log = io::read(file, &keys.request(&[]))?;
         let names = log.labels.pop().unwrap_or_default();
-        known.extend(names.names.iter().filter(|&name| seen.insert(name.clone())).cloned());
+        known.extend(
+            names
+                .names
+                .iter()
+                .filter(|&name| seen.insert(name.clone()))
+                .cloned(),
+        );
         logs.push((log, names));
     }
     let mut wanted = HashMap::new();
@@ -222,7 +235,9 @@ impl<'a> Merger<'a> {
         let Some(own) = &record.time else {
             bail!("merging needs `time`")
         };
-        let clock = self.clock.get_or_insert_with(|| own.with_values(Vec::new()));
+        let clock = self
+            .clock
+            .get_or_insert_with(|| own.with_values(Vec::new()));
         ensure!(
             own.clock == clock.clock,
             Data: "its times are written in another way than the first file's; if only one has an offset, set `time_zone`"
@@ -257,8 +272,11 @@ impl<'a> Merger<'a> {
         let same_row = |a: &Reading, b: &Reading| a.episode == b.episode && a.time == b.time;
         let rows = self.readings.chunk_by(same_row).count();
         ensure_fits("the merged table", 8.0 * rows as f64 * signals.len() as f64)?;
-        let labels: HashMap<usize, String> =
-            self.episodes.into_iter().map(|(label, number)| (number, label)).collect();
+        let labels: HashMap<usize, String> = self
+            .episodes
+            .into_iter()
+            .map(|(label, number)| (number, label))
+            .collect();
 
         let mut record = self.merged;
         record.rows = rows;

@@ -75,14 +75,20 @@ pub(crate) fn load(keys: &Load, files: &[InputFile]) -> Result<Loaded> {
 
     let mut notes = Vec::new();
     if counts_days(&parts[0]) {
-        notes.push("the times look like a spreadsheet's or MATLAB's dates, so `dt` is in days".into());
+        notes.push(
+            "the times look like a spreadsheet's or MATLAB's dates, so `dt` is in days".into(),
+        );
     }
     let mut data = Data::default();
     for (source, (part, own)) in parts.into_iter().zip(&records).enumerate() {
         for note in part.record.notes {
             // Files count by their content, so a name must not reach the results.
             let file = format!("file {}: ", source + 1);
-            notes.push(if own.len() < files.len() { file + &note } else { note });
+            notes.push(if own.len() < files.len() {
+                file + &note
+            } else {
+                note
+            });
         }
         match source {
             0 => data = part.data,
@@ -101,8 +107,13 @@ pub(crate) fn load(keys: &Load, files: &[InputFile]) -> Result<Loaded> {
 
 /// Whether bare numbers are serial dates of these decades, whose step is round only in seconds.
 fn counts_days(part: &Part) -> bool {
-    let is_bare = part.record.time.as_ref().is_some_and(|time| time.clock == Clock::Numbers);
-    let is_date = |first: &f64| (32_000.0..55_000.0).contains(first) || (725e3..750e3).contains(first);
+    let is_bare = part
+        .record
+        .time
+        .as_ref()
+        .is_some_and(|time| time.clock == Clock::Numbers);
+    let is_date =
+        |first: &f64| (32_000.0..55_000.0).contains(first) || (725e3..750e3).contains(first);
     let is_whole = |x: f64| x >= 0.99 && (x - x.round()).abs() < 1e-3;
     let step = part.span / part.steps as f64;
     let is_round_in_seconds = step < 0.05 && is_whole(86_400.0 * step) && !is_whole(1e4 * step);

@@ -18,7 +18,8 @@ pub(super) fn tidy(record: &mut Record, keys: &Load) -> Result<()> {
         states => states,
     };
     let same = |a: usize, b: usize| {
-        let same_in = |column: &Vec<f64>| column[a] == column[b] || column[a].is_nan() && column[b].is_nan();
+        let same_in =
+            |column: &Vec<f64>| column[a] == column[b] || column[a].is_nan() && column[b].is_nan();
         record.columns[..compared].iter().all(same_in)
     };
     let drops_twins = twins_are_repeats(record, &same);
@@ -40,7 +41,9 @@ pub(super) fn tidy(record: &mut Record, keys: &Load) -> Result<()> {
                 Some(last) if times[row] < times[last] => {
                     // Exports that overlap repeat a stretch of earlier rows.
                     let start = timed.partition_point(|&other| times[other] < times[row]);
-                    let mut twins = timed[start..].iter().take_while(|&&o| times[o] == times[row]);
+                    let mut twins = timed[start..]
+                        .iter()
+                        .take_while(|&&o| times[o] == times[row]);
                     if !twins.any(|&twin| same(twin, row)) {
                         return Err(backwards(record, &timed, row));
                     }
@@ -65,12 +68,16 @@ pub(super) fn tidy(record: &mut Record, keys: &Load) -> Result<()> {
         all.push(kept);
     }
     if is_reversed {
-        record.notes.push("read the rows from last to first, since the newest is first".into());
+        record
+            .notes
+            .push("read the rows from last to first, since the newest is first".into());
     }
     if let Some(&first) = repeats.first() {
         let place = record.place(first);
         let count = repeats.len();
-        record.notes.push(format!("dropped {count} repeated row(s), the first at {place}"));
+        record.notes.push(format!(
+            "dropped {count} repeated row(s), the first at {place}"
+        ));
     }
     if is_reversed || !repeats.is_empty() {
         record.keep(all);
@@ -98,13 +105,17 @@ fn twins_are_repeats(record: &Record, same: &impl Fn(usize, usize) -> bool) -> b
 /// `before` are the rows so far, of which the last is later than `row`.
 fn backwards(record: &Record, before: &[usize], row: usize) -> Error {
     const HOUR: f64 = 3600.0;
-    let time = record.time.as_ref().map(|time| time.with_values(Vec::new()));
+    let time = record
+        .time
+        .as_ref()
+        .map(|time| time.with_values(Vec::new()));
     let time = time.unwrap_or_default();
     let times = record.times();
     let latest = times[before[before.len() - 1]];
     let step = latest - times[before[before.len().saturating_sub(2)]];
     let fall = latest - times[row];
-    let is_clock_change = time.clock == Clock::Local && fall <= HOUR && HOUR - fall <= (3.0 * step).max(300.0);
+    let is_clock_change =
+        time.clock == Clock::Local && fall <= HOUR && HOUR - fall <= (3.0 * step).max(300.0);
     let advice = if is_clock_change {
         "the clocks went back here, so set `time_zone`, such as Europe/Berlin"
     } else {

@@ -29,7 +29,11 @@ pub(crate) struct LogRow {
 }
 
 /// Finds the table, the time and the episodes as `init` does. The states' columns may be absent or empty.
-pub(crate) fn read_for_model(file: &InputFile, model: &Layout, dialect: &Dialect) -> Result<ModelLog> {
+pub(crate) fn read_for_model(
+    file: &InputFile,
+    model: &Layout,
+    dialect: &Dialect,
+) -> Result<ModelLog> {
     let files = std::slice::from_ref(file);
     let hints = Hints {
         states: model.states.clone(),
@@ -50,7 +54,9 @@ pub(crate) fn read_for_model(file: &InputFile, model: &Layout, dialect: &Dialect
         None => merged_rows(&part),
     };
 
-    let Part { mut data, record, .. } = part;
+    let Part {
+        mut data, record, ..
+    } = part;
     let length = data.columns[0].len();
     let columns = Arc::make_mut(&mut data.columns);
     for (j, _) in present.iter().enumerate().filter(|(_, present)| !**present) {
@@ -83,15 +89,25 @@ fn file_rows(file: &InputFile, keys: &Load, part: &Part) -> Result<Vec<LogRow>> 
     let (time, episode) = log.labels.split_at(times);
     let row_of = |row: usize| LogRow {
         at: None,
-        time: time.iter().map(|cells| cells.at(row)).collect::<Vec<_>>().join(" "),
-        episode: episode.first().map_or("", |labels| labels.at(row)).to_owned(),
+        time: time
+            .iter()
+            .map(|cells| cells.at(row))
+            .collect::<Vec<_>>()
+            .join(" "),
+        episode: episode
+            .first()
+            .map_or("", |labels| labels.at(row))
+            .to_owned(),
     };
     let mut rows: Vec<LogRow> = (0..log.rows).map(row_of).collect();
     for row in part.data.pieces().iter().flat_map(Piece::range) {
         rows[part.record.file_row(row)].at = Some(row);
     }
     // Spreadsheets end their exports in rows of bare separators.
-    while rows.last().is_some_and(|row| row.at.is_none() && row.time.trim().is_empty()) {
+    while rows
+        .last()
+        .is_some_and(|row| row.at.is_none() && row.time.trim().is_empty())
+    {
         rows.pop();
     }
     Ok(rows)
@@ -103,7 +119,12 @@ fn merged_rows(part: &Part) -> Vec<LogRow> {
     for piece in part.data.pieces() {
         let number = piece.origin.episode as usize;
         let episode = &record.episodes[record.episodes.partition_point(|e| e.number < number)];
-        let time = |row: usize| record.time.as_ref().map(|time| time.shown(time.values[row]));
+        let time = |row: usize| {
+            record
+                .time
+                .as_ref()
+                .map(|time| time.shown(time.values[row]))
+        };
         rows.extend(piece.range().map(|row| LogRow {
             at: Some(row),
             time: time(row).unwrap_or_default(),

@@ -44,15 +44,29 @@ fn stands_out(lengths: &[f64], i: usize) -> bool {
     let around = i.saturating_sub(16)..(i + 17).min(lengths.len());
     let mut others: Vec<f64> = around.filter(|&j| j != i).map(|j| lengths[j]).collect();
     others.sort_by(f64::total_cmp);
-    let quartile = |k: usize| others.get(k * others.len().saturating_sub(1) / 4).copied().unwrap_or(0.0);
+    let quartile = |k: usize| {
+        others
+            .get(k * others.len().saturating_sub(1) / 4)
+            .copied()
+            .unwrap_or(0.0)
+    };
     // Readings at random times have long steps by chance.
     let is_irregular = quartile(3) > GAP * quartile(1);
     lengths[i] > quartile(3) * if is_irregular { 4.0 } else { GAP }
 }
 
 impl Signal {
-    fn read(column: &[f64], times: &[f64], course: Course, is_held: bool, step: f64) -> Result<Signal> {
-        let readings = times.iter().zip(column).filter(|(t, x)| !t.is_nan() && !x.is_nan());
+    fn read(
+        column: &[f64],
+        times: &[f64],
+        course: Course,
+        is_held: bool,
+        step: f64,
+    ) -> Result<Signal> {
+        let readings = times
+            .iter()
+            .zip(column)
+            .filter(|(t, x)| !t.is_nan() && !x.is_nan());
         let (own_times, values): (Vec<f64>, Vec<f64>) = readings.unzip();
         let mut signal = Signal {
             times: own_times,
@@ -69,7 +83,11 @@ impl Signal {
     }
 
     fn find_spans(&mut self, step: f64) -> Result<()> {
-        let lengths: Vec<f64> = self.times.windows(2).map(|pair| pair[1] - pair[0]).collect();
+        let lengths: Vec<f64> = self
+            .times
+            .windows(2)
+            .map(|pair| pair[1] - pair[0])
+            .collect();
         let usual = steps::median(&lengths);
         steps::ensure_time_passes(usual)?;
         let longest = (GAP * usual).max(step);
@@ -81,7 +99,8 @@ impl Signal {
         let mut start = 0;
         for last in 0..self.times.len() {
             if last == lengths.len() || lengths[last] > longest && stands_out(&lengths, last) {
-                self.spans.push([self.times[start], self.times[last] + lasts]);
+                self.spans
+                    .push([self.times[start], self.times[last] + lasts]);
                 start = last + 1;
             }
         }
@@ -90,13 +109,18 @@ impl Signal {
 
     fn covers(&self, time: f64, slack: f64) -> bool {
         let later = self.spans.partition_point(|span| span[1] + slack < time);
-        self.spans.get(later).is_some_and(|span| span[0] - slack <= time)
+        self.spans
+            .get(later)
+            .is_some_and(|span| span[0] - slack <= time)
     }
 
     /// Its value for the step that starts at `at`, in a piece that ends at `end`. `row` is a reading not after `at`.
     fn value(&self, row: &mut usize, at: f64, step: f64, end: f64) -> f64 {
         let times = &self.times;
-        while times.get(*row + 1).is_some_and(|&next| next <= at + 1e-9 * step) {
+        while times
+            .get(*row + 1)
+            .is_some_and(|&next| next <= at + 1e-9 * step)
+        {
             *row += 1;
         }
         let row = *row;
@@ -108,8 +132,14 @@ impl Signal {
             (Course::Mean, _) => {
                 let limit = end.min(at + step * (1.0 - 1e-9));
                 let within = (row..times.len()).take_while(|&r| times[r] < limit);
-                let until = |r: usize| times.get(r + 1).map_or(at + step, |next| next.min(at + step));
-                within.map(|r| (until(r) - times[r].max(at)) / step * change(r)).sum()
+                let until = |r: usize| {
+                    times
+                        .get(r + 1)
+                        .map_or(at + step, |next| next.min(at + step))
+                };
+                within
+                    .map(|r| (until(r) - times[r].max(at)) / step * change(r))
+                    .sum()
             }
             _ => 0.0,
         };
@@ -168,7 +198,11 @@ impl Resampler<'_> {
             signals.push(Signal::read(column, times, course, self.held[j], step)?);
         }
         // A prediction runs on where the states end.
-        let optional = if self.purpose == Purpose::Prediction { self.states } else { 0 };
+        let optional = if self.purpose == Purpose::Prediction {
+            self.states
+        } else {
+            0
+        };
         let first = times.iter().copied().fold(f64::INFINITY, f64::min);
         let last = times.iter().copied().fold(f64::NEG_INFINITY, f64::max);
         let mut spans = vec![[first, last]];
@@ -177,9 +211,15 @@ impl Resampler<'_> {
         }
         for [from, to] in spans.into_iter().filter(|[from, to]| from <= to) {
             // Starting on a reading of the first state spares it interpolation, if its rate is the grid's.
-            let lead = signals.first().filter(|signal| signal.course == Course::Line);
-            let next = lead.and_then(|lead| lead.times.get(lead.times.partition_point(|&t| t < from)));
-            let from = next.copied().filter(|&next| next <= to.min(from + step)).unwrap_or(from);
+            let lead = signals
+                .first()
+                .filter(|signal| signal.course == Course::Line);
+            let next =
+                lead.and_then(|lead| lead.times.get(lead.times.partition_point(|&t| t < from)));
+            let from = next
+                .copied()
+                .filter(|&next| next <= to.min(from + step))
+                .unwrap_or(from);
             let rows = (((to - from) / step + 1e-6) as usize).saturating_add(1);
             ensure!(
                 rows.saturating_add(grid.times.len()) <= self.most_rows,
@@ -189,10 +229,17 @@ impl Resampler<'_> {
             grid.pieces.push(Piece::new(start, rows, episode.number));
             grid.times.extend((0..rows).map(|k| from + k as f64 * step));
             for (j, (signal, out)) in signals.iter().zip(&mut grid.columns).enumerate() {
-                let mut row = signal.times.partition_point(|&t| t <= from).saturating_sub(1);
+                let mut row = signal
+                    .times
+                    .partition_point(|&t| t <= from)
+                    .saturating_sub(1);
                 for &at in &grid.times[start..] {
                     let is_known = j >= optional || signal.covers(at, 1e-6 * step);
-                    out.push(if is_known { signal.value(&mut row, at, step, to) } else { f64::NAN });
+                    out.push(if is_known {
+                        signal.value(&mut row, at, step, to)
+                    } else {
+                        f64::NAN
+                    });
                 }
             }
         }
@@ -206,10 +253,18 @@ pub(super) fn onto_grid(record: &Record, keys: &Load, step: f64, purpose: Purpos
         counted.extend((0..record.rows).map(|row| row as f64 * keys.dt.unwrap_or(1.0)));
     }
     let held = keys.held()?;
-    let floor = if held.iter().all(|&held| held) { MAX_HELD_ROWS } else { 0 };
+    let floor = if held.iter().all(|&held| held) {
+        MAX_HELD_ROWS
+    } else {
+        0
+    };
     let resampler = Resampler {
         record,
-        times: if record.time.is_some() { record.times() } else { &counted },
+        times: if record.time.is_some() {
+            record.times()
+        } else {
+            &counted
+        },
         step,
         states: keys.states.len(),
         held,

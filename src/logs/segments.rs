@@ -31,7 +31,8 @@ pub(super) struct Flaws {
 pub(super) fn clean(record: &mut Record, keys: &Load) -> Result<Flaws> {
     order::tidy(record, keys)?;
     let mut extremes: Vec<Extremes> = record.columns.iter().map(|c| Extremes::of(c)).collect();
-    let is_whole = extremes.iter().all(|column| column.is_finite) && Extremes::of(record.times()).is_finite;
+    let is_whole =
+        extremes.iter().all(|column| column.is_finite) && Extremes::of(record.times()).is_finite;
     if !is_whole {
         ensure_nothing_infinite(record, keys)?;
         if drop_other_signals_rows(record, keys)? {
@@ -50,9 +51,16 @@ pub(super) fn clean(record: &mut Record, keys: &Load) -> Result<Flaws> {
 
 fn ensure_nothing_infinite(record: &Record, keys: &Load) -> Result<()> {
     let names = [&keys.signals()[..], keys.time_columns()].concat();
-    let columns = record.columns.iter().map(|column| &column[..]).chain([record.times()]);
+    let columns = record
+        .columns
+        .iter()
+        .map(|column| &column[..])
+        .chain([record.times()]);
     for (column, name) in columns.zip(&names) {
-        let mut rows = record.episodes.iter().flat_map(|episode| episode.rows.clone());
+        let mut rows = record
+            .episodes
+            .iter()
+            .flat_map(|episode| episode.rows.clone());
         if let Some(row) = rows.find(|&row| column[row].is_infinite()) {
             bail!(Data: "{}, column `{name}`: the value is infinite", record.place(row));
         }
@@ -71,7 +79,13 @@ fn drop_other_signals_rows(record: &mut Record, keys: &Load) -> Result<bool> {
     }
     let mut kept = Vec::new();
     for episode in &record.episodes {
-        kept.push(episode.rows.clone().filter(|&row| !record.is_blank(row)).collect());
+        kept.push(
+            episode
+                .rows
+                .clone()
+                .filter(|&row| !record.is_blank(row))
+                .collect(),
+        );
     }
     record.keep(kept);
     Ok(true)
@@ -79,8 +93,17 @@ fn drop_other_signals_rows(record: &mut Record, keys: &Load) -> Result<bool> {
 
 /// Fills the blanks of held columns from above. A bad reading is held too, until a good one comes.
 fn hold(record: &mut Record, held: &[bool]) {
-    for (column, _) in record.columns.iter_mut().zip(held).filter(|(_, held)| **held) {
-        for row in record.episodes.iter().flat_map(|episode| episode.rows.clone().skip(1)) {
+    for (column, _) in record
+        .columns
+        .iter_mut()
+        .zip(held)
+        .filter(|(_, held)| **held)
+    {
+        for row in record
+            .episodes
+            .iter()
+            .flat_map(|episode| episode.rows.clone().skip(1))
+        {
             if io::is_blank(column[row]) {
                 column[row] = column[row - 1];
             }
@@ -92,7 +115,11 @@ fn hold(record: &mut Record, held: &[bool]) {
 fn between_holes(record: &Record, needed: &[&[f64]]) -> Vec<Piece> {
     let mut pieces = Vec::new();
     for episode in &record.episodes {
-        let searched = if needed.is_empty() { 0..0 } else { episode.rows.clone() };
+        let searched = if needed.is_empty() {
+            0..0
+        } else {
+            episode.rows.clone()
+        };
         let holes = searched.filter(|&row| needed.iter().any(|column| column[row].is_nan()));
         let mut start = episode.rows.start;
         for end in holes.chain([episode.rows.end]) {
@@ -107,7 +134,11 @@ fn between_holes(record: &Record, needed: &[&[f64]]) -> Vec<Piece> {
 
 fn ensure_readings(record: &Record, keys: &Load, optional: usize) -> Result<()> {
     let names = [&keys.signals()[..], keys.time_columns()].concat();
-    let columns = record.columns.iter().map(|column| &column[..]).chain([record.times()]);
+    let columns = record
+        .columns
+        .iter()
+        .map(|column| &column[..])
+        .chain([record.times()]);
     for (column, name) in columns.zip(&names).skip(optional) {
         ensure!(
             record.rows == 0 || column.iter().any(|x| !x.is_nan()),
@@ -123,7 +154,11 @@ fn ensure_readings(record: &Record, keys: &Load, optional: usize) -> Result<()> 
 fn ensure_rows_are_shared(record: &Record, keys: &Load, pieces: &[Piece]) -> Result<()> {
     let states = keys.states.len();
     let kept: usize = pieces.iter().map(|piece| piece.rows).sum();
-    let offered: usize = record.episodes.iter().map(|episode| episode.rows.len()).sum();
+    let offered: usize = record
+        .episodes
+        .iter()
+        .map(|episode| episode.rows.len())
+        .sum();
     let has_state = |row: usize| record.columns[..states].iter().any(|c| !c[row].is_nan());
     let is_measured = states == 0 || pieces.iter().flat_map(Piece::range).any(has_state);
     let is_shredded = kept <= 2 * pieces.len() && 2 * kept <= offered + 1;
@@ -147,7 +182,15 @@ pub(super) fn part(mut record: Record, keys: &Load, purpose: Purpose) -> Result<
         return Err(record.unread.swap_remove(0).error);
     }
     let states = keys.states.len();
-    ensure_readings(&record, keys, if purpose == Purpose::Prediction { states } else { 0 })?;
+    ensure_readings(
+        &record,
+        keys,
+        if purpose == Purpose::Prediction {
+            states
+        } else {
+            0
+        },
+    )?;
     let flaws = clean(&mut record, keys)?;
     hold(&mut record, &keys.held()?);
     if let Some(step) = keys.resample {
@@ -186,7 +229,12 @@ pub(super) fn part(mut record: Record, keys: &Load, purpose: Purpose) -> Result<
     } else {
         data = pairs(&data, keys.episode.is_some());
     }
-    Ok(Part { data, record, span, steps })
+    Ok(Part {
+        data,
+        record,
+        span,
+        steps,
+    })
 }
 
 /// Moves each suspect whose row was cut out to the last row before it that is kept, or else to the first.
@@ -210,12 +258,26 @@ fn resampled(
     for suspect in &mut suspects {
         let counted = suspect.row as f64 * keys.dt.unwrap_or(1.0);
         let time = record.times().get(suspect.row).copied().unwrap_or(counted);
-        let episode = record.episodes.partition_point(|episode| episode.rows.end <= suspect.row);
-        let number = record.episodes.get(episode).map_or(u64::MAX, |episode| episode.number as u64);
+        let episode = record
+            .episodes
+            .partition_point(|episode| episode.rows.end <= suspect.row);
+        let number = record
+            .episodes
+            .get(episode)
+            .map_or(u64::MAX, |episode| episode.number as u64);
         let start_of = |piece: usize| grid.pieces.get(piece).map_or(grid.times.len(), |p| p.start);
-        let from = start_of(grid.pieces.partition_point(|piece| piece.origin.episode < number));
-        let to = start_of(grid.pieces.partition_point(|piece| piece.origin.episode <= number));
-        suspect.row = from + grid.times[from..to].partition_point(|&t| t <= time).saturating_sub(1);
+        let from = start_of(
+            grid.pieces
+                .partition_point(|piece| piece.origin.episode < number),
+        );
+        let to = start_of(
+            grid.pieces
+                .partition_point(|piece| piece.origin.episode <= number),
+        );
+        suspect.row = from
+            + grid.times[from..to]
+                .partition_point(|&t| t <= time)
+                .saturating_sub(1);
     }
     suspects.sort_by_key(|suspect| suspect.row);
     let mut data = Data::new(keys.layout(), grid.columns, grid.pieces);
@@ -224,7 +286,12 @@ fn resampled(
     record.columns = Vec::new();
     record.time = record.time.map(|time| time.with_values(grid.times));
     record.lines = None;
-    Ok(Part { data, record, span: 0.0, steps: 0 })
+    Ok(Part {
+        data,
+        record,
+        span: 0.0,
+        steps: 0,
+    })
 }
 
 /// Turns each row, whose successor stands in the last columns, into a piece of two rows.
@@ -235,7 +302,11 @@ fn pairs(data: &Data, labelled: bool) -> Data {
     let mut pieces = Vec::new();
     for piece in data.pieces() {
         for row in piece.range() {
-            let episode = if labelled { piece.origin.episode as usize } else { row };
+            let episode = if labelled {
+                piece.origin.episode as usize
+            } else {
+                row
+            };
             pieces.push(Piece::new(2 * pieces.len(), 2, episode));
             for (j, column) in columns.iter_mut().enumerate() {
                 let successor = if j < states { width + j } else { j };

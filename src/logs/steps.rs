@@ -17,7 +17,11 @@ const BLOCK: usize = 32;
 
 /// The median step. Beyond a million it is a sample's; the stride is odd, so that it takes no side in a jitter.
 pub(super) fn median(steps: &[f64]) -> f64 {
-    let mut sample: Vec<f64> = steps.iter().copied().step_by((steps.len() >> 20) | 1).collect();
+    let mut sample: Vec<f64> = steps
+        .iter()
+        .copied()
+        .step_by((steps.len() >> 20) | 1)
+        .collect();
     statistics::median(&mut sample)
 }
 
@@ -64,10 +68,23 @@ impl Steps {
             rows.extend(episode.iter().flat_map(|piece| piece.range().skip(1)));
             episodes.push(start..rows.len());
         }
-        let lengths: Vec<f64> = rows.iter().map(|&row| times[row] - times[row - 1]).collect();
+        let lengths: Vec<f64> = rows
+            .iter()
+            .map(|&row| times[row] - times[row - 1])
+            .collect();
         let median = median(&lengths);
-        let gap = if is_coarse(&lengths, median) { COARSE_GAP } else { GAP };
-        Steps { lengths, rows, episodes, median, gap }
+        let gap = if is_coarse(&lengths, median) {
+            COARSE_GAP
+        } else {
+            GAP
+        };
+        Steps {
+            lengths,
+            rows,
+            episodes,
+            median,
+            gap,
+        }
     }
 
     fn rates(&self) -> Vec<Rate> {
@@ -75,7 +92,8 @@ impl Steps {
         for episode in self.episodes.iter().filter(|episode| !episode.is_empty()) {
             let blocks = (episode.len() / BLOCK).max(1);
             for block in 0..blocks {
-                let [from, to] = [block, block + 1].map(|i| episode.start + i * episode.len() / blocks);
+                let [from, to] =
+                    [block, block + 1].map(|i| episode.start + i * episode.len() / blocks);
                 let mut lengths = self.lengths[from..to].to_vec();
                 let longest = self.gap * statistics::median(&mut lengths).max(self.median);
                 lengths.retain(|&length| length <= longest);
@@ -112,7 +130,9 @@ impl Steps {
         }
         // Rounding gives steps of one unit among steps of two, but never two of them in a row.
         let is_half = |j: usize| (2.0 * self.lengths[j] / self.median - 1.0).abs() < 1e-3;
-        let beside = [i.wrapping_sub(1), i + 1].into_iter().filter(|j| episode.contains(j));
+        let beside = [i.wrapping_sub(1), i + 1]
+            .into_iter()
+            .filter(|j| episode.contains(j));
         if is_half(i) && !beside.into_iter().any(is_half) {
             return self.slip(i, episode, mean) > 0.45 * mean;
         }
@@ -122,25 +142,42 @@ impl Steps {
 
 /// Whether long steps are frequent and yet the clock is steady over many steps, as dropped rows would not leave it.
 fn is_coarse(lengths: &[f64], usual: f64) -> bool {
-    let long = lengths.iter().filter(|&&length| length > GAP * usual).count();
-    let spans: Vec<f64> = lengths.chunks_exact(2 * BLOCK).map(|b| b.iter().sum()).collect();
+    let long = lengths
+        .iter()
+        .filter(|&&length| length > GAP * usual)
+        .count();
+    let spans: Vec<f64> = lengths
+        .chunks_exact(2 * BLOCK)
+        .map(|b| b.iter().sum())
+        .collect();
     if 20 * long < lengths.len() || spans.len() < 3 {
         return false;
     }
     let span = median(&spans);
-    let steady = spans.iter().filter(|&&other| (other - span).abs() <= 1.01 * usual);
+    let steady = spans
+        .iter()
+        .filter(|&&other| (other - span).abs() <= 1.01 * usual);
     // Rounding also spreads its long steps evenly.
     let rows = (0..lengths.len()).filter(|&i| lengths[i] > GAP * usual);
-    let apart: Vec<f64> = rows.clone().zip(rows.skip(1)).map(|(a, b)| (b - a) as f64).collect();
+    let apart: Vec<f64> = rows
+        .clone()
+        .zip(rows.skip(1))
+        .map(|(a, b)| (b - a) as f64)
+        .collect();
     let spacing = median(&apart);
-    let even = apart.iter().filter(|&&other| (other - spacing).abs() <= 1.0);
+    let even = apart
+        .iter()
+        .filter(|&&other| (other - spacing).abs() <= 1.0);
     10 * steady.count() >= 8 * spans.len() && 10 * even.count() >= 9 * apart.len()
 }
 
 fn is_even(pieces: &[Piece], times: &[f64]) -> bool {
     let mut shortest = f64::INFINITY;
     let mut longest: f64 = 0.0;
-    for pair in pieces.iter().flat_map(|piece| times[piece.range()].windows(2)) {
+    for pair in pieces
+        .iter()
+        .flat_map(|piece| times[piece.range()].windows(2))
+    {
         shortest = shortest.min(pair[1] - pair[0]);
         longest = longest.max(pair[1] - pair[0]);
     }
@@ -193,7 +230,8 @@ pub(super) fn cut(pieces: Vec<Piece>, record: &mut Record) -> Result<Vec<Piece>>
         record.notes.push(format!("cut the log at {found}"));
     }
     if 4 * cuts.len() > steps.lengths.len() {
-        let note = "over a quarter of the time steps are gaps; `resample` would use more of the log";
+        let note =
+            "over a quarter of the time steps are gaps; `resample` would use more of the log";
         record.notes.push(note.into());
     }
     Ok(split_at(&pieces, &cuts))
@@ -208,7 +246,11 @@ fn split_at(pieces: &[Piece], cuts: &[usize]) -> Vec<Piece> {
         while start < piece.range().end {
             let end = piece.range().end;
             let end = cuts.next_if(|&cut| cut < end).unwrap_or(end);
-            parts.push(Piece { start, rows: end - start, ..*piece });
+            parts.push(Piece {
+                start,
+                rows: end - start,
+                ..*piece
+            });
             start = end;
         }
     }

@@ -15,14 +15,19 @@ const LONGEST_RUN: usize = 5;
 
 /// Whether loggers are known to write it: nines, the ends of an integer's range, or a huge number.
 fn is_known_code(value: f64) -> bool {
-    const ENDS: [f64; 8] = [127.0, 128.0, 888.0, 8888.0, 32_767.0, 32_768.0, 65_535.0, 27_315.0];
+    const ENDS: [f64; 8] = [
+        127.0, 128.0, 888.0, 8888.0, 32_767.0, 32_768.0, 65_535.0, 27_315.0,
+    ];
     const WIDE_ENDS: [f64; 3] = [2_147_483_647.0, 2_147_483_648.0, 4_294_967_295.0];
     let size = value.abs();
     // With its point anywhere, as an integer register is scaled.
     let digits = format!("{}", size as f32).replace('.', "");
     let is_nines = digits.len() >= 2 && digits.bytes().all(|digit| digit == b'9');
     let is_end = digits.parse().is_ok_and(|whole| ENDS.contains(&whole));
-    size >= 1e30 || size >= 99.0 && (is_nines || is_end) || size == 999.25 || WIDE_ENDS.contains(&size)
+    size >= 1e30
+        || size >= 99.0 && (is_nines || is_end)
+        || size == 999.25
+        || WIDE_ENDS.contains(&size)
 }
 
 /// The readings of a column other than the candidates.
@@ -42,7 +47,10 @@ impl Rest {
             count: 0,
         };
         let mut previous = f64::NAN;
-        for &value in column.iter().filter(|x| x.is_finite() && !without.contains(x)) {
+        for &value in column
+            .iter()
+            .filter(|x| x.is_finite() && !without.contains(x))
+        {
             rest.low = rest.low.min(value);
             rest.high = rest.high.max(value);
             rest.largest_step = rest.largest_step.max((value - previous).abs());
@@ -58,7 +66,8 @@ fn follows_an_input(runs: &[&[usize]], inputs: &[Vec<f64>]) -> bool {
     inputs.iter().any(|input| {
         let all = Rest::of(input, &[]);
         let moves = |row: &usize| (input[*row] - input[row - 1]).abs() > 0.5 * (all.high - all.low);
-        let is_preceded = |run: &&[usize]| (run[0].saturating_sub(3).max(1)..=run[0]).any(|row| moves(&row));
+        let is_preceded =
+            |run: &&[usize]| (run[0].saturating_sub(3).max(1)..=run[0]).any(|row| moves(&row));
         runs.iter().all(is_preceded) && (1..input.len()).filter(moves).count() <= 4 * runs.len()
     })
 }
@@ -77,7 +86,9 @@ fn codes_in(column: &[f64], extremes: &Extremes, inputs: Option<&[Vec<f64>]>) ->
     // One code may hide another behind it.
     let mut rest = Rest::of(column, &candidates);
     while candidates.len() < 6
-        && let Some(code) = [rest.low, rest.high].into_iter().find(|&x| x.is_finite() && is_known_code(x))
+        && let Some(code) = [rest.low, rest.high]
+            .into_iter()
+            .find(|&x| x.is_finite() && is_known_code(x))
     {
         candidates.push(code);
         rest = Rest::of(column, &candidates);
@@ -90,14 +101,17 @@ fn codes_in(column: &[f64], extremes: &Extremes, inputs: Option<&[Vec<f64>]>) ->
             return rows.len() < rest.count && (distance > 2.0 * range || is_sudden);
         }
         let runs: Vec<&[usize]> = rows.chunk_by(|a, b| a + 1 == *b).collect();
-        let is_brief = RARITY * rows.len() <= rest.count && runs.iter().all(|run| run.len() <= LONGEST_RUN);
+        let is_brief =
+            RARITY * rows.len() <= rest.count && runs.iter().all(|run| run.len() <= LONGEST_RUN);
         // The first rows of each run of a simulation are alike too, and a fast plant leaves them at once.
         let is_far = is_sudden && distance > range && rows[0] > 0;
         is_far && is_brief && !follows_an_input(&runs, inputs.unwrap_or_default())
     };
     let mut codes = Vec::new();
     for value in candidates.into_iter().filter(|_| range > 0.0) {
-        let rows: Vec<usize> = (0..column.len()).filter(|&row| column[row] == value).collect();
+        let rows: Vec<usize> = (0..column.len())
+            .filter(|&row| column[row] == value)
+            .collect();
         if is_code(value, &rows) {
             codes.push(rows);
         }
@@ -115,7 +129,11 @@ pub(super) fn set_aside(record: &mut Record, extremes: &[Extremes], keys: &Load)
         let inputs = is_continuous.then(|| &record.columns[states..]);
         for rows in codes_in(&record.columns[column], &extremes[column], inputs) {
             let value = record.columns[column][rows[0]];
-            let shown = if value.abs() < 1e15 { value.to_string() } else { format!("{value:e}") };
+            let shown = if value.abs() < 1e15 {
+                value.to_string()
+            } else {
+                format!("{value:e}")
+            };
             record.notes.push(format!(
                 "set aside {} reading(s) of {shown} in `{name}` as a sensor's fault, the first at {}; \
                  `missing: [{shown}]` confirms that, and `keep_suspects: true` keeps them",

@@ -38,7 +38,10 @@ impl StageKind for Load {
     }
 
     fn columns() -> Vec<Column> {
-        Extent::columns().into_iter().chain(Handling::columns()).collect()
+        Extent::columns()
+            .into_iter()
+            .chain(Handling::columns())
+            .collect()
     }
 
     fn inspect(&self, files: &InputFiles, thorough: bool) -> Result<()> {

@@ -28,12 +28,19 @@ pub fn log(header: &str, row: impl Fn(Sample) -> String) -> String {
 }
 
 fn timed(time: impl Fn(usize) -> f64) -> String {
-    log("time,level,pump", |s| format!("{},{},{}", time(s.k), s.level, s.pump))
+    log("time,level,pump", |s| {
+        format!("{},{},{}", time(s.k), s.level, s.pump)
+    })
 }
 
 /// A project whose `load` has these further keys, or others in place of its own.
 fn project(log: &str, keys: &[&str]) -> Project {
-    let mut all = vec!["path: log.csv", "time: time", "states: level", "inputs: pump"];
+    let mut all = vec![
+        "path: log.csv",
+        "time: time",
+        "states: level",
+        "inputs: pump",
+    ];
     let name = |key: &str| key.split(':').next().unwrap().to_owned();
     all.retain(|own| !keys.iter().any(|key| name(key) == name(own)));
     all.extend(keys);
@@ -73,7 +80,11 @@ fn assert_refused(project: &Project, parts: &[&str]) {
 #[test]
 fn the_table_is_found_whatever_stands_around_it() {
     let rows = |separator: &str| {
-        let row = |s: Sample| [s.k as f64, s.level, s.pump].map(|x| x.to_string()).join(separator);
+        let row = |s: Sample| {
+            [s.k as f64, s.level, s.pump]
+                .map(|x| x.to_string())
+                .join(separator)
+        };
         log("", row)
     };
     let settings: String = (0..50).map(|i| format!("gain {i},{i},1\n")).collect();
@@ -86,13 +97,24 @@ fn the_table_is_found_whatever_stands_around_it() {
         format!("time,level,pump{}\nMean,3,4\nRows: 200\n", rows(",")),
         format!("time,level,pump{}200,4", rows(",")),
         format!("time,level,pump{}", rows(",")).replace("\n9,", "\ntime,level,pump\n9,"),
-        log("time level pump", |s| format!("\"{0}\" {0} {1} {2}", s.k, s.level, s.pump)),
-        log("time;level;pump", |s| format!("{} s;{} °C;{}%", s.k, s.level, s.pump)),
+        log("time level pump", |s| {
+            format!("\"{0}\" {0} {1} {2}", s.k, s.level, s.pump)
+        }),
+        log("time;level;pump", |s| {
+            format!("{} s;{} °C;{}%", s.k, s.level, s.pump)
+        }),
     ];
     for log in logs {
-        assert_eq!(extent(&project(&log, &[])), "200 0 1.0000", "{}", &log[..80]);
+        assert_eq!(
+            extent(&project(&log, &[])),
+            "200 0 1.0000",
+            "{}",
+            &log[..80]
+        );
     }
-    let mixed = log("time,level,pump", |s| format!("{},1 {},1", s.k, ["V", "mV"][s.k / 150]));
+    let mixed = log("time,level,pump", |s| {
+        format!("{},1 {},1", s.k, ["V", "mV"][s.k / 150])
+    });
     assert_refused(&project(&mixed, &[]), &["line 152", "not in `V`"]);
 }
 
@@ -104,7 +126,11 @@ fn containers_give_their_columns_and_name_what_they_skip() {
         let usual = usual.filter(|own| !keys.iter().any(|key| key[..5] == own[..5]));
         project("", &usual.chain(keys.iter().copied()).collect::<Vec<_>>())
     };
-    let fields = ["time: out.t", "states: out.signals(1).values", "inputs: out.signals(2).values"];
+    let fields = [
+        "time: out.t",
+        "states: out.signals(1).values",
+        "inputs: out.signals(2).values",
+    ];
     for (file, keys) in [
         ("savetxt.csv", &[][..]),
         ("indexed.csv", &["episode: run"]),
@@ -114,23 +140,51 @@ fn containers_give_their_columns_and_name_what_they_skip() {
         ("typed.parquet", &[]),
         ("objects.npy", &["episode: run"]),
         ("fields.npy", &["episode: run"]),
-        ("struct.mat", &[fields[0], fields[1], fields[2], "episode: run"]),
+        (
+            "struct.mat",
+            &[fields[0], fields[1], fields[2], "episode: run"],
+        ),
         ("cube.mat", &["states: x1", "inputs: x3"]),
-        ("wide.npy", &["time: 3", "states: 1", "inputs: 2", "time_axis: 1"]),
+        (
+            "wide.npy",
+            &["time: 3", "states: 1", "inputs: 2", "time_axis: 1"],
+        ),
     ] {
         let project = open(file, keys);
         assert_eq!(extent(&project), "24 0 0.5000", "{file}");
         let episodes = 1 + i64::from(keys.contains(&"episode: run"));
-        assert_eq!(project.cell("log", "episodes"), Cell::Whole(episodes), "{file}");
+        assert_eq!(
+            project.cell("log", "episodes"),
+            Cell::Whole(episodes),
+            "{file}"
+        );
     }
-    assert_refused(&open("wide.npy", &["states: 1"]), &["[10, 24]", "time_axis"]);
-    assert_refused(&open("struct.mat", &["states: z"]), &["`z` cannot be read: it is complex"]);
-    assert_refused(&open("typed.parquet", &["states: list"]), &["`list` cannot be read"]);
+    assert_refused(
+        &open("wide.npy", &["states: 1"]),
+        &["[10, 24]", "time_axis"],
+    );
+    assert_refused(
+        &open("struct.mat", &["states: z"]),
+        &["`z` cannot be read: it is complex"],
+    );
+    assert_refused(
+        &open("typed.parquet", &["states: list"]),
+        &["`list` cannot be read"],
+    );
 }
 
 #[test]
 fn a_folder_of_partitions_is_a_table_whose_folders_are_a_column() {
-    let project = project("", &["path: table", "time: t", "states: x", "inputs: u", "episode: run"]);
+    let project = project(
+        "",
+        &[
+            "path: table",
+            "time: t",
+            "states: x",
+            "inputs: u",
+            "episode: run",
+        ],
+    );
     let part = std::fs::read(repository("tests/data/logs/typed.parquet")).unwrap();
     project.write("table/run=a/0.parquet", &part);
     project.write("table/run=b/0.parquet", &part);
@@ -161,10 +215,17 @@ fn repeated_rows_are_dropped_and_named() {
     let twice = |(i, line): (usize, &&str)| format!("{line}\n").repeat(1 + usize::from(i % 4 == 1));
     let doubled: String = lines.iter().enumerate().map(twice).collect();
     let overlapping = [&lines[..120], &lines[100..]].concat().join("\n");
-    let newest_first: Vec<&str> = lines[..1].iter().chain(lines[1..].iter().rev()).copied().collect();
+    let newest_first: Vec<&str> = lines[..1]
+        .iter()
+        .chain(lines[1..].iter().rev())
+        .copied()
+        .collect();
     for (log, note) in [
         (doubled, "dropped 50 repeated row(s), the first at line 3"),
-        (overlapping, "dropped 20 repeated row(s), the first at line 121"),
+        (
+            overlapping,
+            "dropped 20 repeated row(s), the first at line 121",
+        ),
         (newest_first.join("\n"), "from last to first"),
     ] {
         let project = project(&log, &[]);
@@ -180,7 +241,11 @@ fn jitter_and_rounded_stamps_are_even_steps() {
     for step in [0.62, 0.775, 0.9, 1.25, 1.6, 2.5] {
         let rounded = timed(|k| (step * k as f64).round());
         let mean = (step * 199.0_f64).round() / 199.0;
-        assert_eq!(extent(&project(&rounded, &[])), format!("200 0 {mean:.4}"), "{step}");
+        assert_eq!(
+            extent(&project(&rounded, &[])),
+            format!("200 0 {mean:.4}"),
+            "{step}"
+        );
     }
 }
 
@@ -191,7 +256,8 @@ fn other_uneven_steps_are_never_fitted_as_even() {
         assert_refused(&project(&slower(factor), &[]), &["line 1", "resample"]);
     }
     for early in [0.999, 0.5] {
-        let extra = timed(|k| k as f64 - early * (k / 8 + (k + 7) / 8 * usize::from(early == 0.5)) as f64);
+        let extra =
+            timed(|k| k as f64 - early * (k / 8 + (k + 7) / 8 * usize::from(early == 0.5)) as f64);
         assert_refused(&project(&extra, &[]), &["far shorter", "resample"]);
     }
     let once = project(&timed(|k| k as f64 - 0.9 * f64::from(k >= 70)), &[]);
@@ -200,12 +266,26 @@ fn other_uneven_steps_are_never_fitted_as_even() {
 
     let runs = log("time,level,pump,run", |s| {
         let run = s.k / 150;
-        format!("{},{},{},{run}", (s.k % 150) as f64 * [1.0, 1.2][run], s.level, s.pump)
+        format!(
+            "{},{},{},{run}",
+            (s.k % 150) as f64 * [1.0, 1.2][run],
+            s.level,
+            s.pump
+        )
     });
-    assert_refused(&project(&runs, &["episode: run"]), &["line 153", "1.2 here"]);
+    assert_refused(
+        &project(&runs, &["episode: run"]),
+        &["line 153", "1.2 here"],
+    );
     let even = timed(|k| k as f64);
-    assert_refused(&project(&even, &["dt: 0.001"]), &["`dt` is 0.001", "steps by 1"]);
-    let in_ms = project(&even.replace("time", "time (ms)"), &["dt: 0.001", "time: time (ms)"]);
+    assert_refused(
+        &project(&even, &["dt: 0.001"]),
+        &["`dt` is 0.001", "steps by 1"],
+    );
+    let in_ms = project(
+        &even.replace("time", "time (ms)"),
+        &["dt: 0.001", "time: time (ms)"],
+    );
     assert_eq!(extent(&in_ms), "200 0 0.0010");
 }
 
@@ -217,20 +297,38 @@ fn signals_that_do_not_share_rows_give_the_same_model() {
     });
     let keys = ["long: {name: tag, value: value}", "hold: pump"];
     assert_eq!(extent(&project(&long, &keys)), "200 0 1.0000");
-    assert_refused(&project(&long, &keys[..1]), &["hold: [\"pump\"]", "resample"]);
+    assert_refused(
+        &project(&long, &keys[..1]),
+        &["hold: [\"pump\"]", "resample"],
+    );
 
-    let topics = log("time,level,pump", |s| format!("{0},{1},\n{0}.0000000001,,{2}", s.k, s.level, s.pump));
+    let topics = log("time,level,pump", |s| {
+        format!("{0},{1},\n{0}.0000000001,,{2}", s.k, s.level, s.pump)
+    });
     assert_refused(&project(&topics, &[]), &["resample"]);
     let topics = log("time,level,pump", |s| {
         format!("{0},{1},{2}\n{0}.25,,{2}\n{0}.5,,{2}", s.k, s.level, s.pump)
     });
     assert_eq!(extent(&project(&topics, &["resample: 1"])), "200 0 1.0000");
 
-    for (join, state, input) in [("time", "value_1", "value_2"), ("rows", "value_1", "value_2")] {
-        let keys = [format!("join: {join}"), format!("states: {state}"), format!("inputs: {input}")];
+    for (join, state, input) in [
+        ("time", "value_1", "value_2"),
+        ("rows", "value_1", "value_2"),
+    ] {
+        let keys = [
+            format!("join: {join}"),
+            format!("states: {state}"),
+            format!("inputs: {input}"),
+        ];
         let project = project("", &["path: '?.csv'", &keys[0], &keys[1], &keys[2]]);
-        project.write("a.csv", log("time,value", |s| format!("{},{}", s.k, s.level)));
-        project.write("b.csv", log("time,value", |s| format!("{},{}", s.k, s.pump)));
+        project.write(
+            "a.csv",
+            log("time,value", |s| format!("{},{}", s.k, s.level)),
+        );
+        project.write(
+            "b.csv",
+            log("time,value", |s| format!("{},{}", s.k, s.pump)),
+        );
         assert_eq!(extent(&project), "200 0 1.0000");
     }
 }
@@ -242,7 +340,10 @@ fn a_bad_reading_of_a_held_input_is_a_gap_until_the_next() {
         k if k % 5 == 0 => format!("{k},{},{}", s.level, s.pump),
         k => format!("{k},{},", s.level),
     });
-    assert_refused(&project(&on_change, &["hold: pump"]), &["missing: [\"Bad\"]"]);
+    assert_refused(
+        &project(&on_change, &["hold: pump"]),
+        &["missing: [\"Bad\"]"],
+    );
     let project = project(&on_change, &["hold: pump", "missing: [Bad]"]);
     assert_eq!(extent(&project), "195 1 1.0000");
 }
@@ -259,7 +360,10 @@ fn fault_codes_are_set_aside_and_real_peaks_are_kept() {
     for (level, pump) in [(-127.0, -9999.0), (850.0, 65_535.0), (9.9e37, -999.9)] {
         let project = project(&with(level, pump), &[]);
         assert_eq!(extent(&project), "196 3 1.0000", "{level}");
-        assert_notes(&project, &["3 reading(s)", "`level`", "line 42", "`pump`", "line 79"]);
+        assert_notes(
+            &project,
+            &["3 reading(s)", "`level`", "line 42", "`pump`", "line 79"],
+        );
     }
     let kept = project(&with(-127.0, 1.0), &["keep_suspects: true"]);
     kept.run("");
@@ -267,11 +371,10 @@ fn fault_codes_are_set_aside_and_real_peaks_are_kept() {
 
     // Pulses through a plant with no memory, a lone peak, and a long step.
     let pulse = |k: usize| 100.0 * f64::from(k % 60 == 20);
-    let levels: [&dyn Fn(usize) -> f64; 3] = [
-        &|k| pulse(k + 59),
-        &|k| 100.0 * f64::from(k == 90),
-        &|k| 100.0 * f64::from(k > 150),
-    ];
+    let levels: [&dyn Fn(usize) -> f64; 3] =
+        [&|k| pulse(k + 59), &|k| 100.0 * f64::from(k == 90), &|k| {
+            100.0 * f64::from(k > 150)
+        }];
     for level in levels {
         let row = |s: Sample| format!("{},{},{}", s.k, level(s.k).max(s.level / 100.0), pulse(s.k));
         let project = project(&log("time,level,pump", row), &[]);
@@ -296,10 +399,22 @@ fn no_row_vanishes_in_silence() {
 fn a_clock_change_asks_for_the_zone_and_not_for_sorting() {
     let local = log("day,time,level,pump", |s| {
         let minutes = s.k - 60 * usize::from(s.k >= 180);
-        format!("2025-10-26,{:02}:{:02},{},{}", minutes / 60, minutes % 60, s.level, s.pump)
+        format!(
+            "2025-10-26,{:02}:{:02},{},{}",
+            minutes / 60,
+            minutes % 60,
+            s.level,
+            s.pump
+        )
     });
     let time = "time: [day, time]";
     let reply = project(&local, &[time]).call("run study.yaml");
-    assert!(reply.err.contains("`time_zone`") && !reply.err.contains("sort"), "{reply:?}");
-    assert_eq!(extent(&project(&local, &[time, "time_zone: Europe/Berlin"])), "200 0 60.0000");
+    assert!(
+        reply.err.contains("`time_zone`") && !reply.err.contains("sort"),
+        "{reply:?}"
+    );
+    assert_eq!(
+        extent(&project(&local, &[time, "time_zone: Europe/Berlin"])),
+        "200 0 60.0000"
+    );
 }

@@ -75,7 +75,12 @@ pub(super) struct DialectArguments {
     #[arg(long, value_name = "AXIS")]
     time_axis: Option<usize>,
     /// Further numbers and words that mean no reading
-    #[arg(long, value_delimiter = ',', value_name = "VALUES", allow_hyphen_values = true)]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        value_name = "VALUES",
+        allow_hyphen_values = true
+    )]
     missing: Vec<String>,
 }
 
@@ -171,7 +176,8 @@ impl Init {
             data: loaded.as_ref().ok().map(|loaded| &loaded.data),
             guess: &guess,
         };
-        let mut lines = vec!["Guessed from the names and values; check them in the manifest:".into()];
+        let mut lines =
+            vec!["Guessed from the names and values; check them in the manifest:".into()];
         let indented = |line: String| format!("  {line}");
         lines.extend(template::key_lines(&guess.keys).into_iter().map(indented));
         lines.extend(study.left_out().map(indented));
@@ -199,6 +205,9 @@ impl Init {
         };
         let mut file = std::fs::File::create_new(&to).at(to.display())?;
         file.write_all(manifest.as_bytes()).at(to.display())?;
-        terminal::print(format!("{said}wrote {0}. Next: koopflow run {0}", to.display()))
+        terminal::print(format!(
+            "{said}wrote {0}. Next: koopflow run {0}",
+            to.display()
+        ))
     }
 }

@@ -38,7 +38,12 @@ fn yaml(value: &Value) -> String {
         Value::String(text) => {
             // YAML refuses or folds some characters that JSON leaves as they are.
             let escaped = |c: char| match c {
-                '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+                '\u{7f}'..='\u{9f}'
+                | '\u{2028}'
+                | '\u{2029}'
+                | '\u{feff}'
+                | '\u{fffe}'
+                | '\u{ffff}' => {
                     format!("\\u{:04x}", c as u32)
                 }
                 _ => c.to_string(),
@@ -46,17 +51,25 @@ fn yaml(value: &Value) -> String {
             let quoted = Value::from(text.replace('$', "$$")).to_string();
             quoted.chars().map(escaped).collect()
         }
-        Value::Array(items) => format!("[{}]", items.iter().map(yaml).collect::<Vec<_>>().join(", ")),
+        Value::Array(items) => format!(
+            "[{}]",
+            items.iter().map(yaml).collect::<Vec<_>>().join(", ")
+        ),
         Value::Object(fields) => {
-            let fields = fields.iter().map(|(key, value)| format!("{key}: {}", yaml(value)));
+            let fields = fields
+                .iter()
+                .map(|(key, value)| format!("{key}: {}", yaml(value)));
             format!("{{{}}}", fields.collect::<Vec<_>>().join(", "))
         }
-        other => other.as_f64().map_or_else(|| other.to_string(), |number| number.to_string()),
+        other => other
+            .as_f64()
+            .map_or_else(|| other.to_string(), |number| number.to_string()),
     }
 }
 
 fn comment(text: &str) -> String {
-    let printable = |c: char| !c.is_control() && !"\u{2028}\u{2029}\u{feff}\u{fffe}\u{ffff}".contains(c);
+    let printable =
+        |c: char| !c.is_control() && !"\u{2028}\u{2029}\u{feff}\u{fffe}\u{ffff}".contains(c);
     format!("# {}", text.replace(|c| !printable(c), " "))
 }
 
@@ -68,7 +81,8 @@ pub(super) fn key_lines(keys: &Load) -> Vec<String> {
         value => !value.is_null(),
     };
     let set = KEYS.split_whitespace().filter(is_set);
-    set.map(|key| format!("{key}: {}", yaml(&all[key]))).collect()
+    set.map(|key| format!("{key}: {}", yaml(&all[key])))
+        .collect()
 }
 
 /// The mean number of rows between gaps.
@@ -87,7 +101,10 @@ impl Study<'_> {
     pub fn left_out(&self) -> impl Iterator<Item = String> {
         let all = &self.guess.left_out;
         let more = all.len().saturating_sub(LISTED);
-        let listed = all.iter().take(LISTED).map(|line| format!("left out {line}"));
+        let listed = all
+            .iter()
+            .take(LISTED)
+            .map(|line| format!("left out {line}"));
         listed.chain((more > 0).then(|| format!("left out {more} more")))
     }
 
@@ -97,12 +114,17 @@ impl Study<'_> {
             "    kind: load".into(),
             format!("    path: {}", yaml(&path.0.clone().into())),
         ];
-        lines.extend(key_lines(&self.guess.keys).iter().map(|line| format!("    {line}")));
+        lines.extend(
+            key_lines(&self.guess.keys)
+                .iter()
+                .map(|line| format!("    {line}")),
+        );
         lines
     }
 
     fn by_episode(&self, fraction: f64) -> bool {
-        self.data.is_some_and(|data| splits_by_episode(data, fraction))
+        self.data
+            .is_some_and(|data| splits_by_episode(data, fraction))
     }
 
     /// The length of a usual free run on the test data.
@@ -133,7 +155,8 @@ impl Study<'_> {
 
     pub fn manifest(&self) -> String {
         let mut lines: Vec<String> = vec![
-            "# Finds a model of a log. States are what you measure, inputs what you command, and".into(),
+            "# Finds a model of a log. States are what you measure, inputs what you command, and"
+                .into(),
             "# disturbances what you measure but cannot command.".into(),
             "version: 1".into(),
             "stages:".into(),
@@ -148,7 +171,11 @@ impl Study<'_> {
             Test::Files { path, .. } => lines.extend(self.load_stage("test", path)),
             Test::Fraction(fraction) => {
                 train = "train";
-                let unit = if self.by_episode(*fraction) { ", unit: episode" } else { "" };
+                let unit = if self.by_episode(*fraction) {
+                    ", unit: episode"
+                } else {
+                    ""
+                };
                 for part in ["train", "test"] {
                     lines.push(format!(
                         "  {part}: {{kind: split, data: log, part: {part}, test: {fraction}{unit}}}"
@@ -180,13 +207,16 @@ impl Study<'_> {
         lines.push(String::new());
         if self.can_be_certified() {
             lines.extend([
-                "  # Can this data identify a model, and if not, what should be recorded next?".into(),
+                "  # Can this data identify a model, and if not, what should be recorded next?"
+                    .into(),
                 format!("  features: {{kind: lift, data: {train}, dictionary: identity}}"),
                 "  design: {kind: standardize, features: features}".into(),
                 "  quality: {kind: certify, design: design}".into(),
             ]);
         } else {
-            lines.push("  # Too few neighbouring rows have every state for a `certify` stage.".into());
+            lines.push(
+                "  # Too few neighbouring rows have every state for a `certify` stage.".into(),
+            );
         }
         lines.join("\n") + "\n"
     }

@@ -23,23 +23,33 @@ pub(super) enum Behaviour {
 /// A slow signal under coarse rounding keeps its value too, but moves by one small step at a time.
 fn is_held(values: &[f64]) -> bool {
     let steps = steps(values);
-    let jumps: Vec<f64> = steps.iter().map(|step| step.abs()).filter(|&jump| jump > 0.0).collect();
+    let jumps: Vec<f64> = steps
+        .iter()
+        .map(|step| step.abs())
+        .filter(|&jump| jump > 0.0)
+        .collect();
     let known: Vec<f64> = values.iter().copied().filter(|x| x.is_finite()).collect();
     let spread = statistics::deviation(&known).unwrap_or(0.0);
     let is_switch = jumps.iter().all(|&jump| jump > 1.9 * spread);
-    (share(&steps, |step| step == 0.0) >= 0.45 || is_switch) && statistics::mean(&jumps) > 0.25 * spread
+    (share(&steps, |step| step == 0.0) >= 0.45 || is_switch)
+        && statistics::mean(&jumps) > 0.25 * spread
 }
 
 fn standardized(values: &[f64]) -> Vec<f64> {
     let known: Vec<f64> = values.iter().copied().filter(|x| x.is_finite()).collect();
     let mean = statistics::mean(&known);
-    let spread = statistics::deviation(&known).unwrap_or(1.0).max(f64::MIN_POSITIVE);
+    let spread = statistics::deviation(&known)
+        .unwrap_or(1.0)
+        .max(f64::MIN_POSITIVE);
     values.iter().map(|x| (x - mean) / spread).collect()
 }
 
 /// The size of its usual step, without noise, which does not carry over from one step to the next.
 fn pace(values: &[f64]) -> f64 {
-    let products: Vec<f64> = steps(values).windows(2).map(|pair| pair[0] * pair[1]).collect();
+    let products: Vec<f64> = steps(values)
+        .windows(2)
+        .map(|pair| pair[0] * pair[1])
+        .collect();
     statistics::mean(&products).max(0.0).sqrt()
 }
 
@@ -58,7 +68,9 @@ impl Moments {
         let width = columns.len() * (lags + 1) + 1;
         let mut values = Vec::new();
         for row in (lags..length).step_by(length.div_ceil(MAX_ROWS).max(1)) {
-            let window = columns.iter().flat_map(|c| c[row - lags..=row].iter().rev());
+            let window = columns
+                .iter()
+                .flat_map(|c| c[row - lags..=row].iter().rev());
             if window.clone().all(|x| x.is_finite()) {
                 values.extend(window.chain(&[1.0]));
             }
@@ -93,7 +105,8 @@ impl Moments {
 /// For each column, the logarithm of how far the others' past cuts its error: Granger's measure.
 fn gains(columns: &[Vec<f64>]) -> Option<Vec<f64>> {
     let moments = Moments::of(columns)?;
-    let gain = |j: usize| Some((moments.error(j, j..j + 1)? / moments.error(j, 0..columns.len())?).ln());
+    let gain =
+        |j: usize| Some((moments.error(j, j..j + 1)? / moments.error(j, 0..columns.len())?).ln());
     (0..columns.len()).map(gain).collect()
 }
 
@@ -105,7 +118,8 @@ pub(super) fn of(columns: &[&[f64]]) -> Vec<Behaviour> {
     let paces: Vec<f64> = scaled.iter().map(|column| pace(column)).collect();
     let slowest = paces.iter().copied().fold(f64::INFINITY, f64::min);
     // Feedback and very fine sampling hide who drives whom. A plant still smooths what drives it.
-    let is_hidden = paces.len() == 2 && slowest > 0.0 && paces.iter().any(|&pace| pace > 10.0 * slowest);
+    let is_hidden =
+        paces.len() == 2 && slowest > 0.0 && paces.iter().any(|&pace| pace > 10.0 * slowest);
     let behaviour = |j: usize| match gains.get(j) {
         _ if is_held(columns[j]) => Behaviour::Held,
         _ if is_hidden && paces[j] > slowest => Behaviour::Driving,

@@ -17,7 +17,10 @@ pub(super) struct Timing {
 fn regularity(steps: &[f64], tolerance: f64) -> (f64, f64) {
     let rises: Vec<f64> = steps.iter().copied().filter(|&step| step > 0.0).collect();
     let usual = median(&rises);
-    (share(&rises, |step| (step - usual).abs() <= tolerance * usual), usual)
+    (
+        share(&rises, |step| (step - usual).abs() <= tolerance * usual),
+        usual,
+    )
 }
 
 /// Whether it runs one way, but for restarts. A temperature named `T` does not.
@@ -53,32 +56,55 @@ pub(super) fn is_counter(series: &Series) -> bool {
     let is_named = Sense::Counter.is_all_of(name) || is_named_time(name) && runs_like_time(values);
     let is_ramp = Sense::Command.is_in(name) || Sense::Measurement.is_in(name);
     let climbs = even_step(values, if is_whole { 0.2 } else { 1e-3 }).is_some();
-    is_named && (is_whole || never_falls) || Sense::Counter.is_in(name) && is_whole && never_falls || climbs && !is_ramp
+    is_named && (is_whole || never_falls)
+        || Sense::Counter.is_in(name) && is_whole && never_falls
+        || climbs && !is_ramp
 }
 
 /// A column of dates and one of times of day, if the file has them apart.
-fn date_and_time(survey: &Survey, read: &[(&String, Result<crate::io::Times>)]) -> Option<Vec<String>> {
+fn date_and_time(
+    survey: &Survey,
+    read: &[(&String, Result<crate::io::Times>)],
+) -> Option<Vec<String>> {
     let is_date = |times: &crate::io::Times| {
-        times.clock == Clock::Local && times.values.iter().all(|x| x.is_nan() || x % 86_400.0 == 0.0)
+        times.clock == Clock::Local
+            && times
+                .values
+                .iter()
+                .all(|x| x.is_nan() || x % 86_400.0 == 0.0)
     };
     let stamped = read.iter().find(|(name, times)| match times {
         Ok(times) => is_date(times),
         Err(_) => Sense::Date.is_in(name),
     });
     let is_compact = |series: &&Series| {
-        Sense::Date.is_in(&series.name) && series.values.first().is_some_and(|x| (1e7..1e8).contains(x))
+        Sense::Date.is_in(&series.name)
+            && series
+                .values
+                .first()
+                .is_some_and(|x| (1e7..1e8).contains(x))
     };
-    let compact = survey.numbers.iter().find(is_compact).map(|series| &series.name);
+    let compact = survey
+        .numbers
+        .iter()
+        .find(is_compact)
+        .map(|series| &series.name);
     let date = stamped.map(|(name, _)| *name).or(compact)?;
     let (time, _) = read.iter().find(|(name, times)| {
-        let is_clock = times.as_ref().map_or(survey.stamps.contains(name), |t| t.clock == Clock::Elapsed);
+        let is_clock = times
+            .as_ref()
+            .map_or(survey.stamps.contains(name), |t| t.clock == Clock::Elapsed);
         *name != date && is_clock
     })?;
     Some(vec![date.clone(), (*time).clone()])
 }
 
 /// `taken` are the columns that have a role. With a known `dt`, no column is the time by its behaviour alone.
-pub(super) fn find(survey: &Survey, taken: &dyn Fn(&str) -> bool, has_dt: bool) -> Result<Option<Timing>> {
+pub(super) fn find(
+    survey: &Survey,
+    taken: &dyn Fn(&str) -> bool,
+    has_dt: bool,
+) -> Result<Option<Timing>> {
     let timing = |name: &String, values: &[f64], is_unnamed: bool| Timing {
         columns: vec![name.clone()],
         values: values.to_vec(),
@@ -91,10 +117,18 @@ pub(super) fn find(survey: &Survey, taken: &dyn Fn(&str) -> bool, has_dt: bool) 
     });
     let stamps = survey.stamps.iter().chain(spelled.map(|(name, _)| name));
     let read_alone = |name| (name, survey.read_time(std::slice::from_ref(name)));
-    let read: Vec<_> = stamps.filter(|name| !taken(name)).take(6).map(read_alone).collect();
+    let read: Vec<_> = stamps
+        .filter(|name| !taken(name))
+        .take(6)
+        .map(read_alone)
+        .collect();
     if let Some(columns) = date_and_time(survey, &read) {
         let values = survey.read_time(&columns)?.values;
-        return Ok(Some(Timing { columns, values, is_unnamed: false }));
+        return Ok(Some(Timing {
+            columns,
+            values,
+            is_unnamed: false,
+        }));
     }
 
     let mut candidates = Vec::new();
@@ -113,7 +147,10 @@ pub(super) fn find(survey: &Survey, taken: &dyn Fn(&str) -> bool, has_dt: bool) 
     }
     // The finest clock wins, and of equals the first.
     let fineness = |timing: &Timing| {
-        let changes = steps(&timing.values).iter().filter(|&&step| step != 0.0).count();
+        let changes = steps(&timing.values)
+            .iter()
+            .filter(|&&step| step != 0.0)
+            .count();
         (10 * changes).div_ceil(survey.rows.max(1))
     };
     let best = candidates.into_iter().rev().max_by_key(fineness);
@@ -125,7 +162,12 @@ pub(super) fn find(survey: &Survey, taken: &dyn Fn(&str) -> bool, has_dt: bool) 
     }
     let is_clock = |(i, series): &(usize, &Series)| {
         let tolerance = if *i == 0 { 0.2 } else { 1e-3 };
-        let has_role = [Sense::Counter, Sense::Command, Sense::Quantity, Sense::Actuator];
+        let has_role = [
+            Sense::Counter,
+            Sense::Command,
+            Sense::Quantity,
+            Sense::Actuator,
+        ];
         let has_role = has_role.iter().any(|sense| sense.is_in(&series.name));
         let is_counter = |step: f64| step == 1.0 && series.values[0].fract() == 0.0;
         !has_role && even_step(&series.values, tolerance).is_some_and(|step| !is_counter(step))

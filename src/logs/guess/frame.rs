@@ -26,7 +26,12 @@ pub(super) struct Frame {
 
 fn timing(survey: &Survey, hints: &Hints) -> Result<Option<Timing>> {
     if hints.time.is_empty() {
-        let taken = |name: &str| hints.signals().chain(&hints.episode).any(|n| n.eq_ignore_ascii_case(name));
+        let taken = |name: &str| {
+            hints
+                .signals()
+                .chain(&hints.episode)
+                .any(|n| n.eq_ignore_ascii_case(name))
+        };
         return clocks::find(survey, &taken, hints.dt.is_some());
     }
     Ok(Some(Timing {
@@ -50,8 +55,14 @@ fn is_simultaneous(first: &Survey, second: &InputFile, timing: &Timing, hints: &
         let [start, end] = range(&theirs.counted_from(&ours))?;
         // Runs that each count from zero overlap too.
         let is_dated = matches!(ours.clock, Clock::Local | Clock::Universal) || from > 1e9;
-        let is_nameless = first.numbers.iter().any(|series| Sense::Value.is_all_of(&series.name));
-        Some(end.min(to) - start.max(from) > 0.5 * (to - from).min(end - start) && (is_dated || is_nameless))
+        let is_nameless = first
+            .numbers
+            .iter()
+            .any(|series| Sense::Value.is_all_of(&series.name));
+        Some(
+            end.min(to) - start.max(from) > 0.5 * (to - from).min(end - start)
+                && (is_dated || is_nameless),
+        )
     };
     both().unwrap_or(false)
 }
@@ -75,7 +86,9 @@ impl Frame {
         keys.dt = hints.dt;
         keys.time = timing.as_ref().map(|timing| timing.columns.clone());
         let wanted = hints.request().numbers;
-        let long = timing.as_ref().and_then(|timing| structure::long(&survey, timing, &wanted));
+        let long = timing
+            .as_ref()
+            .and_then(|timing| structure::long(&survey, timing, &wanted));
         let taken = |name: &str| {
             let of_long = long.iter().flat_map(|(long, _)| [&long.name, &long.value]);
             let mut used = hints.signals().chain(keys.time_columns()).chain(of_long);
@@ -99,7 +112,9 @@ impl Frame {
             frame.judge(timing);
         }
         if let (Some(sheet), None) = (&survey.header.sheet, &hints.dialect.sheet) {
-            let doubt = format!("The workbook has several tables, and `{sheet}` was taken. --sheet takes another.");
+            let doubt = format!(
+                "The workbook has several tables, and `{sheet}` was taken. --sheet takes another."
+            );
             frame.guess.doubts.push(doubt);
         }
         Ok(frame)
@@ -113,14 +128,25 @@ impl Frame {
         let mut signals = Vec::new();
         for (column, name) in survey.header.columns.iter().zip(names) {
             let keys = &self.guess.keys;
-            let is_used = keys.time_columns().iter().chain(&keys.episode).any(|n| n.eq_ignore_ascii_case(&column.name));
-            let is_skipped = survey.skipped.iter().any(|(skipped, _)| *skipped == column.name);
+            let is_used = keys
+                .time_columns()
+                .iter()
+                .chain(&keys.episode)
+                .any(|n| n.eq_ignore_ascii_case(&column.name));
+            let is_skipped = survey
+                .skipped
+                .iter()
+                .any(|(skipped, _)| *skipped == column.name);
             if is_used || is_skipped || name.trim().is_empty() {
                 continue;
             }
-            let series = survey.numbers.iter().find(|series| series.name == column.name);
+            let series = survey
+                .numbers
+                .iter()
+                .find(|series| series.name == column.name);
             let is_discrete = |values: &[f64]| {
-                values.iter().all(|x| x.is_nan() || x.fract() == 0.0) && share(&steps(values), |step| step == 0.0) > 0.5
+                values.iter().all(|x| x.is_nan() || x.fract() == 0.0)
+                    && share(&steps(values), |step| step == 0.0) > 0.5
             };
             let is_flag = Sense::Flag.is_in(name) && !Sense::Actuator.is_in(name);
             let reason = match series {
@@ -128,7 +154,9 @@ impl Frame {
                 None => "text",
                 Some(series) if clocks::is_counter(series) => "a counter or a clock",
                 Some(series) if is_flag && is_discrete(&series.values) => "a flag",
-                Some(series) if Sense::Episode.is_all_of(name) && is_discrete(&series.values) => "a label",
+                Some(series) if Sense::Episode.is_all_of(name) && is_discrete(&series.values) => {
+                    "a label"
+                }
                 Some(_) => {
                     signals.push(name.clone());
                     continue;
@@ -140,7 +168,13 @@ impl Frame {
     }
 
     /// Joins the files if they hold different signals of one record.
-    fn join(&mut self, first: &Survey, files: &[InputFile], timing: Option<&Timing>, hints: &Hints) -> Result<()> {
+    fn join(
+        &mut self,
+        first: &Survey,
+        files: &[InputFile],
+        timing: Option<&Timing>,
+        hints: &Hints,
+    ) -> Result<()> {
         let header = |file: &InputFile| io::header(file, &hints.request());
         let second = header(&files[1])?;
         let has_others = !self.candidates.iter().any(|name| second.has(name));
@@ -160,9 +194,14 @@ impl Frame {
         for (file, names) in files.iter().zip(merge::joined_names(&headers)) {
             let mut own = self.sift(&Survey::of(file, hints)?, &names);
             if let [only] = &own[..] {
-                let stem = Path::new(&file.name).file_stem().unwrap_or_default().to_string_lossy();
+                let stem = Path::new(&file.name)
+                    .file_stem()
+                    .unwrap_or_default()
+                    .to_string_lossy();
                 if is_one_each {
-                    self.guess.doubts.push(format!("`{only}` is the signal in {}.", file.name));
+                    self.guess
+                        .doubts
+                        .push(format!("`{only}` is the signal in {}.", file.name));
                     self.titles.insert(only.clone(), stem.into_owned());
                 }
             }
@@ -176,15 +215,22 @@ impl Frame {
     fn judge(&mut self, timing: &Timing) {
         let name = timing.columns.join(" ");
         if timing.is_unnamed {
-            let doubt = format!("`{name}` rises evenly, so it was taken for the time. --time or --dt says otherwise.");
+            let doubt = format!(
+                "`{name}` rises evenly, so it was taken for the time. --time or --dt says otherwise."
+            );
             self.guess.doubts.push(doubt);
         }
         let steps = steps(&timing.values);
         let keys = &mut self.guess.keys;
-        let is_coarse = share(&steps, |step| step == 0.0) > 0.5 && steps.iter().all(|&step| step >= 0.0);
+        let is_coarse =
+            share(&steps, |step| step == 0.0) > 0.5 && steps.iter().all(|&step| step >= 0.0);
         // Between its first and its last tick, the clock has counted whole units.
-        let ticks = steps.iter().position(|&step| step > 0.0).zip(steps.iter().rposition(|&step| step > 0.0));
-        let ticks = ticks.filter(|(first, last)| first < last && keys.episode.is_none() && keys.join.is_none());
+        let ticks = steps
+            .iter()
+            .position(|&step| step > 0.0)
+            .zip(steps.iter().rposition(|&step| step > 0.0));
+        let ticks = ticks
+            .filter(|(first, last)| first < last && keys.episode.is_none() && keys.join.is_none());
         if let Some((first, last)) = ticks.filter(|_| is_coarse) {
             let mean = steps[first + 1..=last].iter().sum::<f64>() / (last - first) as f64;
             keys.dt = keys.dt.or(Some(crate::logs::steps::shown(mean)));

@@ -35,7 +35,10 @@ pub(crate) struct Hints {
 
 impl Hints {
     fn signals(&self) -> impl Iterator<Item = &String> {
-        self.states.iter().chain(&self.inputs).chain(&self.disturbances)
+        self.states
+            .iter()
+            .chain(&self.inputs)
+            .chain(&self.disturbances)
     }
 
     fn request(&self) -> Request<'_> {
@@ -68,7 +71,12 @@ impl Guess {
 pub(crate) fn guess(files: &[InputFile], hints: &Hints) -> Result<(Guess, Result<Loaded>)> {
     let mut frame = Frame::of(files, hints)?;
     let mut hints = hints.clone();
-    for name in hints.states.iter_mut().chain(&mut hints.inputs).chain(&mut hints.disturbances) {
+    for name in hints
+        .states
+        .iter_mut()
+        .chain(&mut hints.inputs)
+        .chain(&mut hints.disturbances)
+    {
         *name = frame.spelling(name).at(names_of(files))?;
     }
     let signals = signals(&mut frame, files, &hints)?;
@@ -83,7 +91,12 @@ pub(crate) fn guess(files: &[InputFile], hints: &Hints) -> Result<(Guess, Result
         names_of(files),
         guess.left_out.join("\n  ")
     );
-    if let Some(name) = guess.keys.signals().iter().find(|name| name.contains('\u{fffd}')) {
+    if let Some(name) = guess
+        .keys
+        .signals()
+        .iter()
+        .find(|name| name.contains('\u{fffd}'))
+    {
         bail!(
             Data: "{}: the name `{name}` is not valid UTF-8; set the `encoding`, as in --encoding windows-1252",
             names_of(files)
@@ -111,7 +124,10 @@ fn signals(frame: &mut Frame, files: &[InputFile], hints: &Hints) -> Result<Vec<
         }
     }
     let is_given_as = |line: &String, name: &String| line.starts_with(&format!("{name}: "));
-    frame.guess.left_out.retain(|line| !hints.signals().any(|name| is_given_as(line, name)));
+    frame
+        .guess
+        .left_out
+        .retain(|line| !hints.signals().any(|name| is_given_as(line, name)));
     if names.is_empty() {
         return Ok(Vec::new());
     }
@@ -124,7 +140,11 @@ fn signals(frame: &mut Frame, files: &[InputFile], hints: &Hints) -> Result<Vec<
     let mut columns = vec![Vec::new(); names.len()];
     let mut readings = vec![0; names.len()];
     let mut unread = Vec::new();
-    for (i, files) in super::records(&keys, files).into_iter().take(MAX_FILES).enumerate() {
+    for (i, files) in super::records(&keys, files)
+        .into_iter()
+        .take(MAX_FILES)
+        .enumerate()
+    {
         let mut record = match merge::read(&keys, files, true) {
             Ok(record) => record,
             Err(error) if i == 0 => return Err(error),
@@ -159,9 +179,18 @@ fn signals(frame: &mut Frame, files: &[InputFile], hints: &Hints) -> Result<Vec<
             Some(first) if known.all(|x| x == first) => frame.guess.leave_out(&name, "constant"),
             _ => {}
         }
-        if !frame.guess.left_out.last().is_some_and(|line| is_given_as(line, &name)) {
+        if !frame
+            .guess
+            .left_out
+            .last()
+            .is_some_and(|line| is_given_as(line, &name))
+        {
             let title = frame.titles.remove(&name).unwrap_or_else(|| name.clone());
-            signals.push(Signal { name, title, values });
+            signals.push(Signal {
+                name,
+                title,
+                values,
+            });
         }
     }
     Ok(signals)
@@ -190,7 +219,11 @@ fn add_conventions(guess: &mut Guess, files: &[InputFile]) -> Result<Option<f64>
     };
     let mut step: Option<f64> = None;
     let mut words = Vec::new();
-    for (i, files) in super::records(keys, files).into_iter().take(MAX_FILES).enumerate() {
+    for (i, files) in super::records(keys, files)
+        .into_iter()
+        .take(MAX_FILES)
+        .enumerate()
+    {
         let record = merge::read(&all_held, files, true)?;
         for unread in &record.unread {
             let word = unread.text.trim().to_owned();
@@ -202,7 +235,10 @@ fn add_conventions(guess: &mut Guess, files: &[InputFile]) -> Result<Option<f64>
         if i == 0 {
             keys.hold = rates::held(&record, keys);
         }
-        step = rates::step(&record, keys).into_iter().chain(step).reduce(f64::max);
+        step = rates::step(&record, keys)
+            .into_iter()
+            .chain(step)
+            .reduce(f64::max);
     }
     keys.missing.append(&mut words);
     Ok(step.filter(|_| keys.time.is_some()))
@@ -237,9 +273,17 @@ fn settle(guess: &mut Guess, files: &[InputFile]) -> Result<Result<Loaded>> {
 }
 
 /// The keys that read a model's columns, and which of its states the log has. `dt` is the model's.
-pub(super) fn for_prediction(files: &[InputFile], hints: &Hints, dt: Option<f64>) -> Result<(Load, Vec<bool>)> {
+pub(super) fn for_prediction(
+    files: &[InputFile],
+    hints: &Hints,
+    dt: Option<f64>,
+) -> Result<(Load, Vec<bool>)> {
     let frame = Frame::of(files, hints)?;
-    let states: Vec<Option<String>> = hints.states.iter().map(|name| frame.spelling(name).ok()).collect();
+    let states: Vec<Option<String>> = hints
+        .states
+        .iter()
+        .map(|name| frame.spelling(name).ok())
+        .collect();
     let inputs = hints.inputs.iter().map(|name| frame.spelling(name));
     let inputs = inputs.collect::<Result<_>>().at(names_of(files))?;
     let mut guess = frame.guess;
@@ -249,7 +293,9 @@ pub(super) fn for_prediction(files: &[InputFile], hints: &Hints, dt: Option<f64>
         let step = add_conventions(&mut guess, files)?;
         let reads = |keys: &Load| {
             let record = merge::read(keys, files, false);
-            record.and_then(|record| segments::part(record, keys, Purpose::Prediction)).is_ok()
+            record
+                .and_then(|record| segments::part(record, keys, Purpose::Prediction))
+                .is_ok()
         };
         let resampled = Load {
             resample: dt.or(step),

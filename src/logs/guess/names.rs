@@ -31,7 +31,9 @@ impl Sense {
                  micros epoch clock uptime zeit zeitstempel temps tiempo tempo tijd"
             }
             Sense::Date => "date day datum fecha",
-            Sense::Episode => "episode ep run trial batch trajectory traj experiment exp segment rollout",
+            Sense::Episode => {
+                "episode ep run trial batch trajectory traj experiment exp segment rollout"
+            }
             Sense::Counter => {
                 "index idx id sample unnamed count counter cnt iteration seq sequence record row \
                  frame tick ticks year month day hour minute"
@@ -65,21 +67,33 @@ impl Sense {
         let name = without_unit(name);
         let last_part = name.rsplit(['.', '/', ':']).next().unwrap_or(name);
         let firsts = [name, last_part].map(|part| words(part).into_iter().next());
-        let long = words(name).into_iter().filter(|word| word.len() > 1 && word != "in");
-        long.chain(firsts.into_iter().flatten()).any(|word| is_known(&word))
+        let long = words(name)
+            .into_iter()
+            .filter(|word| word.len() > 1 && word != "in");
+        long.chain(firsts.into_iter().flatten())
+            .any(|word| is_known(&word))
     }
 
     /// Whether the name says this and hardly more, as `run_id` does and `run_speed` does not.
     pub fn is_all_of(self, name: &str) -> bool {
-        let is_filler = |word: &String| ["id", "no", "nr", "num", "number", "name", "label", "index"].contains(&&word[..]);
+        let is_filler = |word: &String| {
+            ["id", "no", "nr", "num", "number", "name", "label", "index"].contains(&&word[..])
+        };
         let name = without_unit(name);
         let last_part = name.rsplit(['.', '/']).next().unwrap_or(name);
-        self.is_in(last_part) && words(last_part).iter().filter(|word| !is_filler(word)).count() <= 1
+        self.is_in(last_part)
+            && words(last_part)
+                .iter()
+                .filter(|word| !is_filler(word))
+                .count()
+                <= 1
     }
 }
 
 fn without_unit(name: &str) -> &str {
-    name.split(['(', '[']).find(|part| !part.is_empty()).unwrap_or(name)
+    name.split(['(', '['])
+        .find(|part| !part.is_empty())
+        .unwrap_or(name)
 }
 
 /// The words of a name, in lower case: `uEst` has `u` and `est`.
@@ -88,6 +102,10 @@ fn words(name: &str) -> Vec<String> {
     let same_word = |a: &char, b: &char| {
         a.is_alphabetic() == b.is_alphabetic() && !(a.is_lowercase() && b.is_uppercase())
     };
-    let words = letters.chunk_by(same_word).filter(|run| run[0].is_alphabetic());
-    words.map(|run| run.iter().collect::<String>().to_lowercase()).collect()
+    let words = letters
+        .chunk_by(same_word)
+        .filter(|run| run[0].is_alphabetic());
+    words
+        .map(|run| run.iter().collect::<String>().to_lowercase())
+        .collect()
 }

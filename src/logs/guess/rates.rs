@@ -21,7 +21,9 @@ impl Rhythm {
         let rows = (0..record.rows).filter(|&row| !column[row].is_nan());
         let mut spacing = steps(&rows.clone().map(time).collect::<Vec<_>>());
         spacing.retain(|&step| step > 0.0);
-        let pauses = column.windows(2).filter(|pair| !pair[0].is_nan() && io::is_blank(pair[1]));
+        let pauses = column
+            .windows(2)
+            .filter(|pair| !pair[0].is_nan() && io::is_blank(pair[1]));
         Rhythm {
             readings: rows.map(|row| column[row]).collect(),
             step: median(&spacing),
@@ -44,9 +46,16 @@ impl Rhythm {
 
 /// The keys' columns that are written only when they change.
 pub(super) fn held(record: &Record, keys: &Load) -> Vec<String> {
-    let rhythms: Vec<Rhythm> = record.columns.iter().map(|c| Rhythm::of(record, c)).collect();
+    let rhythms: Vec<Rhythm> = record
+        .columns
+        .iter()
+        .map(|c| Rhythm::of(record, c))
+        .collect();
     let (states, _) = rhythms.split_at(keys.states.len());
-    let fastest = states.iter().map(|state| state.step).fold(f64::INFINITY, f64::min);
+    let fastest = states
+        .iter()
+        .map(|state| state.step)
+        .fold(f64::INFINITY, f64::min);
     let most = states.iter().map(|state| state.readings.len()).max();
     let is_held = |j: usize, rhythm: &Rhythm| {
         let count = rhythm.readings.len();
@@ -59,14 +68,24 @@ pub(super) fn held(record: &Record, keys: &Load) -> Vec<String> {
         is_sparse && (is_slow || rhythm.never_repeats() && rhythm.pauses >= 3)
     };
     let names = keys.signals().into_iter().enumerate();
-    names.filter(|(j, _)| is_held(*j, &rhythms[*j])).map(|(_, name)| name).collect()
+    names
+        .filter(|(j, _)| is_held(*j, &rhythms[*j]))
+        .map(|(_, name)| name)
+        .collect()
 }
 
 /// The step of the slowest state, as a round number, so that none of its values is made up.
 pub(super) fn step(record: &Record, keys: &Load) -> Option<f64> {
-    let count = if keys.states.is_empty() { record.columns.len() } else { keys.states.len() };
-    let steps = record.columns[..count].iter().map(|column| Rhythm::of(record, column).step);
+    let count = if keys.states.is_empty() {
+        record.columns.len()
+    } else {
+        keys.states.len()
+    };
+    let steps = record.columns[..count]
+        .iter()
+        .map(|column| Rhythm::of(record, column).step);
     let slowest = steps.filter(|step| step.is_finite()).reduce(f64::max)?;
-    let mut rounded = (0..4).filter_map(|digits| format!("{slowest:.digits$e}").parse::<f64>().ok());
+    let mut rounded =
+        (0..4).filter_map(|digits| format!("{slowest:.digits$e}").parse::<f64>().ok());
     rounded.find(|step| (step / slowest - 1.0).abs() < 0.02)
 }

@@ -45,7 +45,10 @@ fn given(name: &str, hints: &Hints) -> Option<Role> {
         (&hints.disturbances, Role::Disturbance),
     ];
     let names = |list: &[String]| list.iter().any(|other| other == name);
-    lists.into_iter().find(|(list, _)| names(list)).map(|(_, role)| role)
+    lists
+        .into_iter()
+        .find(|(list, _)| names(list))
+        .map(|(_, role)| role)
 }
 
 /// Adds the signals to the keys. The names in `hints` are spelled as the signals' are.
@@ -57,25 +60,40 @@ pub(super) fn assign(signals: &[Signal], hints: &Hints, guess: &mut Guess) {
     };
     let mut roles: Vec<Option<Role>> = signals.iter().zip(&behaviours).map(named).collect();
     // `power` and `voltage` are as often measured. With another input to drive them, they are.
-    let is_weak = |j: usize| !Sense::Command.is_in(&signals[j].title) && given(&signals[j].name, hints).is_none();
+    let is_weak = |j: usize| {
+        !Sense::Command.is_in(&signals[j].title) && given(&signals[j].name, hints).is_none()
+    };
     let drives = |j: usize| matches!(behaviours[j], Behaviour::Held | Behaviour::Driving);
-    let has_driver = (0..roles.len()).any(|j| drives(j) && matches!(roles[j], None | Some(Role::Input)));
+    let has_driver =
+        (0..roles.len()).any(|j| drives(j) && matches!(roles[j], None | Some(Role::Input)));
     for (j, role) in roles.iter_mut().enumerate() {
-        if *role == Some(Role::Input) && is_weak(j) && has_driver && behaviours[j] == Behaviour::Driven {
+        if *role == Some(Role::Input)
+            && is_weak(j)
+            && has_driver
+            && behaviours[j] == Behaviour::Driven
+        {
             *role = None;
         }
     }
 
     let has_named_input = roles.contains(&Some(Role::Input));
     let mut unsure = Vec::new();
-    for (j, role) in roles.iter_mut().enumerate().filter(|(_, role)| role.is_none()) {
+    for (j, role) in roles
+        .iter_mut()
+        .enumerate()
+        .filter(|(_, role)| role.is_none())
+    {
         let is_input = match behaviours[j] {
             Behaviour::Held => true,
             Behaviour::Driving => !has_named_input,
             Behaviour::Driven | Behaviour::Unclear => false,
         };
         *role = Some(if is_input { Role::Input } else { Role::State });
-        let is_open = if is_input { hints.inputs.is_empty() } else { hints.states.is_empty() };
+        let is_open = if is_input {
+            hints.inputs.is_empty()
+        } else {
+            hints.states.is_empty()
+        };
         if is_open && !matches!(behaviours[j], Behaviour::Held | Behaviour::Driven) {
             unsure.push(format!("`{}`", signals[j].name));
         }

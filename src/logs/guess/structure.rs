@@ -12,7 +12,9 @@ use crate::logs::Long;
 fn label_columns(survey: &Survey) -> Vec<(String, Labels)> {
     let mut columns = survey.texts.clone();
     for series in &survey.numbers {
-        let labels = series.labels().filter(|labels| 2 * labels.names.len() <= survey.rows);
+        let labels = series
+            .labels()
+            .filter(|labels| 2 * labels.names.len() <= survey.rows);
         columns.extend(labels.map(|labels| (series.name.clone(), labels)));
     }
     columns
@@ -41,7 +43,11 @@ fn is_in_one_run(labels: &Labels, rows: usize) -> bool {
 }
 
 /// The keys of a long file, and the names of its signals. `wanted` are names that the user gave.
-pub(super) fn long(survey: &Survey, timing: &Timing, wanted: &[&str]) -> Option<(Long, Vec<String>)> {
+pub(super) fn long(
+    survey: &Survey,
+    timing: &Timing,
+    wanted: &[&str],
+) -> Option<(Long, Vec<String>)> {
     if !wanted.is_empty() && wanted.iter().all(|name| survey.header.has(name)) {
         return None;
     }
@@ -55,15 +61,29 @@ pub(super) fn long(survey: &Survey, timing: &Timing, wanted: &[&str]) -> Option<
         let is_named = Sense::SignalName.is_in(name);
         // Signals take turns or overlap in time. The phases of a run follow each other.
         let turns = labels.runs(survey.rows).count();
-        let overlaps = steps(&timing.values).iter().any(|&step| step < 0.0) || 3 * turns > survey.rows;
-        let is_plausible = (is_text || is_named) && !Sense::Episode.is_in(name) && labels.names.len() > 1;
+        let overlaps =
+            steps(&timing.values).iter().any(|&step| step < 0.0) || 3 * turns > survey.rows;
+        let is_plausible =
+            (is_text || is_named) && !Sense::Episode.is_in(name) && labels.names.len() > 1;
         let is_few = 2 * labels.names.len() <= survey.rows && !Sense::Value.is_all_of(name);
-        holds_wanted(labels) || is_plausible && is_few && overlaps && (is_named || orders_time(labels, &timing.values))
+        holds_wanted(labels)
+            || is_plausible
+                && is_few
+                && overlaps
+                && (is_named || orders_time(labels, &timing.values))
     };
     let rank = |(name, labels): &&(String, Labels)| {
-        (holds_wanted(labels), Sense::SignalName.is_in(name), labels.names.len())
+        (
+            holds_wanted(labels),
+            Sense::SignalName.is_in(name),
+            labels.names.len(),
+        )
     };
-    let (name, labels) = columns.iter().rev().filter(names_signals).max_by_key(rank)?;
+    let (name, labels) = columns
+        .iter()
+        .rev()
+        .filter(names_signals)
+        .max_by_key(rank)?;
 
     let varies_within_a_signal = |values: &[f64]| {
         let mut first = vec![f64::NAN; labels.names.len()];
@@ -75,15 +95,25 @@ pub(super) fn long(survey: &Survey, timing: &Timing, wanted: &[&str]) -> Option<
         })
     };
     let mut values: Vec<&String> = Vec::new();
-    for series in survey.numbers.iter().filter(|series| !timing.columns.contains(&series.name)) {
-        let is_aside = [Sense::Flag, Sense::Episode].iter().any(|sense| sense.is_in(&series.name));
+    for series in survey
+        .numbers
+        .iter()
+        .filter(|series| !timing.columns.contains(&series.name))
+    {
+        let is_aside = [Sense::Flag, Sense::Episode]
+            .iter()
+            .any(|sense| sense.is_in(&series.name));
         if !is_aside && !clocks::is_counter(series) && varies_within_a_signal(&series.values) {
             values.push(&series.name);
         }
     }
     // Where most signals are words, so is the column of values.
     let texts = survey.texts.iter().map(|(name, _)| name);
-    let named = values.iter().copied().chain(texts).find(|name| Sense::Value.is_all_of(name));
+    let named = values
+        .iter()
+        .copied()
+        .chain(texts)
+        .find(|name| Sense::Value.is_all_of(name));
     let value = match values[..] {
         [only] => only,
         [] => named?,
@@ -110,11 +140,13 @@ pub(super) fn episode(
     columns.retain(|(name, labels)| !taken(name) && labels.names.len() > 1);
     let times = timing.map_or(&[][..], |timing| &timing.values);
     let falls = steps(times).iter().any(|&step| step < 0.0);
-    let is_out_of_order = !is_long && (restarts(times) > 0 || (falls || has_ties(times)) && !orders_time(&one_label(), times));
+    let is_out_of_order = !is_long
+        && (restarts(times) > 0 || (falls || has_ties(times)) && !orders_time(&one_label(), times));
     let orders = |labels: &Labels| is_out_of_order && orders_time(labels, times);
     // A column `run` that goes on and off is a switch.
     let is_named = |(name, labels): &&(String, Labels)| {
-        Sense::Episode.is_all_of(name) && (is_long || is_in_one_run(labels, survey.rows) || orders(labels))
+        Sense::Episode.is_all_of(name)
+            && (is_long || is_in_one_run(labels, survey.rows) || orders(labels))
     };
     let by_behaviour = columns.iter().filter(|(_, labels)| orders(labels));
     // A held input changes where time restarts too, but also in between.
@@ -124,7 +156,10 @@ pub(super) fn episode(
     });
     let is_signal = |name: &str| Sense::Command.is_in(name) || Sense::Actuator.is_in(name);
     let by_behaviour = by_behaviour.filter(|(name, _)| !is_signal(name));
-    let found = columns.iter().find(is_named).or(by_behaviour.min_by_key(|(_, l)| l.names.len()));
+    let found = columns
+        .iter()
+        .find(is_named)
+        .or(by_behaviour.min_by_key(|(_, l)| l.names.len()));
     if let Some((name, _)) = found {
         return Some(name.clone());
     }
@@ -146,9 +181,17 @@ fn one_label() -> Labels {
 
 /// How often the time falls back to about its start. 0 if it ever falls elsewhere, as clocks that are set back do.
 fn restarts(times: &[f64]) -> usize {
-    let known: Vec<f64> = times.iter().copied().filter(|time| !time.is_nan()).collect();
+    let known: Vec<f64> = times
+        .iter()
+        .copied()
+        .filter(|time| !time.is_nan())
+        .collect();
     let start = known.iter().copied().fold(f64::INFINITY, f64::min);
     let falls = known.windows(2).filter(|pair| pair[1] < pair[0]);
     let is_restart = |pair: &[f64]| pair[1] - start <= 0.1 * (pair[0] - start);
-    if falls.clone().all(is_restart) { falls.count() } else { 0 }
+    if falls.clone().all(is_restart) {
+        falls.count()
+    } else {
+        0
+    }
 }

@@ -29,8 +29,16 @@ fn common_length(header: &Header, named: &[&str]) -> Option<usize> {
     let mut distinct: Vec<usize> = lengths.clone().collect();
     distinct.sort_unstable();
     distinct.dedup();
-    let total = |length: &usize| lengths.clone().filter(|other| other == length).sum::<usize>();
-    named.iter().find_map(length).or(distinct.into_iter().max_by_key(total))
+    let total = |length: &usize| {
+        lengths
+            .clone()
+            .filter(|other| other == length)
+            .sum::<usize>()
+    };
+    named
+        .iter()
+        .find_map(length)
+        .or(distinct.into_iter().max_by_key(total))
 }
 
 impl<'a> Survey<'a> {
@@ -41,15 +49,25 @@ impl<'a> Survey<'a> {
         dialect.sheet = dialect.sheet.or(header.sheet.clone());
         let length = common_length(&header, &named.numbers);
 
-        let mut skipped: Vec<_> = header.skipped.iter().map(|s| (s.name.clone(), s.reason.clone())).collect();
+        let mut skipped: Vec<_> = header
+            .skipped
+            .iter()
+            .map(|s| (s.name.clone(), s.reason.clone()))
+            .collect();
         let names = header.names();
         let mut usable: Vec<&Heading> = Vec::new();
-        for column in header.columns.iter().filter(|column| !column.name.trim().is_empty()) {
+        for column in header
+            .columns
+            .iter()
+            .filter(|column| !column.name.trim().is_empty())
+        {
             let reason = match column.length {
                 _ if names.iter().filter(|&name| *name == column.name).count() > 1 => {
                     "several columns have this name".to_owned()
                 }
-                Some(own) if column.length != length => format!("it has {own} value(s), unlike the others"),
+                Some(own) if column.length != length => {
+                    format!("it has {own} value(s), unlike the others")
+                }
                 _ => {
                     usable.push(column);
                     continue;
@@ -88,9 +106,17 @@ impl<'a> Survey<'a> {
         Ok(Survey {
             file,
             rows: log.rows,
-            numbers: request.numbers.iter().zip(log.columns).map(series).collect(),
+            numbers: request
+                .numbers
+                .iter()
+                .zip(log.columns)
+                .map(series)
+                .collect(),
             texts: text_names.zip(log.labels).collect(),
-            stamps: of_kind(&[Kind::Stamp]).into_iter().map(str::to_owned).collect(),
+            stamps: of_kind(&[Kind::Stamp])
+                .into_iter()
+                .map(str::to_owned)
+                .collect(),
             skipped,
             dialect,
             header,
@@ -100,7 +126,12 @@ impl<'a> Survey<'a> {
     pub fn read_time(&self, names: &[String]) -> Result<io::Times> {
         // The other columns are asked for too, so that the same table and sheet are found.
         let request = Request {
-            numbers: self.numbers.iter().take(2).map(|series| &series.name[..]).collect(),
+            numbers: self
+                .numbers
+                .iter()
+                .take(2)
+                .map(|series| &series.name[..])
+                .collect(),
             time: names.iter().map(String::as_str).collect(),
             dialect: self.dialect.clone(),
             lenient: true,
@@ -113,7 +144,11 @@ impl<'a> Survey<'a> {
 /// The steps between a column's readings.
 pub(super) fn steps(values: &[f64]) -> Vec<f64> {
     let known = values.iter().filter(|x| x.is_finite());
-    known.clone().zip(known.skip(1)).map(|(a, b)| b - a).collect()
+    known
+        .clone()
+        .zip(known.skip(1))
+        .map(|(a, b)| b - a)
+        .collect()
 }
 
 /// The share of the values for which this holds; 0 of none.
