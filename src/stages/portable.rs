@@ -1,10 +1,11 @@
 //! Artifacts in self-describing JSON, for results folders and exports. docs/formats.md describes them.
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::engine::Node;
 use crate::error::Result;
-use crate::numerics::{Data, Model};
+use crate::numerics::{Data, Layout, Model, Piece};
 use crate::table::{Cell, Column, Table, Type};
 
 /// A node's model, as the results retain it.
@@ -15,37 +16,38 @@ pub(crate) fn model(node: Node) -> Result<Value> {
 
 /// A data set as a table that `load` reads back: `episode` numbers the gap-free pieces.
 pub(crate) fn data_table(data: &Data) -> (Vec<Column>, impl Iterator<Item = Vec<Cell>>) {
-    let free = |name: &str| {
-        std::iter::successors(Some(name.to_owned()), |name| Some(format!("{name}_")))
-            .find(|name| !data.layout.names().any(|n| n == name))
-    };
+    let layout = &data.layout;
     let mut columns = vec![
-        Column::new(&free("episode").unwrap_or_default(), Type::Whole),
-        Column::new(&free("time").unwrap_or_default(), Type::Real),
+        Column::new(&free_name("episode", layout), Type::Whole),
+        Column::new(&free_name("time", layout), Type::Real),
     ];
-    columns.extend(
-        data.layout
-            .names()
-            .map(|name| Column::new(name, Type::Real)),
-    );
-    let copies = data
-        .pieces()
-        .iter()
-        .flat_map(|piece| std::iter::repeat_n(piece, piece.count as usize));
-    let rows = copies.enumerate().flat_map(move |(episode, piece)| {
-        (0..piece.rows).map(move |k| {
-            // Rounded, so that 3 times 0.1 reads 0.3.
-            let time = format!("{:.12e}", k as f64 * data.layout.dt.unwrap_or(1.0))
-                .parse()
-                .unwrap_or(0.0);
-            let values = (0..data.layout.width()).map(|j| Cell::Real(data.values(j, piece)[k]));
-            [Cell::Whole(episode as i64), Cell::Real(time)]
-                .into_iter()
-                .chain(values)
-                .collect()
-        })
-    });
+    columns.extend(layout.names().map(|name| Column::new(name, Type::Real)));
+    let pieces = data.pieces().iter();
+    let copies = pieces.flat_map(|piece| std::iter::repeat_n(piece, piece.count as usize));
+    let rows = copies.enumerate()
+        .flat_map(move |(episode, piece)| (0..piece.rows).map(move |k| row(data, episode, piece, k)));
     (columns, rows)
+}
+
+/// `name`, with as many underscores after it as keep it apart from the layout's names.
+fn free_name(name: &str, layout: &Layout) -> String {
+    let mut name = name.to_owned();
+    while layout.names().any(|taken| *taken == name) {
+        name.push('_');
+    }
+    name
+}
+
+fn row(data: &Data, episode: usize, piece: &Piece, k: usize) -> Vec<Cell> {
+    let time = k as f64 * data.layout.dt.unwrap_or(1.0);
+    // So that 3 times 0.1 reads 0.3.
+    let rounded = format!("{time:.12e}").parse().unwrap_or(time);
+    let mut cells = vec![Cell::Whole(episode as i64), Cell::Real(rounded)];
+    for column in 0..data.layout.width() {
+        let value = data.values(column, piece)[k];
+        cells.push(if value.is_nan() { Cell::Null } else { Cell::Real(value) });
+    }
+    cells
 }
 
 /// The table of `data_table`, as the results retain it.
@@ -56,28 +58,24 @@ pub(super) fn data(data: &Data) -> Value {
     json!({"columns": names, "rows": rows.map(numbers).collect::<Vec<_>>()})
 }
 
+#[derive(Deserialize)]
+struct RetainedData {
+    columns: Vec<String>,
+    rows: Vec<Vec<f64>>,
+}
+
 /// The data that `retained` kept, if any.
 pub(crate) fn retained_table(retained: &Value) -> Option<Table> {
-    let (names, rows): (Vec<String>, Vec<Vec<f64>>) = serde_json::from_value(json!([
-        retained["data"]["columns"],
-        retained["data"]["rows"]
-    ]))
-    .ok()?;
-    let column = |(j, name): (usize, &String)| {
-        Column::new(name, if j == 0 { Type::Whole } else { Type::Real })
-    };
-    let cell = |(j, &x): (usize, &f64)| {
-        if j == 0 {
-            Cell::Whole(x as i64)
-        } else {
-            Cell::Real(x)
-        }
-    };
-    Some(Table {
-        columns: names.iter().enumerate().map(column).collect(),
-        rows: rows
-            .iter()
-            .map(|row| row.iter().enumerate().map(cell).collect())
-            .collect(),
-    })
+    let data = RetainedData::deserialize(&retained["data"]).ok()?;
+    let (episode, others) = data.columns.split_first()?;
+    let mut columns = vec![Column::new(episode, Type::Whole)];
+    columns.extend(others.iter().map(|name| Column::new(name, Type::Real)));
+    let mut rows = Vec::new();
+    for numbers in &data.rows {
+        let (episode, others) = numbers.split_first()?;
+        let mut cells = vec![Cell::Whole(*episode as i64)];
+        cells.extend(others.iter().copied().map(Cell::Real));
+        rows.push(cells);
+    }
+    Some(Table { columns, rows })
 }
