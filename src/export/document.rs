@@ -1,12 +1,12 @@
-//! Named fields as a JSON, .npz or .mat file.
+//! Named fields as a JSON, .npz or .mat file, and back.
 
 use std::path::Path;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::{Format, names};
-use crate::error::{At, Result, bail};
-use crate::io::{self, Array, matlab, numpy};
+use crate::error::{At, Result, bail, ensure};
+use crate::io::{self, Array, Values, Variable, matlab, numpy};
 
 /// A model's fields that the formats of plain arrays hold as JSON text.
 pub(super) const NESTED: [&str; 5] = ["dictionary", "simplex_training", "members", "band", "units"];
@@ -70,4 +70,43 @@ fn array_of(value: &Value) -> Option<Array> {
             .or_else(|| texts_of(entries)),
         _ => number_of(value).map(|only| Array::Numbers(Vec::new(), vec![only])),
     }
+}
+
+/// The fields of a .npz or .mat file. Those that `nested` names are read as JSON text.
+pub(super) fn read_arrays(path: &Path, nested: &[&str]) -> Result<Value> {
+    let mut fields = Map::new();
+    for variable in io::variables(path)? {
+        let name = variable.name.clone();
+        let value = match &variable.values {
+            Values::Texts(texts) if nested.contains(&name.as_str()) => {
+                serde_json::from_str(&texts.concat()).at(format_args!("`{name}`"))?
+            }
+            Values::Texts(texts) => texts.as_slice().into(),
+            Values::Numbers(numbers) => shaped(&variable, |i| numbers[i])?,
+            Values::Integers(integers) => shaped(&variable, |i| integers[i] as f64)?,
+            // Users keep variables of their own beside a model's.
+            Values::Times(..) => Value::Null,
+            Values::Unreadable(cause) => json!({"unreadable": cause}),
+        };
+        fields.insert(name, value);
+    }
+    Ok(fields.into())
+}
+
+/// A matrix as a list of rows, and anything else as one list.
+fn shaped(variable: &Variable, entry: impl Fn(usize) -> f64) -> Result<Value> {
+    /// Rows of no columns take no room in a file, however many it claims.
+    const MAX_EMPTY_ROWS: usize = 100_000;
+    let [rows, cols] = variable.shape[..] else {
+        let count = variable.shape.iter().product();
+        return Ok((0..count).map(entry).collect());
+    };
+    ensure!(
+        cols > 0 || rows <= MAX_EMPTY_ROWS,
+        "`{}` has {rows} rows and no columns",
+        variable.name
+    );
+    let (down, across) = if variable.column_major { (1, rows) } else { (cols, 1) };
+    let row = |i: usize| (0..cols).map(|j| entry(i * down + j * across)).collect::<Value>();
+    Ok((0..rows).map(row).collect())
 }

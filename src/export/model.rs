@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::c::{self, Precision};
 use super::{Format, document, fmu};
-use crate::error::{At, Result, bail, ensure, error};
+use crate::error::{At, Result, bail, ensure, error, guarded};
 use crate::io;
 use crate::numerics::Model;
 
@@ -25,10 +25,14 @@ impl Model {
     /// Reads a .json, .npz or .mat file of any release.
     pub fn load(path: impl AsRef<Path>) -> Result<Model> {
         let path = path.as_ref();
-        let model = match Format::of(path) {
-            _ => Model::from_bytes(&std::fs::read(path).at(path.display())?),
-        };
-        model.at(path.display())
+        if !matches!(Format::of(path), Ok(Format::Npz | Format::Mat)) {
+            let bytes = std::fs::read(path).at(path.display())?;
+            return Model::from_bytes(&bytes).at(path.display());
+        }
+        std::fs::File::open(path).at(path.display())?;
+        let stored = guarded(|| document::read_arrays(path, &document::NESTED))
+            .map_err(unreadable);
+        stored.and_then(|stored| Model::from_json(&stored)).at(path.display())
     }
 
     /// The JSON form, without the linearization, which follows from the rest.
@@ -40,11 +44,13 @@ impl Model {
     pub fn from_bytes(bytes: &[u8]) -> Result<Model> {
         // Editors on Windows put a byte order mark first.
         let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        let stored = serde_json::from_slice(text).map_err(
-            |cause| error!(Format: "this is not a koopflow model, or is damaged: {cause}"),
-        )?;
+        let stored = serde_json::from_slice(text).map_err(unreadable)?;
         Model::from_json(&stored)
     }
+}
+
+fn unreadable(cause: impl std::fmt::Display) -> crate::Error {
+    error!(Format: "this is not a koopflow model, or is damaged: {cause}")
 }
 
 /// `node` is the key of the node that made the model.
