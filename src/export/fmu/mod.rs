@@ -63,7 +63,9 @@ pub(super) fn unit(model: &Model, file: &str, precision: Precision) -> Result<Un
 
 /// FMI counts time in seconds. A log that names no unit is taken to do so too.
 fn seconds_per_step(model: &Model) -> f64 {
-    model.layout.dt.unwrap_or(1.0)
+    let layout = &model.layout;
+    let unit = layout.time.as_ref().and_then(|time| layout.unit(time));
+    layout.dt.unwrap_or(1.0) * unit.and_then(crate::io::seconds_in).unwrap_or(1.0)
 }
 
 fn binary_path(name: &str) -> String {
