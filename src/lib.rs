@@ -73,7 +73,7 @@ pub mod table;
 pub use cluster::Slurm;
 pub use engine::{CODE_DIGEST, Cancellation, Observer};
 pub use error::{Error, ErrorKind, Result};
-pub use export::Precision;
+pub use export::{Precision, PredictedLog};
 pub use io::MemoryTable;
 pub use manifest::Manifest;
 pub use pipeline::{Pipeline, RunOptions};

@@ -8,6 +8,7 @@ mod graph;
 mod init;
 mod pack;
 mod plan;
+mod predict;
 mod report;
 mod run;
 mod schema;
@@ -52,6 +53,7 @@ enum Command {
     Show(show::Show),
     Report(report::Report),
     Export(export::Export),
+    Predict(predict::Predict),
     Trace(trace::Trace),
     Diff(diff::Diff),
     Verify(verify::Verify),
@@ -170,6 +172,7 @@ fn dispatch(Arguments { command, jobs }: Arguments) -> Outcome {
         Command::Show(command) => command.run(),
         Command::Report(command) => command.run(),
         Command::Export(command) => command.run(),
+        Command::Predict(command) => command.run(),
         Command::Trace(command) => command.run(),
         Command::Diff(command) => command.run(),
         Command::Verify(command) => command.run(),

@@ -5,6 +5,7 @@ mod document;
 mod fmu;
 mod model;
 mod names;
+mod predict;
 mod table;
 
 use std::path::Path;
@@ -20,6 +21,7 @@ use crate::results::{Results, findings};
 use crate::stages::{DATA, MODEL, portable};
 use crate::store::Store;
 pub use c::Precision;
+pub use predict::PredictedLog;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Format {

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use arrow_array::RecordBatch;
 use serde_json::Value;
 
 use super::{Format, document};
@@ -15,18 +16,14 @@ const ROWS_PER_BATCH: usize = 1 << 14;
 pub(super) fn write(
     to: &Path,
     columns: &[Column],
-    mut rows: impl Iterator<Item = Vec<Cell>>,
+    rows: impl Iterator<Item = Vec<Cell>>,
 ) -> Result<()> {
     match Format::of(to)? {
         Format::Csv => io::write_whole(to, |file| {
             tables::write_csv(std::io::BufWriter::new(file), columns, rows)
         }),
         Format::Parquet => {
-            let batches = std::iter::from_fn(|| {
-                let chunk: Vec<_> = rows.by_ref().take(ROWS_PER_BATCH).collect();
-                (!chunk.is_empty()).then(|| tables::batch(columns, &chunk))
-            });
-            io::write_whole(to, |file| tables::write_parquet(file, columns, batches))
+            io::write_whole(to, |file| tables::write_parquet(file, columns, batches(columns, rows)))
         }
         _ => {
             let mut lists: Vec<Vec<Value>> = vec![Vec::new(); columns.len()];
@@ -40,4 +37,14 @@ pub(super) fn write(
             document::write(to, &fields, &[])
         }
     }
+}
+
+pub(super) fn batches(
+    columns: &[Column],
+    mut rows: impl Iterator<Item = Vec<Cell>>,
+) -> impl Iterator<Item = Result<RecordBatch>> {
+    std::iter::from_fn(move || {
+        let chunk: Vec<_> = rows.by_ref().take(ROWS_PER_BATCH).collect();
+        (!chunk.is_empty()).then(|| tables::batch(columns, &chunk))
+    })
 }

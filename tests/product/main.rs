@@ -16,6 +16,7 @@ mod lineage;
 mod logs;
 mod losses;
 mod manifests;
+mod predictions;
 mod project;
 mod report;
 mod roles;
