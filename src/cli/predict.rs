@@ -66,7 +66,10 @@ impl Predict {
     }
 
     fn model(&self) -> Result<Arc<Model>> {
-        let is_archive = self.model.extension().is_some_and(|extension| extension == "zip");
+        let is_archive = self
+            .model
+            .extension()
+            .is_some_and(|extension| extension == "zip");
         if !self.model.is_dir() && !is_archive {
             ensure!(
                 self.stage.is_none(),
@@ -78,7 +81,10 @@ impl Predict {
         let results = Results::open(&self.model)?;
         results.ensure_spared(&self.to)?;
         let Some(stage) = &self.stage else {
-            bail!("name the model with --stage; {}", results.stages_with_models());
+            bail!(
+                "name the model with --stage; {}",
+                results.stages_with_models()
+            );
         };
         results.model(stage, &self.case, &self.cache.cache)
     }

@@ -106,7 +106,15 @@ fn shaped(variable: &Variable, entry: impl Fn(usize) -> f64) -> Result<Value> {
         "`{}` has {rows} rows and no columns",
         variable.name
     );
-    let (down, across) = if variable.column_major { (1, rows) } else { (cols, 1) };
-    let row = |i: usize| (0..cols).map(|j| entry(i * down + j * across)).collect::<Value>();
+    let (down, across) = if variable.column_major {
+        (1, rows)
+    } else {
+        (cols, 1)
+    };
+    let row = |i: usize| {
+        (0..cols)
+            .map(|j| entry(i * down + j * across))
+            .collect::<Value>()
+    };
     Ok((0..rows).map(row).collect())
 }

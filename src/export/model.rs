@@ -30,9 +30,10 @@ impl Model {
             return Model::from_bytes(&bytes).at(path.display());
         }
         std::fs::File::open(path).at(path.display())?;
-        let stored = guarded(|| document::read_arrays(path, &document::NESTED))
-            .map_err(unreadable);
-        stored.and_then(|stored| Model::from_json(&stored)).at(path.display())
+        let stored = guarded(|| document::read_arrays(path, &document::NESTED)).map_err(unreadable);
+        stored
+            .and_then(|stored| Model::from_json(&stored))
+            .at(path.display())
     }
 
     /// The JSON form, without the linearization, which follows from the rest.

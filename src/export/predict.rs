@@ -37,8 +37,15 @@ impl Label {
     fn of(rows: &[LogRow], text: fn(&LogRow) -> &str) -> Label {
         let cells = || rows.iter().map(|row| text(row).trim());
         // `007` and `1.10` may be names, and only their own spelling tells them from `7` and `1.1`.
-        let is_whole = |cell: &str| cell.parse::<i64>().is_ok_and(|whole| whole.to_string() == cell);
-        let kind = if cells().all(is_whole) { Type::Whole } else { Type::Text };
+        let is_whole = |cell: &str| {
+            cell.parse::<i64>()
+                .is_ok_and(|whole| whole.to_string() == cell)
+        };
+        let kind = if cells().all(is_whole) {
+            Type::Whole
+        } else {
+            Type::Text
+        };
         Label { text, kind }
     }
 
@@ -74,7 +81,13 @@ impl Predictor {
         self.log(&file, &Dialect::default(), options, watch)
     }
 
-    pub(crate) fn log(&self, file: &InputFile, dialect: &Dialect, options: &Predict, watch: Watch) -> Result<PredictedLog> {
+    pub(crate) fn log(
+        &self,
+        file: &InputFile,
+        dialect: &Dialect,
+        options: &Predict,
+        watch: Watch,
+    ) -> Result<PredictedLog> {
         options.validate()?;
         let log = read_for_model(file, &self.model.layout, dialect)?;
         let places = places(&log).at(&file.name)?;
@@ -93,9 +106,15 @@ impl Predictor {
         for output in &self.model.layout.states {
             names.extend(["", "_low", "_high"].map(|end| format!("{output}{end}")));
         }
-        let kinds = labels.iter().map(|label| label.kind).chain(std::iter::repeat(Type::Real));
+        let kinds = labels
+            .iter()
+            .map(|label| label.kind)
+            .chain(std::iter::repeat(Type::Real));
         let names = names::distinct(names.into_iter());
-        let columns = names.iter().zip(kinds).map(|(name, kind)| Column::new(name, kind));
+        let columns = names
+            .iter()
+            .zip(kinds)
+            .map(|(name, kind)| Column::new(name, kind));
         Ok(PredictedLog {
             notes: [log.notes, std::mem::take(&mut prediction.notes)].concat(),
             columns: columns.collect(),
@@ -138,16 +157,30 @@ fn places(log: &ModelLog) -> Result<Vec<usize>> {
 
 impl PredictedLog {
     fn rows(&self) -> impl Iterator<Item = Vec<Cell>> {
-        let number = |value: f64| if value.is_nan() { Cell::Null } else { Cell::Real(value) };
-        self.rows.iter().zip(&self.places).map(move |(row, &place)| {
-            let mut cells = Vec::with_capacity(self.columns.len());
-            cells.extend(self.labels.iter().map(|label| label.cell(row)));
-            for (values, widths) in self.prediction.values.iter().zip(&self.prediction.half_widths) {
-                let value = values[place];
-                cells.extend([value, value - widths[place], value + widths[place]].map(number));
+        let number = |value: f64| {
+            if value.is_nan() {
+                Cell::Null
+            } else {
+                Cell::Real(value)
             }
-            cells
-        })
+        };
+        self.rows
+            .iter()
+            .zip(&self.places)
+            .map(move |(row, &place)| {
+                let mut cells = Vec::with_capacity(self.columns.len());
+                cells.extend(self.labels.iter().map(|label| label.cell(row)));
+                for (values, widths) in self
+                    .prediction
+                    .values
+                    .iter()
+                    .zip(&self.prediction.half_widths)
+                {
+                    let value = values[place];
+                    cells.extend([value, value - widths[place], value + widths[place]].map(number));
+                }
+                cells
+            })
     }
 
     /// The table as Arrow batches, with null where there is no value or no band.

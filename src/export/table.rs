@@ -22,9 +22,9 @@ pub(super) fn write(
         Format::Csv => io::write_whole(to, |file| {
             tables::write_csv(std::io::BufWriter::new(file), columns, rows)
         }),
-        Format::Parquet => {
-            io::write_whole(to, |file| tables::write_parquet(file, columns, batches(columns, rows)))
-        }
+        Format::Parquet => io::write_whole(to, |file| {
+            tables::write_parquet(file, columns, batches(columns, rows))
+        }),
         _ => {
             let mut lists: Vec<Vec<Value>> = vec![Vec::new(); columns.len()];
             for row in rows {

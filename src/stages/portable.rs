@@ -24,8 +24,9 @@ pub(crate) fn data_table(data: &Data) -> (Vec<Column>, impl Iterator<Item = Vec<
     columns.extend(layout.names().map(|name| Column::new(name, Type::Real)));
     let pieces = data.pieces().iter();
     let copies = pieces.flat_map(|piece| std::iter::repeat_n(piece, piece.count as usize));
-    let rows = copies.enumerate()
-        .flat_map(move |(episode, piece)| (0..piece.rows).map(move |k| row(data, episode, piece, k)));
+    let rows = copies.enumerate().flat_map(move |(episode, piece)| {
+        (0..piece.rows).map(move |k| row(data, episode, piece, k))
+    });
     (columns, rows)
 }
 
@@ -45,7 +46,11 @@ fn row(data: &Data, episode: usize, piece: &Piece, k: usize) -> Vec<Cell> {
     let mut cells = vec![Cell::Whole(episode as i64), Cell::Real(rounded)];
     for column in 0..data.layout.width() {
         let value = data.values(column, piece)[k];
-        cells.push(if value.is_nan() { Cell::Null } else { Cell::Real(value) });
+        cells.push(if value.is_nan() {
+            Cell::Null
+        } else {
+            Cell::Real(value)
+        });
     }
     cells
 }

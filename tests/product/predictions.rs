@@ -40,7 +40,10 @@ fn leading_measurements_start_a_free_run() {
     assert_ends_in(&columns[1], &[6.8, 1.8, 2.12, 3.408]);
     assert_eq!(columns[2], ["level_low", "", "", "", "", ""]);
     assert_eq!(columns[3][0], "level_high");
-    assert_has(&warnings, &["`pump` is beyond its training range (-1 to 1) in 1 of 5 rows"]);
+    assert_has(
+        &warnings,
+        &["`pump` is beyond its training range (-1 to 1) in 1 of 5 rows"],
+    );
 
     project.ok("predict results/study new.csv --stage model --to again.csv");
     assert_eq!(project.read("again.csv"), project.read("out.csv"));
@@ -76,7 +79,8 @@ fn ahead_uses_each_measurement_that_is_old_enough() {
 #[test]
 fn episodes_and_gaps_start_afresh() {
     let project = with_model();
-    let log = "episode,time,pump,level\na,0,0,1\na,1,0,\na,2,0,\na,9,0,10\na,10,0,\nb,0,0,100\nb,1,0,\n";
+    let log =
+        "episode,time,pump,level\na,0,0,1\na,1,0,\na,2,0,\na,9,0,10\na,10,0,\nb,0,0,100\nb,1,0,\n";
     let (columns, _) = predict(&project, log, "");
     assert_eq!(columns[0].concat(), "episodeaaaaabb");
     assert_ends_in(&columns[2][..4], &[0.9, 0.81]);
@@ -99,7 +103,10 @@ fn the_band_widens_from_the_last_measurement() {
     let log = "pump,level\n0,0\n0,\n0,\n0,\n0,\n";
     let (columns, _) = predict(&project, log, "");
     assert_ends_in(&columns[1], &[-0.2, -0.4, -0.6, -0.6]);
-    assert_ends_in(&predict(&project, log, "--level 0.5").0[2], &[0.1, 0.2, 0.3, 0.3]);
+    assert_ends_in(
+        &predict(&project, log, "--level 0.5").0[2],
+        &[0.1, 0.2, 0.3, 0.3],
+    );
 }
 
 #[test]
@@ -112,15 +119,42 @@ fn a_bad_call_names_its_cause_and_loses_nothing() {
     for (call, cause) in [
         ("predict model.json hole.csv --to out.csv", "row 2"),
         ("predict model.json other.csv --to out.csv", "pump"),
-        ("predict model.json fast.csv --to out.csv", "time steps differ"),
-        ("predict model.json log.csv --to out.csv --level 90", "between 0 and 1"),
-        ("predict model.json log.csv --to out.csv --ahead 0", "at least 1"),
-        ("predict model.json log.csv --to ./log.csv", "choose another name"),
-        ("predict model.json log.csv --to model.json", "choose another name"),
-        ("predict log.csv model.json --to out.csv", "not a koopflow model"),
-        ("predict results/study log.csv --to out.csv", "these stages give one: model"),
-        ("export results/study model --to mine.c", "did not write this file"),
-        ("export results/study log --to log.c", "only a model goes to C"),
+        (
+            "predict model.json fast.csv --to out.csv",
+            "time steps differ",
+        ),
+        (
+            "predict model.json log.csv --to out.csv --level 90",
+            "between 0 and 1",
+        ),
+        (
+            "predict model.json log.csv --to out.csv --ahead 0",
+            "at least 1",
+        ),
+        (
+            "predict model.json log.csv --to ./log.csv",
+            "choose another name",
+        ),
+        (
+            "predict model.json log.csv --to model.json",
+            "choose another name",
+        ),
+        (
+            "predict log.csv model.json --to out.csv",
+            "not a koopflow model",
+        ),
+        (
+            "predict results/study log.csv --to out.csv",
+            "these stages give one: model",
+        ),
+        (
+            "export results/study model --to mine.c",
+            "did not write this file",
+        ),
+        (
+            "export results/study log --to log.c",
+            "only a model goes to C",
+        ),
     ] {
         project.fails(call, 2, &[cause]);
     }
@@ -140,6 +174,9 @@ fn the_stage_gives_what_the_command_does_as_data() {
     project.ok("export results/study guess --to guess.csv");
     let (columns, _) = predict(&project, &linear_log(60), "--warmup 1");
     let exported = project.read("guess.csv");
-    let levels: Vec<&str> = exported.lines().map(|line| line.split(',').nth(2).unwrap()).collect();
+    let levels: Vec<&str> = exported
+        .lines()
+        .map(|line| line.split(',').nth(2).unwrap())
+        .collect();
     assert_eq!(levels, columns[1]);
 }
