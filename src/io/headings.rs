@@ -1,6 +1,6 @@
 //! The names and units of a table's columns, from the rows above its data.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use super::finder::{Shape, is_comment, is_empty};
@@ -191,6 +191,23 @@ fn complete(names: &mut [String], others: &[&Line], groups: Option<&Line>) {
     }
 }
 
+/// Names that still stand several times gain `_1`, `_2`, ....
+fn number_twins(names: &mut [String]) {
+    let mut places: HashMap<String, Vec<usize>> = HashMap::new();
+    for (j, name) in names
+        .iter()
+        .enumerate()
+        .filter(|(_, name)| !name.is_empty())
+    {
+        places.entry(name.clone()).or_default().push(j);
+    }
+    for (name, twins) in places.into_iter().filter(|(_, twins)| twins.len() > 1) {
+        for (i, j) in twins.into_iter().enumerate() {
+            names[j] = format!("{name}_{}", i + 1);
+        }
+    }
+}
+
 /// The header of the rows `body`. Columns with no name go by their number, from 1.
 pub(super) fn above(
     rows: &[Vec<String>],
@@ -236,6 +253,7 @@ pub(super) fn above(
         let others: Vec<&Line> = others.map(|(_, line)| line).collect();
         let groups = stacked().find(|&(i, _)| i + 1 == at);
         complete(&mut names, &others, groups.map(|(_, line)| line));
+        number_twins(&mut names);
         unit_line = stacked().find(|&(i, line)| i > at && block.is_units(line));
     }
     while names.len() > shape.0.len() && names.last().is_some_and(String::is_empty) {

@@ -72,6 +72,15 @@ fn counters_clocks_flags_and_constants_are_no_states() {
 }
 
 #[test]
+fn names_that_stand_twice_are_numbered() {
+    let pairs = log("Time,Value,Time,Value", |s| {
+        format!("{0},{1},{0},{2}", s.k, s.level, s.pump)
+    });
+    let roles = "states: [\"Value_1\"]\n  inputs: [\"Value_2\"]";
+    assert_has(&guessed(&[pairs], ""), &[roles, "if `Time_2` differs"]);
+}
+
+#[test]
 fn it_says_so_where_it_finds_no_input() {
     let free = log("t,a,b", |s| {
         let angle = 0.3 * s.k as f64;

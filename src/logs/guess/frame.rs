@@ -220,6 +220,12 @@ impl Frame {
             );
             self.guess.doubts.push(doubt);
         }
+        let twin = name.strip_suffix("_1").map(|stem| format!("{stem}_2"));
+        if let Some(twin) = twin.filter(|twin| self.known.contains(twin)) {
+            self.guess.doubts.push(format!(
+                "Every signal is read at the times in `{name}`. That is wrong if `{twin}` differs."
+            ));
+        }
         let steps = steps(&timing.values);
         let keys = &mut self.guess.keys;
         let is_coarse =
