@@ -152,7 +152,9 @@ impl Rows {
         if is_comment(cells) {
             return Ok(());
         }
-        if is_empty(cells) || plan.preamble.iter().any(|row| row == cells) {
+        let is_message = matches!(cells, [only] if plan.request.dialect.declares_missing(only));
+        let is_message = is_message && plan.header.columns.len() > 1;
+        if is_empty(cells) || is_message || plan.preamble.iter().any(|row| row == cells) {
             // With no time to tell whether rows are missing here, assume so.
             if plan.request.time.is_empty() {
                 for column in &mut self.log.columns {

@@ -42,7 +42,7 @@ fn the_heater_has_its_roles_by_name_and_by_behaviour() {
 
 #[test]
 fn counters_clocks_flags_and_constants_are_no_states() {
-    let header = ",Time (s),uptime,wraps,Quality,gain,level,pump,setpoint,remark";
+    let header = ",Time (s),uptime,wraps,Quality,gain,level,pump,setpoint,remark,energy";
     let row = |s: crate::layouts::Sample| {
         let clocks = format!(
             "{0},{1},{2},{3}",
@@ -53,10 +53,11 @@ fn counters_clocks_flags_and_constants_are_no_states() {
         );
         let quality = 192 * usize::from(s.k % 50 > 0);
         format!(
-            "{clocks},{quality},1.5,{},{},{},fine",
+            "{clocks},{quality},1.5,{},{},{},fine,{}",
             s.level,
             s.pump,
-            s.k / 70
+            s.k / 70,
+            s.k * s.k
         )
     };
     let said = guessed(&[log(header, row)], "");

@@ -6,7 +6,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::{Outcome, terminal};
-use crate::error::{At, Result, ensure};
+use crate::error::{At, Error, ErrorKind, Result, ensure};
 use crate::io::{self, Decimal, Dialect, InputFile};
 use crate::logs::guess::{self, Hints};
 use crate::logs::{self, Load};
@@ -104,6 +104,15 @@ impl DialectArguments {
     }
 }
 
+/// Errors ask for keys of `load`, and there is no manifest yet to put them in.
+fn with_options(error: Error) -> Error {
+    if error.kind() != ErrorKind::Data {
+        return error;
+    }
+    let hint = "init takes the keys of `load` as options, such as --time-format; --help lists them";
+    Error::new(ErrorKind::Data, format!("{error}\n{hint}"))
+}
+
 fn find(paths: &[PathBuf]) -> Result<Vec<InputFile>> {
     let names = paths.iter().map(|path| path.to_string_lossy().into_owned());
     InputFile::find(Path::new("."), &Files(names.collect()))
@@ -169,7 +178,8 @@ impl Init {
 
     /// The manifest for the logs, and what to tell of it.
     fn for_logs(&self, to: &Path) -> Result<(String, String)> {
-        let (mut guess, loaded) = guess::guess(&find(&self.files)?, &self.hints()?)?;
+        let guessed = guess::guess(&find(&self.files)?, &self.hints()?);
+        let (mut guess, loaded) = guessed.map_err(with_options)?;
         guess.keys.path = seen_from(to, &self.files)?;
         let study = Study {
             test: self.test(&guess.keys, to)?,

@@ -56,9 +56,8 @@ pub(super) fn is_counter(series: &Series) -> bool {
     let is_named = Sense::Counter.is_all_of(name) || is_named_time(name) && runs_like_time(values);
     let is_ramp = Sense::Command.is_in(name) || Sense::Measurement.is_in(name);
     let climbs = even_step(values, if is_whole { 0.2 } else { 1e-3 }).is_some();
-    is_named && (is_whole || never_falls)
-        || Sense::Counter.is_in(name) && is_whole && never_falls
-        || climbs && !is_ramp
+    let adds_up = Sense::Total.is_in(name) || Sense::Counter.is_in(name) && is_whole;
+    is_named && (is_whole || never_falls) || adds_up && never_falls || climbs && !is_ramp
 }
 
 /// A column of dates and one of times of day, if the file has them apart.

@@ -162,7 +162,9 @@ fn signals(frame: &mut Frame, files: &[InputFile], hints: &Hints) -> Result<Vec<
     let mut signals = Vec::new();
     for (j, (name, values)) in names.into_iter().zip(columns).enumerate() {
         let mut unread = unread.iter().filter(|unread| unread.column == j);
-        let is_text = unread.clone().count() > readings[j];
+        let words = unread.clone().count();
+        // Some instruments write their settings in a column beside the data.
+        let is_text = words > readings[j] || words > 0 && readings[j] < 5;
         let mut known = values.iter().filter(|x| x.is_finite());
         let first = known.next();
         // Numbers that cannot be read are a fault to mend, and no reason to go without their column.

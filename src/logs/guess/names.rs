@@ -7,6 +7,8 @@ pub(super) enum Sense {
     Episode,
     /// A row number, an identifier or a part of a date.
     Counter,
+    /// A meter that adds up.
+    Total,
     Flag,
     /// The column of a long file that names the signals.
     SignalName,
@@ -38,6 +40,7 @@ impl Sense {
                 "index idx id sample unnamed count counter cnt iteration seq sequence record row \
                  frame tick ticks year month day hour minute"
             }
+            Sense::Total => "total totalizer cumulative energy kwh odometer runtime hours",
             Sense::Flag => "quality qual status flag flags valid alarm fault crc checksum mode",
             Sense::SignalName => {
                 "tag tagname name signal series field entity variable channel sensor metric topic \
