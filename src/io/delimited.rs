@@ -59,7 +59,8 @@ impl Reading {
         Reading::best(&lines[..lines.len().min(TOP_ROWS)], request)
     }
 
-    /// The decimal mark where no cell shows it. Where semicolons separate, 1.234 may well be over a thousand.
+    /// The decimal mark where no cell shows it. Where semicolons separate, 1.234 may well be over a
+    /// thousand.
     fn usual_mark(&self, top: &[u8]) -> Option<Decimal> {
         let has_no_commas = match self.separator {
             b';' => self.table.header.columns.len() == 1 && !top.contains(&b','),

@@ -1,4 +1,5 @@
-//! Finds the table among rows of text cells: the longest regular block of data, and the names above it.
+//! Finds the table among rows of text cells: the longest regular block of data, and the names above
+//! it.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -109,7 +110,8 @@ impl Shape {
             .map(|column| row.get(column).copied().unwrap_or_default())
     }
 
-    /// A word in a later column is a bad reading; in the first, it makes the row a title or a header.
+    /// A word in a later column is a bad reading; in the first, it makes the row a title or a
+    /// header.
     fn is_data(&self, row: &[Kind]) -> bool {
         let mut kinds = self.in_value_columns(row);
         let has_value = kinds.clone().any(Kind::is_value);
@@ -203,7 +205,8 @@ pub(super) fn find(rows: &[Vec<String>], separator: Option<u8>, request: &Reques
     }
 }
 
-/// The row with most of the wanted names, so that the error can be about the rows and not the columns.
+/// The row with most of the wanted names, so that the error can be about the rows and not the
+/// columns.
 fn without_data(rows: &[Vec<String>], request: &Request) -> Table {
     let found = |&row: &usize| request.found_in(&rows[row]);
     let best = (0..rows.len()).rev().max_by_key(found);

@@ -61,7 +61,8 @@ mod tests {
         }
     }
 
-    /// Mutates the samples with this extension. `FUZZ_ROUNDS` and `FUZZ_SAMPLES`, a folder, make it a long run.
+    /// Mutates the samples with this extension. `FUZZ_ROUNDS` and `FUZZ_SAMPLES`, a folder, make it
+    /// a long run.
     fn fuzz(extension: &str) {
         let own = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/logs");
         let folder = std::env::var_os("FUZZ_SAMPLES").map_or(own, PathBuf::from);

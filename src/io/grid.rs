@@ -28,7 +28,8 @@ pub(super) struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    /// `top` are the rows in which `table` was found. `mark` gives the decimal mark from the one that they show.
+    /// `top` are the rows in which `table` was found. `mark` gives the decimal mark from the one
+    /// that they show.
     pub fn of(
         table: &Table,
         top: &[Vec<String>],
@@ -83,7 +84,8 @@ impl<'a> Plan<'a> {
         })
     }
 
-    /// Whether the row has a word where the table has its first value, or further left, where it has nothing.
+    /// Whether the row has a word where the table has its first value, or further left, where it
+    /// has nothing.
     fn starts_with_word(&self, cells: &[String]) -> bool {
         let columns = self.header.columns.iter().zip(cells).take(self.lead + 1);
         columns

@@ -169,7 +169,8 @@ impl Block<'_> {
     }
 }
 
-/// Fills the empty names from the other rows of the header, and tells equal names apart by their groups.
+/// Fills the empty names from the other rows of the header, and tells equal names apart by their
+/// groups.
 fn complete(names: &mut [String], others: &[&Line], groups: Option<&Line>) {
     let written = names.to_vec();
     let mut group = "";

@@ -63,7 +63,8 @@ fn open(path: &Path, only: Option<Vec<usize>>) -> Result<(Batches, Vec<String>)>
     if let Ok(batches) = batches(file, only.clone()) {
         return Ok((batches, Vec::new()));
     }
-    // Polars writes integers that Arrow refuses, with the whole file. As narrower ones they can be passed over.
+    // Polars writes integers that Arrow refuses, with the whole file. As narrower ones they can be
+    // passed over.
     let mut bytes = std::fs::read(path).at("reading")?;
     let mut unreadable = Vec::new();
     for (at, name) in wide_integers(&bytes).unwrap_or_default() {

@@ -54,12 +54,14 @@ pub(super) fn open(path: &Path, dialect: &Dialect) -> Result<Text> {
     }
     ensure!(
         !top.contains(&0),
-        Data: "it is not UTF-8 text, and its extension names no other known format; if it is text, set `encoding`"
+        Data: "it is not UTF-8 text, and its extension names no other known format; if it is \
+         text, set `encoding`"
     );
     Ok(Text { top, rest })
 }
 
-/// The length of the first line with its ending, which may lie past quoted line breaks; `None` if it does not end.
+/// The length of the first line with its ending, which may lie past quoted line breaks; `None` if
+/// it does not end.
 pub(super) fn line_length(text: &[u8]) -> Option<usize> {
     let mut quoted = false;
     for at in memchr::memchr3_iter(b'\n', b'\r', b'"', text) {

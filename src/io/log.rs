@@ -6,7 +6,8 @@ use std::ops::Range;
 use super::{Decimal, Dialect, Times};
 use crate::error::Error;
 
-/// The NaN of a reading that is known to be bad. An empty cell may mean "no change"; this never does.
+/// The NaN of a reading that is known to be bad. An empty cell may mean "no change"; this never
+/// does.
 pub(crate) const BAD_READING: f64 = f64::from_bits(0x7ff8_0000_0000_0bad);
 
 /// Whether nothing was written: neither a reading nor a sign that it is bad.

@@ -1,4 +1,5 @@
-//! Reads MAT-files of level 5, which MATLAB writes with `-v6` or `-v7`, after MathWorks' "MAT-File Format".
+//! Reads MAT-files of level 5, which MATLAB writes with `-v6` or `-v7`, after MathWorks' "MAT-File
+//! Format".
 
 use std::io::Read;
 use std::path::Path;
@@ -191,7 +192,8 @@ impl<'a> Matrix<'a> {
             .fold(1, |size, side| side.saturating_mul(size))
     }
 
-    /// Its variables under `name`: several for a struct or a cell array. One that cannot be read says why.
+    /// Its variables under `name`: several for a struct or a cell array. One that cannot be read
+    /// says why.
     fn variables(mut self, name: &str, depth: usize) -> Vec<Variable> {
         let found = self.read(name, depth);
         found.unwrap_or_else(|reason| vec![Variable::unreadable(name, reason.message())])
@@ -293,7 +295,8 @@ impl<'a> Matrix<'a> {
     }
 }
 
-/// Members that are all single numbers, or all single texts, make one array. Others keep their own names.
+/// Members that are all single numbers, or all single texts, make one array. Others keep their own
+/// names.
 fn gathered(name: &str, shape: &[usize], members: Vec<Vec<Variable>>) -> Vec<Variable> {
     let mut numbers = Vec::new();
     let mut texts = Vec::new();

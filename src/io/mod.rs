@@ -1,4 +1,5 @@
-//! Files in and out: users' logs in every format, Parquet tables, and exports. It knows nothing of stages.
+//! Files in and out: users' logs in every format, Parquet tables, and exports. It knows nothing of
+//! stages.
 
 mod archive;
 mod arrays;

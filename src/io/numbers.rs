@@ -167,7 +167,8 @@ impl Notation {
         };
         match readings {
             [Some(point), Some(comma)] if point != comma => bail!(
-                Data: "`{}` is ambiguous: it may be {point} or {comma}; set `decimal` to `point` or `comma`",
+                Data: "`{}` is ambiguous: it may be {point} or {comma}; set `decimal` to `point` \
+                 or `comma`",
                 shown()
             ),
             [Some(value), _] | [_, Some(value)] => Ok(value),

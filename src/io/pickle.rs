@@ -1,8 +1,10 @@
-//! The numbers and texts in a pickled NumPy array. Nothing in it is imported or run: an object is a blank.
+//! The numbers and texts in a pickled NumPy array. Nothing in it is imported or run: an object is a
+//! blank.
 
 use std::collections::HashMap;
 
-/// A text that stands many times is stored once, so its length bounds how far a small file can grow.
+/// A text that stands many times is stored once, so its length bounds how far a small file can
+/// grow.
 const MAX_TEXT: usize = 1000;
 
 #[derive(Clone, Copy)]
@@ -131,7 +133,8 @@ impl<'a> Machine<'a> {
         })
     }
 
-    /// What an instruction of protocols 3 to 5 pushes. The names are those of Python's `pickletools`.
+    /// What an instruction of protocols 3 to 5 pushes. The names are those of Python's
+    /// `pickletools`.
     fn value(&mut self, instruction: u8) -> Option<Scalar<'a>> {
         Some(match instruction {
             b'N' => Scalar::None,

@@ -180,7 +180,8 @@ fn with_comma(text: &[u8]) -> fast_float2::Result<(f64, usize)> {
     fast_float2::parse_partial(copy)
 }
 
-/// A number of up to seven digits on each side of the mark. Its digits fit a double, so one division rounds rightly.
+/// A number of up to seven digits on each side of the mark. Its digits fit a double, so one
+/// division rounds rightly.
 #[inline(always)]
 fn short_number(text: &[u8; 24], mark: Option<u8>) -> Option<(f64, usize)> {
     const POWERS: [f64; 8] = [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7];

@@ -202,7 +202,8 @@ fn billionths((value, places): (i64, u32)) -> Ticks {
     }
 }
 
-/// A time such as `8:30:15.5 PM +01:00`, and its offset from UTC. Its first field may be of any size.
+/// A time such as `8:30:15.5 PM +01:00`, and its offset from UTC. Its first field may be of any
+/// size.
 fn time_of_day(text: &str, pair: Pair) -> Option<(Ticks, Option<Ticks>)> {
     let mut rest = text.as_bytes();
     let mut fields = [Ticks::from(take_digits(&mut rest)?.0), 0, 0, 0];

@@ -118,7 +118,8 @@ impl Stamps {
         }
         let Some(mut chosen) = readings.pop() else {
             bail!(
-                Data: "{}: `{}` is not a time in a known spelling, or not in the column's; set `time_format`",
+                Data: "{}: `{}` is not a time in a known spelling, or not in the column's; set \
+                 `time_format`",
                 place(furthest),
                 self.get(furthest).chars().take(60).collect::<String>()
             );
@@ -131,7 +132,8 @@ impl Stamps {
             if let Some(row) = (first..rows).find(|&row| since(other, row) != since(&chosen, row)) {
                 let stamp = self.get(row);
                 bail!(
-                    Data: "{}: the time `{stamp}` is ambiguous; set `time_format` to \"{}\" or \"{}\"",
+                    Data: "{}: the time `{stamp}` is ambiguous; set `time_format` to \"{}\" or \
+                     \"{}\"",
                     place(row),
                     other.spelling.format_for(stamp),
                     chosen.spelling.format_for(stamp)

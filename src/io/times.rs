@@ -99,7 +99,8 @@ fn in_units(ticks: Ticks) -> f64 {
     }
 }
 
-/// Takes the zone's offset off each stamp. In the hour that comes twice, the order of the rows tells which is meant.
+/// Takes the zone's offset off each stamp. In the hour that comes twice, the order of the rows
+/// tells which is meant.
 fn to_universal(ticks: &mut [Ticks], zone: &TimeZone) -> Result<()> {
     let mut known: Vec<&mut Ticks> = ticks.iter_mut().filter(|tick| **tick != NO_TIME).collect();
     let count = |holds: fn(Ticks, Ticks) -> bool| {

@@ -98,13 +98,15 @@ impl Variable {
         };
         assumed.map(|axis| (axis, true)).ok_or_else(|| {
             format!(
-                "its shape is {:?}; set `time_axis` to the axis along which time runs, counted from 0",
+                "its shape is {:?}; set `time_axis` to the axis along which time runs, counted \
+                 from 0",
                 self.shape
             )
         })
     }
 
-    /// A vector `x` is the column `x`; any other array gives `x1`, `x2`, ..., in the order of its storage.
+    /// A vector `x` is the column `x`; any other array gives `x1`, `x2`, ..., in the order of its
+    /// storage.
     fn columns(&self, clues: &Clues) -> Result<Vec<Column<'_>>, String> {
         if let Values::Unreadable(reason) = &self.values {
             return Err(reason.clone());

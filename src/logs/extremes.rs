@@ -1,4 +1,5 @@
-//! The one pass over a column that every log pays for: its least and greatest value, and whether it has holes.
+//! The one pass over a column that every log pays for: its least and greatest value, and whether it
+//! has holes.
 
 use rayon::prelude::*;
 

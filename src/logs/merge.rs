@@ -1,4 +1,5 @@
-//! Reads files into a record: a plain table, a long one with a row for each reading, or several joined.
+//! Reads files into a record: a plain table, a long one with a row for each reading, or several
+//! joined.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,7 +9,8 @@ use crate::error::{At, Result, bail, ensure, position_of};
 use crate::io::{self, BAD_READING, Clock, Header, InputFile, Request, Times, Unread};
 use crate::memory::ensure_fits;
 
-/// The record of one file, or of all where they are joined. Cells that are no numbers are left in its `unread`.
+/// The record of one file, or of all where they are joined. Cells that are no numbers are left in
+/// its `unread`.
 pub(super) fn read(keys: &Load, files: &[InputFile], lenient: bool) -> Result<Record> {
     let signals = keys.signals();
     if keys.long.is_some() {
@@ -30,7 +32,8 @@ pub(super) fn read(keys: &Load, files: &[InputFile], lenient: bool) -> Result<Re
     }
 }
 
-/// The names by which the columns of joined files go. A name that several files have gains `_1`, `_2`, ....
+/// The names by which the columns of joined files go. A name that several files have gains `_1`,
+/// `_2`, ....
 pub(super) fn joined_names(headers: &[Header]) -> Vec<Vec<String>> {
     let holders = |headers: &[Header], name: &str| {
         let holds = |header: &&Header| header.columns.iter().any(|column| column.name == name);
@@ -240,7 +243,8 @@ impl<'a> Merger<'a> {
             .get_or_insert_with(|| own.with_values(Vec::new()));
         ensure!(
             own.clock == clock.clock,
-            Data: "its times are written in another way than the first file's; if only one has an offset, set `time_zone`"
+            Data: "its times are written in another way than the first file's; if only one has \
+             an offset, set `time_zone`"
         );
         let times = own.counted_from(clock);
         if let (Some(unit), Some(own)) = (self.merged.units.last_mut(), record.units.last()) {
@@ -303,7 +307,8 @@ impl<'a> Merger<'a> {
                         _ => "",
                     };
                     bail!(
-                        Data: "`{}` is both {cell} and {value} at time {}; name an `episode` column if these are different runs or devices{zone}",
+                        Data: "`{}` is both {cell} and {value} at time {}; name an `episode` \
+                         column if these are different runs or devices{zone}",
                         signals[signal],
                         clock.shown(time)
                     );

@@ -1,4 +1,5 @@
-//! From logs as they were written to even, clean episodes. It knows nothing of stages or the command line.
+//! From logs as they were written to even, clean episodes. It knows nothing of stages or the
+//! command line.
 //!
 //! `merge` reads files into a `Record`, and `segments` cleans and cuts that. `guess` finds the keys
 //! for a log that comes with none.
@@ -152,7 +153,8 @@ fn layout(keys: &Load, parts: &[Part], records: &[&[InputFile]]) -> Result<Layou
         let seconds = time_unit.as_deref().and_then(io::seconds_in).unwrap_or(1.0) * mean;
         ensure!(
             (dt / seconds - 1.0).abs() <= DT_TOLERANCE,
-            Data: "{}: `dt` is {dt}, and its time steps by {}; leave `dt` out, or use `resample` for another step",
+            Data: "{}: `dt` is {dt}, and its time steps by {}; leave `dt` out, or use `resample` \
+             for another step",
             names_of(records[0]), steps::shown(mean)
         );
         time_unit = Some("s".to_owned());

@@ -12,7 +12,8 @@ pub(super) fn tidy(record: &mut Record, keys: &Load) -> Result<()> {
     if times.is_empty() || record.episodes.iter().all(|episode| rises(&episode.rows)) {
         return Ok(());
     }
-    // A solver writes a moment twice, before and after an input changes, so only the states need be the same.
+    // A solver writes a moment twice, before and after an input changes, so only the states need be
+    // the same.
     let compared = match keys.states.len() {
         0 => record.columns.len(),
         states => states,
@@ -90,7 +91,8 @@ fn runs_backwards(times: &[f64]) -> bool {
     falls >= 2 && !times.windows(2).any(|pair| pair[1] > pair[0])
 }
 
-/// Under rounded stamps, a steady signal gives equal rows with equal times by chance. Is this more than chance?
+/// Under rounded stamps, a steady signal gives equal rows with equal times by chance. Is this more
+/// than chance?
 fn twins_are_repeats(record: &Record, same: &impl Fn(usize, usize) -> bool) -> bool {
     let times = record.times();
     let share_of_same = |at_one_time: bool| {

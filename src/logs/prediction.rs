@@ -14,7 +14,8 @@ pub(crate) struct ModelLog {
     pub data: Data,
     /// The name of the column of episodes.
     pub episode: Option<String>,
-    /// The file's rows in order; or the rows of `data`, where readings had to be merged or resampled.
+    /// The file's rows in order; or the rows of `data`, where readings had to be merged or
+    /// resampled.
     pub rows: Vec<LogRow>,
     /// What was dropped, set aside or assumed.
     pub notes: Vec<String>,
@@ -28,7 +29,8 @@ pub(crate) struct LogRow {
     pub episode: String,
 }
 
-/// Finds the table, the time and the episodes as `init` does. The states' columns may be absent or empty.
+/// Finds the table, the time and the episodes as `init` does. The states' columns may be absent or
+/// empty.
 pub(crate) fn read_for_model(
     file: &InputFile,
     model: &Layout,

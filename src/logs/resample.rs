@@ -114,7 +114,8 @@ impl Signal {
             .is_some_and(|span| span[0] - slack <= time)
     }
 
-    /// Its value for the step that starts at `at`, in a piece that ends at `end`. `row` is a reading not after `at`.
+    /// Its value for the step that starts at `at`, in a piece that ends at `end`. `row` is a
+    /// reading not after `at`.
     fn value(&self, row: &mut usize, at: f64, step: f64, end: f64) -> f64 {
         let times = &self.times;
         while times
@@ -147,7 +148,8 @@ impl Signal {
     }
 }
 
-/// A held column has been filled, so it lacks a value only before its first reading and after a bad one.
+/// A held column has been filled, so it lacks a value only before its first reading and after a bad
+/// one.
 fn held_spans(column: &[f64], times: &[f64], step: f64) -> Vec<Span> {
     let mut spans: Vec<Span> = Vec::new();
     let mut is_open = false;
@@ -210,7 +212,8 @@ impl Resampler<'_> {
             spans = overlap(&spans, &signal.spans);
         }
         for [from, to] in spans.into_iter().filter(|[from, to]| from <= to) {
-            // Starting on a reading of the first state spares it interpolation, if its rate is the grid's.
+            // Starting on a reading of the first state spares it interpolation, if its rate is the
+            // grid's.
             let lead = signals
                 .first()
                 .filter(|signal| signal.course == Course::Line);

@@ -13,7 +13,8 @@ use crate::numerics::{Data, Piece, Suspect};
 /// One record's data.
 pub(super) struct Part {
     pub data: Data,
-    /// What is left of the record once `data` has its columns. After resampling its times are the grid's.
+    /// What is left of the record once `data` has its columns. After resampling its times are the
+    /// grid's.
     pub record: Record,
     /// The time that the steps within its pieces span, and their number; 0 with no time column.
     pub span: f64,
@@ -68,7 +69,8 @@ fn ensure_nothing_infinite(record: &Record, keys: &Load) -> Result<()> {
     Ok(())
 }
 
-/// Where many rows are blank in every column that is used, they were written for other columns. Says if it dropped any.
+/// Where many rows are blank in every column that is used, they were written for other columns.
+/// Says if it dropped any.
 fn drop_other_signals_rows(record: &mut Record, keys: &Load) -> Result<bool> {
     let states_are_held = keys.held()?[..keys.states.len()].iter().all(|&held| held);
     let blank = (0..record.rows).filter(|&row| record.is_blank(row)).count();
@@ -237,7 +239,8 @@ pub(super) fn part(mut record: Record, keys: &Load, purpose: Purpose) -> Result<
     })
 }
 
-/// Moves each suspect whose row was cut out to the last row before it that is kept, or else to the first.
+/// Moves each suspect whose row was cut out to the last row before it that is kept, or else to the
+/// first.
 fn within(pieces: &[Piece], mut suspects: Vec<Suspect>) -> Vec<Suspect> {
     for suspect in &mut suspects {
         let later = pieces.partition_point(|piece| piece.start <= suspect.row);

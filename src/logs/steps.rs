@@ -15,7 +15,8 @@ pub(super) const RATE_TOLERANCE: f64 = 0.1;
 /// Rates are measured over this many steps.
 const BLOCK: usize = 32;
 
-/// The median step. Beyond a million it is a sample's; the stride is odd, so that it takes no side in a jitter.
+/// The median step. Beyond a million it is a sample's; the stride is odd, so that it takes no side
+/// in a jitter.
 pub(super) fn median(steps: &[f64]) -> f64 {
     let mut sample: Vec<f64> = steps
         .iter()
@@ -109,7 +110,8 @@ impl Steps {
         rates
     }
 
-    /// How much earlier than an even clock of this step the rows after step `i` are, against those before.
+    /// How much earlier than an even clock of this step the rows after step `i` are, against those
+    /// before.
     fn slip(&self, i: usize, episode: &std::ops::Range<usize>, step: f64) -> f64 {
         const REACH: usize = 16;
         let around = i.saturating_sub(REACH).max(episode.start)..(i + REACH).min(episode.end);
@@ -119,7 +121,8 @@ impl Steps {
         ordinary.map(|j| weight(j) * (step - self.lengths[j])).sum()
     }
 
-    /// Whether step `i` is short for another reason than jitter or rounding. `mean` is the usual step.
+    /// Whether step `i` is short for another reason than jitter or rounding. `mean` is the usual
+    /// step.
     fn is_short(&self, i: usize, episode: &std::ops::Range<usize>, mean: f64) -> bool {
         let length = self.lengths[i];
         if length >= SHORT * self.median {
@@ -140,7 +143,8 @@ impl Steps {
     }
 }
 
-/// Whether long steps are frequent and yet the clock is steady over many steps, as dropped rows would not leave it.
+/// Whether long steps are frequent and yet the clock is steady over many steps, as dropped rows
+/// would not leave it.
 fn is_coarse(lengths: &[f64], usual: f64) -> bool {
     let long = lengths
         .iter()
@@ -198,7 +202,8 @@ pub(super) fn cut(pieces: Vec<Piece>, record: &mut Record) -> Result<Vec<Piece>>
     };
     if let Some(rate) = rates.iter().find(differs) {
         bail!(
-            Data: "{}: the time step is {} here, and {} elsewhere; use `resample` for one step, or `rows` for one part",
+            Data: "{}: the time step is {} here, and {} elsewhere; use `resample` for one step, \
+             or `rows` for one part",
             record.place(rate.row), shown(rate.step), shown(usual)
         );
     }

@@ -9,7 +9,8 @@ use super::record::Record;
 use crate::io::BAD_READING;
 use crate::numerics::Suspect;
 
-/// An unknown code stands in at most one row of so many, and never for more than `LONGEST_RUN` in a row.
+/// An unknown code stands in at most one row of so many, and never for more than `LONGEST_RUN` in a
+/// row.
 const RARITY: usize = 20;
 const LONGEST_RUN: usize = 5;
 
@@ -103,7 +104,8 @@ fn codes_in(column: &[f64], extremes: &Extremes, inputs: Option<&[Vec<f64>]>) ->
         let runs: Vec<&[usize]> = rows.chunk_by(|a, b| a + 1 == *b).collect();
         let is_brief =
             RARITY * rows.len() <= rest.count && runs.iter().all(|run| run.len() <= LONGEST_RUN);
-        // The first rows of each run of a simulation are alike too, and a fast plant leaves them at once.
+        // The first rows of each run of a simulation are alike too, and a fast plant leaves them at
+        // once.
         let is_far = is_sudden && distance > range && rows[0] > 0;
         is_far && is_brief && !follows_an_input(&runs, inputs.unwrap_or_default())
     };

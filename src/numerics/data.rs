@@ -32,7 +32,8 @@ pub struct Layout {
 /// A reading that was taken for a sensor's fault, and set aside.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Suspect {
-    /// Its row, as `Piece::range` counts. A row with no input is cut out; a row beside it then stands here.
+    /// Its row, as `Piece::range` counts. A row with no input is cut out; a row beside it then
+    /// stands here.
     pub row: usize,
     /// Its column: states first, then inputs.
     pub column: usize,
@@ -64,7 +65,8 @@ pub struct Piece {
     pub count: u64,
 }
 
-/// Episodes of states and inputs. Row `k` holds the state at `k` and the input applied from `k` to `k + 1`.
+/// Episodes of states and inputs. Row `k` holds the state at `k` and the input applied from `k` to
+/// `k + 1`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Data {
     /// The names of the columns.
@@ -150,7 +152,7 @@ impl Layout {
         ] {
             ensure!(
                 ours.len() == theirs.len(),
-                "the {what} differ: [{}] and [{}]",
+                Data: "the {what} differ: [{}] and [{}]",
                 ours.join(", "),
                 theirs.join(", ")
             );
@@ -160,13 +162,14 @@ impl Layout {
             let moved = ours != theirs && self.names().any(|name| name == theirs);
             ensure!(
                 !moved,
-                "the columns are in another order: `{theirs}` stands where `{ours}` is expected"
+                Data: "the columns are in another order: `{theirs}` stands where `{ours}` is \
+                 expected"
             );
         }
         if let (Some(ours), Some(theirs)) = (self.dt, other.dt) {
             ensure!(
                 (ours / theirs - 1.0).abs() <= 0.05,
-                "the time steps differ: {ours} and {theirs}; use `resample`"
+                Data: "the time steps differ: {ours} and {theirs}; use `resample`"
             );
         }
         Ok(())
@@ -190,16 +193,18 @@ impl Data {
             layout.disturbances <= layout.inputs.len(),
             "there are more disturbances than inputs"
         );
-        let (mut columns, mut pieces) = (vec![Vec::new(); layout.width()], Vec::new());
+        let mut columns = vec![Vec::new(); layout.width()];
+        let mut pieces = Vec::new();
         for (i, episode) in episodes.iter().enumerate() {
-            let (found, expected) = (episode.cols(), columns.len());
+            let found = episode.cols();
+            let expected = columns.len();
             ensure!(
                 found == expected,
-                "episode {i} has {found} columns, and the layout names {expected}"
+                Data: "episode {i} has {found} columns, and the layout names {expected}"
             );
             ensure!(
                 episode.is_finite(),
-                "episode {i} holds a value that is not finite"
+                Data: "episode {i} holds a value that is not finite"
             );
             pieces.push(Piece::new(columns[0].len(), episode.rows(), i));
             for (j, column) in columns.iter_mut().enumerate() {
@@ -268,14 +273,19 @@ impl Data {
             ]
         };
         let range = |column: usize| {
-            let (mut low, mut high) = ([f64::INFINITY; 8], [f64::NEG_INFINITY; 8]);
+            // Eight running ranges fill a vector register.
+            let mut low = [f64::INFINITY; 8];
+            let mut high = [f64::NEG_INFINITY; 8];
             for piece in &self.pieces {
                 let (groups, rest) = self.values(column, piece).as_chunks::<8>();
                 for group in groups {
-                    (0..8).for_each(|i| [low[i], high[i]] = widen([low[i], high[i]], group[i]));
+                    for i in 0..8 {
+                        [low[i], high[i]] = widen([low[i], high[i]], group[i]);
+                    }
                 }
-                rest.iter()
-                    .for_each(|&x| [low[0], high[0]] = widen([low[0], high[0]], x));
+                for &x in rest {
+                    [low[0], high[0]] = widen([low[0], high[0]], x);
+                }
             }
             [
                 low.into_iter().fold(f64::INFINITY, f64::min),
@@ -296,10 +306,9 @@ impl Data {
 
     /// Other pieces of the same columns.
     pub(crate) fn with_pieces(&self, pieces: Vec<Piece>) -> Data {
-        let (layout, columns) = (self.layout.clone(), self.columns.clone());
         Data {
-            layout,
-            columns,
+            layout: self.layout.clone(),
+            columns: self.columns.clone(),
             pieces,
             independent: self.independent,
             resolution: self.resolution.clone(),
@@ -324,10 +333,9 @@ impl Data {
         let mut start = columns[0].len();
         for (j, column) in columns.iter_mut().enumerate() {
             column.reserve(other.pieces.iter().map(|piece| piece.rows).sum());
-            other
-                .pieces
-                .iter()
-                .for_each(|piece| column.extend_from_slice(other.values(j, piece)));
+            for piece in &other.pieces {
+                column.extend_from_slice(other.values(j, piece));
+            }
         }
         for piece in &other.pieces {
             let origin = Origin {
@@ -382,7 +390,7 @@ impl Data {
         let episodes = self.episode_count();
         ensure!(
             episodes <= MAX_EPISODES,
-            "this stage takes at most {MAX_EPISODES} episodes, not {episodes}"
+            Limit: "this stage takes at most {MAX_EPISODES} episodes, not {episodes}"
         );
         let copies = self.pieces.iter().flat_map(|piece| {
             let copy = |i| Origin {

@@ -66,8 +66,8 @@ impl Split {
         }
     }
 
-    /// The stretches of an episode's rows in the part. Only rows with every state are counted, so that
-    /// each part has its share of readings.
+    /// The stretches of an episode's rows in the part. Only rows with every state are counted, so
+    /// that each part has its share of readings.
     fn kept_rows(&self, data: &Data, episode: &[Piece]) -> [Range<usize>; 2] {
         let total = episode.iter().map(|piece| piece.rows).sum();
         let mut complete = Vec::new();
@@ -163,7 +163,7 @@ impl StageKind for Split {
         }
         ensure!(
             !pieces.is_empty(),
-            "too few rows or episodes: this part of {} episode(s) is empty",
+            Data: "too few rows or episodes: this part of {} episode(s) is empty",
             episodes.len()
         );
         data_output(part_of(&data, pieces))

@@ -140,7 +140,8 @@ impl Study<'_> {
         }
     }
 
-    /// Whether enough neighbouring rows have every state for a regression, which `identify` does not need.
+    /// Whether enough neighbouring rows have every state for a regression, which `identify` does
+    /// not need.
     fn can_be_certified(&self) -> bool {
         self.data.is_none_or(|data| {
             let complete = data.complete();

@@ -53,7 +53,8 @@ fn pace(values: &[f64]) -> f64 {
     statistics::mean(&products).max(0.0).sqrt()
 }
 
-/// The products of every column at every lag from 0, and of a constant, over the windows with no hole.
+/// The products of every column at every lag from 0, and of a constant, over the windows with no
+/// hole.
 struct Moments {
     products: Matrix,
     lags: usize,

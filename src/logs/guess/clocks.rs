@@ -98,7 +98,8 @@ fn date_and_time(
     Some(vec![date.clone(), (*time).clone()])
 }
 
-/// `taken` are the columns that have a role. With a known `dt`, no column is the time by its behaviour alone.
+/// `taken` are the columns that have a role. With a known `dt`, no column is the time by its
+/// behaviour alone.
 pub(super) fn find(
     survey: &Survey,
     taken: &dyn Fn(&str) -> bool,

@@ -216,7 +216,8 @@ impl Frame {
         let name = timing.columns.join(" ");
         if timing.is_unnamed {
             let doubt = format!(
-                "`{name}` rises evenly, so it was taken for the time. --time or --dt says otherwise."
+                "`{name}` rises evenly, so it was taken for the time. --time or --dt says \
+                 otherwise."
             );
             self.guess.doubts.push(doubt);
         }
@@ -242,7 +243,8 @@ impl Frame {
             keys.dt = keys.dt.or(Some(crate::logs::steps::shown(mean)));
             keys.time = None;
             self.guess.doubts.push(format!(
-                "`{name}` is coarser than the rows, so they are taken as evenly spaced, and gaps go unseen."
+                "`{name}` is coarser than the rows, so they are taken as evenly spaced, and gaps \
+                 go unseen."
             ));
         }
     }

@@ -98,7 +98,8 @@ pub(crate) fn guess(files: &[InputFile], hints: &Hints) -> Result<(Guess, Result
         .find(|name| name.contains('\u{fffd}'))
     {
         bail!(
-            Data: "{}: the name `{name}` is not valid UTF-8; set the `encoding`, as in --encoding windows-1252",
+            Data: "{}: the name `{name}` is not valid UTF-8; set the `encoding`, as in \
+             --encoding windows-1252",
             names_of(files)
         );
     }
@@ -167,7 +168,8 @@ fn signals(frame: &mut Frame, files: &[InputFile], hints: &Hints) -> Result<Vec<
         let is_text = words > readings[j] || words > 0 && readings[j] < 5;
         let mut known = values.iter().filter(|x| x.is_finite());
         let first = known.next();
-        // Numbers that cannot be read are a fault to mend, and no reason to go without their column.
+        // Numbers that cannot be read are a fault to mend, and no reason to go without their
+        // column.
         let is_figure = |text: &str| {
             !text.is_empty() && text.bytes().all(|byte| b"0123456789.,+- ".contains(&byte))
         };
@@ -212,7 +214,8 @@ fn append_filled(record: &Record, column: usize, out: &mut Vec<f64>) {
     }
 }
 
-/// Adds `missing` and `hold` as the chosen columns need them, and gives a step to try for `resample`.
+/// Adds `missing` and `hold` as the chosen columns need them, and gives a step to try for
+/// `resample`.
 fn add_conventions(guess: &mut Guess, files: &[InputFile]) -> Result<Option<f64>> {
     let keys = &mut guess.keys;
     let all_held = Load {
@@ -266,7 +269,8 @@ fn settle(guess: &mut Guess, files: &[InputFile]) -> Result<Result<Loaded>> {
     match super::load(&keys, files) {
         Ok(loaded) if resample == step && is_usable(&loaded) => {
             guess.keys = keys;
-            let doubt = "The readings are not evenly spaced in shared rows, so they are resampled. Check that the step suits the plant.";
+            let doubt = "The readings are not evenly spaced in shared rows, so they are \
+             resampled. Check that the step suits the plant.";
             guess.doubts.push(doubt.into());
             Ok(Ok(loaded))
         }

@@ -126,7 +126,8 @@ pub(super) fn assign(signals: &[Signal], hints: &Hints, guess: &mut Guess) {
     }
     if !unsure.is_empty() && signals.len() > 1 {
         guess.doubts.push(format!(
-            "Neither name nor behaviour shows the role of {} for sure. --states and --inputs set the roles.",
+            "Neither name nor behaviour shows the role of {} for sure. --states and --inputs set \
+             the roles.",
             unsure.join(", ")
         ));
     }

@@ -179,7 +179,8 @@ fn one_label() -> Labels {
     labels
 }
 
-/// How often the time falls back to about its start. 0 if it ever falls elsewhere, as clocks that are set back do.
+/// How often the time falls back to about its start. 0 if it ever falls elsewhere, as clocks that
+/// are set back do.
 fn restarts(times: &[f64]) -> usize {
     let known: Vec<f64> = times
         .iter()

@@ -22,7 +22,8 @@ pub(super) struct Survey<'a> {
     pub skipped: Vec<(String, String)>,
 }
 
-/// In a file whose arrays differ in length, that of a column that was named, or else of most of the values.
+/// In a file whose arrays differ in length, that of a column that was named, or else of most of the
+/// values.
 fn common_length(header: &Header, named: &[&str]) -> Option<usize> {
     let length = |name: &&str| header.columns[header.position(name).ok()?].length;
     let lengths = header.columns.iter().filter_map(|column| column.length);
