@@ -38,6 +38,10 @@ pub(super) fn tidy(record: &mut Record, keys: &Load) -> Result<()> {
         // The kept rows that have a time.
         let mut timed: Vec<usize> = Vec::new();
         for row in rows {
+            let ends_overlap = repeats
+                .last()
+                .is_some_and(|last: &usize| last.abs_diff(row) == 1);
+            let may_repeat = drops_twins || ends_overlap;
             match timed.last().copied() {
                 Some(last) if times[row] < times[last] => {
                     // Exports that overlap repeat a stretch of earlier rows.
@@ -51,7 +55,7 @@ pub(super) fn tidy(record: &mut Record, keys: &Load) -> Result<()> {
                     repeats.push(row);
                     continue;
                 }
-                Some(last) if drops_twins && times[row] == times[last] && same(last, row) => {
+                Some(last) if may_repeat && times[row] == times[last] && same(last, row) => {
                     repeats.push(row);
                     if record.is_blank(row) || kept.last() != Some(&last) {
                         continue;
