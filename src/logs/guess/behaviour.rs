@@ -1,5 +1,6 @@
 //! Tells inputs from outputs by their values: held levels, and which predicts which.
 
+use super::roles::Signal;
 use super::survey::{share, steps};
 use crate::numerics::{Matrix, statistics};
 
@@ -111,9 +112,11 @@ fn gains(columns: &[Vec<f64>]) -> Option<Vec<f64>> {
     (0..columns.len()).map(gain).collect()
 }
 
-/// The columns have the same rows, with NaN between episodes.
-pub(super) fn of(columns: &[&[f64]]) -> Vec<Behaviour> {
-    let scaled: Vec<Vec<f64>> = columns.iter().map(|column| standardized(column)).collect();
+pub(super) fn of(signals: &[Signal]) -> Vec<Behaviour> {
+    let scaled: Vec<Vec<f64>> = signals
+        .iter()
+        .map(|signal| standardized(&signal.values))
+        .collect();
     let gains = gains(&scaled).unwrap_or_default();
     let most = gains.iter().copied().fold(0.0, f64::max);
     let paces: Vec<f64> = scaled.iter().map(|column| pace(column)).collect();
@@ -122,12 +125,12 @@ pub(super) fn of(columns: &[&[f64]]) -> Vec<Behaviour> {
     let is_hidden =
         paces.len() == 2 && slowest > 0.0 && paces.iter().any(|&pace| pace > 10.0 * slowest);
     let behaviour = |j: usize| match gains.get(j) {
-        _ if is_held(columns[j]) => Behaviour::Held,
+        _ if is_held(&signals[j].readings) => Behaviour::Held,
         _ if is_hidden && paces[j] > slowest => Behaviour::Driving,
         _ if is_hidden => Behaviour::Unclear,
         Some(&gain) if gain >= LEAST_GAIN => Behaviour::Driven,
         Some(&gain) if most >= LEAST_GAIN && gain < 0.3 * most => Behaviour::Driving,
         _ => Behaviour::Unclear,
     };
-    (0..columns.len()).map(behaviour).collect()
+    (0..signals.len()).map(behaviour).collect()
 }

@@ -139,7 +139,7 @@ fn signals(frame: &mut Frame, files: &[InputFile], hints: &Hints) -> Result<Vec<
         ..frame.guess.keys.clone()
     };
     let mut columns = vec![Vec::new(); names.len()];
-    let mut readings = vec![0; names.len()];
+    let mut readings: Vec<Vec<f64>> = vec![Vec::new(); names.len()];
     let mut unread = Vec::new();
     for (i, files) in super::records(&keys, files)
         .into_iter()
@@ -154,7 +154,7 @@ fn signals(frame: &mut Frame, files: &[InputFile], hints: &Hints) -> Result<Vec<
         // Whatever is wrong with the times is told when the chosen columns are loaded.
         _ = segments::clean(&mut record, &keys);
         for (j, column) in columns.iter_mut().enumerate() {
-            readings[j] += record.columns[j].iter().filter(|x| x.is_finite()).count();
+            readings[j].extend(record.columns[j].iter().filter(|x| x.is_finite()));
             append_filled(&record, j, column);
         }
         unread.append(&mut record.unread);
@@ -165,7 +165,8 @@ fn signals(frame: &mut Frame, files: &[InputFile], hints: &Hints) -> Result<Vec<
         let mut unread = unread.iter().filter(|unread| unread.column == j);
         let words = unread.clone().count();
         // Some instruments write their settings in a column beside the data.
-        let is_text = words > readings[j] || words > 0 && readings[j] < 5;
+        let readings = std::mem::take(&mut readings[j]);
+        let is_text = words > readings.len() || words > 0 && readings.len() < 5;
         let mut known = values.iter().filter(|x| x.is_finite());
         let first = known.next();
         // Numbers that cannot be read are a fault to mend, and no reason to go without their
@@ -193,6 +194,7 @@ fn signals(frame: &mut Frame, files: &[InputFile], hints: &Hints) -> Result<Vec<
             signals.push(Signal {
                 name,
                 title,
+                readings,
                 values,
             });
         }

@@ -17,6 +17,8 @@ pub(super) struct Signal {
     pub name: String,
     /// Where its meaning is read: its name, or that of a file that holds only this signal.
     pub title: String,
+    /// As written. Once its blanks are filled, a slow signal would seem to hold levels.
+    pub readings: Vec<f64>,
     /// With its blanks filled from above, and NaN between episodes.
     pub values: Vec<f64>,
 }
@@ -53,8 +55,7 @@ fn given(name: &str, hints: &Hints) -> Option<Role> {
 
 /// Adds the signals to the keys. The names in `hints` are spelled as the signals' are.
 pub(super) fn assign(signals: &[Signal], hints: &Hints, guess: &mut Guess) {
-    let columns: Vec<&[f64]> = signals.iter().map(|signal| &signal.values[..]).collect();
-    let behaviours = behaviour::of(&columns);
+    let behaviours = behaviour::of(signals);
     let named = |(signal, &behaviour): (&Signal, &Behaviour)| {
         given(&signal.name, hints).or(by_name(&signal.title, behaviour))
     };

@@ -61,8 +61,9 @@ pub(super) fn long(
         let is_named = Sense::SignalName.is_in(name);
         // Signals take turns or overlap in time. The phases of a run follow each other.
         let turns = labels.runs(survey.rows).count();
-        let overlaps =
-            steps(&timing.values).iter().any(|&step| step < 0.0) || 3 * turns > survey.rows;
+        let recurs = turns > 2 * labels.names.len() && (is_named || has_ties(&timing.values));
+        let restarts = steps(&timing.values).iter().any(|&step| step < 0.0);
+        let overlaps = recurs || restarts || 3 * turns > survey.rows;
         let is_plausible =
             (is_text || is_named) && !Sense::Episode.is_in(name) && labels.names.len() > 1;
         let is_few = 2 * labels.names.len() <= survey.rows && !Sense::Value.is_all_of(name);
