@@ -42,7 +42,7 @@ fn the_heater_has_its_roles_by_name_and_by_behaviour() {
 
 #[test]
 fn counters_clocks_flags_and_constants_are_no_states() {
-    let header = ",Time (s),uptime,wraps,Quality,gain,level,pump,setpoint,remark,energy";
+    let header = "X,Time (s),uptime,wraps,Quality,gain,level,pump,setpoint,remark,energy";
     let row = |s: crate::layouts::Sample| {
         let clocks = format!(
             "{0},{1},{2},{3}",

@@ -54,8 +54,11 @@ pub(super) fn is_counter(series: &Series) -> bool {
     let is_whole = values.iter().all(|x| x.is_nan() || x.fract() == 0.0);
     let never_falls = steps(values).iter().all(|&step| step >= 0.0);
     let is_named = Sense::Counter.is_all_of(name) || is_named_time(name) && runs_like_time(values);
-    let is_ramp = Sense::Command.is_in(name) || Sense::Measurement.is_in(name);
-    let climbs = even_step(values, if is_whole { 0.2 } else { 1e-3 }).is_some();
+    let step = even_step(values, if is_whole { 0.2 } else { 1e-3 });
+    let climbs = step.is_some();
+    // R and oscilloscopes call the row number `X`.
+    let counts_rows = is_whole && step == Some(1.0);
+    let is_ramp = !counts_rows && (Sense::Command.is_in(name) || Sense::Measurement.is_in(name));
     let adds_up = Sense::Total.is_in(name) || Sense::Counter.is_in(name) && is_whole;
     is_named && (is_whole || never_falls) || adds_up && never_falls || climbs && !is_ramp
 }
