@@ -33,6 +33,8 @@ pub(super) enum Warning {
     ErasedPole(f64),
     /// The model has a pole of this modulus, and nothing held the plant in check.
     InventedPole(f64),
+    /// The model has a pole of this modulus, and free runs lose track of the plant.
+    ShortRange(f64),
     /// This input moves in lockstep with the outputs.
     Tied(usize),
 }
@@ -230,8 +232,9 @@ impl Adviser<'_> {
             }
         };
         format!(
-            "The error {how}, and the inputs do not explain it, so something unmeasured \
-             probably acts on {}. Log it under `disturbances`, or let feedback reject it.",
+            "The error {how}, and the tests find little of the inputs in it. If something \
+             unmeasured acts on {}, log it under `disturbances` or let feedback reject it; if \
+             not, a longer record may show what the model misses.",
             self.output
         )
     }
@@ -240,7 +243,7 @@ impl Adviser<'_> {
 impl Warning {
     /// Whether the model must not be used.
     pub fn is_fatal(self) -> bool {
-        !matches!(self, Warning::Tied(_))
+        matches!(self, Warning::ErasedPole(_) | Warning::InventedPole(_))
     }
 
     pub fn text(self, model: &Model) -> String {
@@ -260,7 +263,7 @@ impl Warning {
                 pole(radius),
                 match model.latent() {
                     Some(_) => "Identify it again with `effort: thorough`, or with more dither.",
-                    None => "Use `identify`, or fit it without `method: stable`.",
+                    None => "Use `identify`, and do not ask for `method: stable`.",
                 }
             ),
             Warning::InventedPole(radius) => format!(
@@ -271,6 +274,11 @@ impl Warning {
                     Some(_) => "try another `seed` or a lower `order`",
                     None => "use `identify` or `method: stable`",
                 }
+            ),
+            Warning::ShortRange(radius) => format!(
+                "The model is unstable at its operating point ({}) and its free run is poor, so \
+                 it serves only for short predictions.",
+                pole(radius)
             ),
             Warning::Tied(input) => format!(
                 "{0} and the outputs move in lockstep within one sample. If a controller computes \

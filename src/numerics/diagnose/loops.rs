@@ -13,6 +13,13 @@ const LEAST_REACTION: f64 = 0.001;
 const NOMINAL_LEVEL: f64 = FALSE_ALARMS / 5.0;
 /// An input that its history predicts to this share of its variance leaves only rounding.
 const PREDICTABLE: f64 = 1e-6;
+/// One that it predicts to this share is smooth. Any filter of such an input then adds a little
+/// to the few windows of its history, so the outputs must add more.
+const SMOOTH: f64 = 0.02;
+const LEAST_SMOOTH_REACTION: f64 = 0.03;
+/// No controller holds a mode that turns faster than this many radians in a row. An
+/// autoregression may well put roots there, where the data has no power.
+const FASTEST_TURN: f64 = 0.7;
 /// Present outputs that explain this share of the rest are tied to the input.
 const TIED: f64 = 0.96;
 /// A pole counts as unstable only if it would grow by this factor within one stretch.
@@ -82,24 +89,25 @@ impl<'a> Record<'a> {
         let base: Vec<usize> = std::iter::once(0).chain(history).chain(echoes).collect();
         let with_past: Vec<usize> = base.iter().copied().chain(past.clone()).collect();
         for (input, target) in targets.enumerate() {
-            let adds = |base: &[usize], added: &Range<usize>, least: f64| {
-                let comparison = Comparison {
-                    target,
-                    base,
-                    added: added.clone(),
-                    ridge: LEAST_RIDGE,
-                };
-                let gain = moments.gain(&comparison);
-                let chance = || moments.score_chance(&regressors, &places, &comparison);
-                let level = NOMINAL_LEVEL / commands as f64;
-                gain.before > PREDICTABLE
-                    && gain.share() >= least
-                    && chance().is_some_and(|chance| chance < level)
+            let comparison = |base, added: &Range<usize>| Comparison {
+                target,
+                base,
+                added: added.clone(),
+                ridge: LEAST_RIDGE,
             };
-            if adds(&base, &past, LEAST_REACTION) {
+            let level = NOMINAL_LEVEL / commands as f64;
+            let reaction = comparison(&base, &past);
+            let least = match moments.gain(&reaction).before {
+                ..PREDICTABLE => continue,
+                ..SMOOTH => LEAST_SMOOTH_REACTION,
+                _ => LEAST_REACTION,
+            };
+            let score = moments.score(&regressors, &places, &reaction);
+            if score.is_some_and(|score| score.chance < level && score.share >= least) {
                 feedback.reacting.push(input);
             }
-            if adds(&with_past, &present, TIED) {
+            let tie = moments.gain(&comparison(&with_past, &present));
+            if tie.before > PREDICTABLE && tie.chance < level && tie.share() >= TIED {
                 feedback.tied.push(input);
             }
         }
@@ -129,7 +137,9 @@ impl<'a> Record<'a> {
         for left_out in 0..BLOCKS {
             let fitted =
                 moments.coefficients(Some(left_out), &columns, targets.clone(), |_| LEAST_RIDGE);
-            radii.push(companion(&fitted?, &lags).spectral_radius().ok()?);
+            let roots = companion(&fitted?, &lags).eigenvalues().ok()?;
+            let slow = roots.iter().find(|root| root.arg().abs() < FASTEST_TURN);
+            radii.push(slow.map_or(0.0, |root| root.norm()));
         }
         let radius = statistics::mean(&radii);
         let jackknife = (BLOCKS - 1) as f64 / (BLOCKS as f64).sqrt();

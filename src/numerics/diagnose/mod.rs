@@ -50,6 +50,8 @@ const MOST_TRAINING_ROWS: usize = 200_000;
 const FAIR: f64 = 50.0;
 const GOOD: f64 = 80.0;
 const UNLIMITED: f64 = 95.0;
+/// A run that merely loses track of a chaotic plant fits about -41%. Below this it has run away.
+const RUN_AWAY: f64 = -100.0;
 
 /// How to diagnose.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -158,9 +160,11 @@ impl Diagnose {
         let stability = Stability::of(model, &doubt, training.unwrap_or(data));
         let mut horizon = self.horizon;
         let mut runs = Runs::of(&*system, data, self.warmup, horizon)?;
-        let is_poor = |output: usize| runs.accuracy(data, output).fit < FAIR;
+        let fits = (0..system.outputs()).map(|output| runs.accuracy(data, output).fit);
+        let worst_fit = fits.fold(f64::INFINITY, f64::min);
         // An unstable operating point may lie within a cycle that free runs follow well.
-        if horizon.is_none() && stability.is_unstable && (0..system.outputs()).any(is_poor) {
+        let needs_horizon = horizon.is_none() && stability.is_unstable && worst_fit < FAIR;
+        if needs_horizon {
             horizon = Some(stability.doubling_time().min(longest(data) / 8).max(1));
             runs = Runs::of(&*system, data, self.warmup, horizon)?;
         }
@@ -172,16 +176,23 @@ impl Diagnose {
             false => simulated(&both, &Runs::of(&*system, &both, None, None)?),
         };
         let Feedback { reacting, tied } = record.feedback(&simulated);
-        let has_feedback = !reacting.is_empty() || !tied.is_empty() && !stability.has_feedthrough;
-        let warning = if stability.radius <= 1.0 && (has_feedback || !tied.is_empty()) {
-            record.unstable_pole().map(Warning::ErasedPole)
-        } else {
-            let would_have_run_away = stability.radius.powf(longest(data) as f64) > VISIBLE_GROWTH;
-            let is_driven = !model.layout.commands().is_empty() && tied.is_empty();
-            let is_invented = stability.is_unstable && horizon.is_some() && !has_feedback;
-            (is_invented && is_driven && would_have_run_away)
-                .then_some(Warning::InventedPole(stability.radius))
-        };
+        let mut has_feedback =
+            !reacting.is_empty() || !tied.is_empty() && !stability.has_feedthrough;
+        let may_be_in_a_loop = has_feedback || !tied.is_empty();
+        let mut warning = None;
+        if stability.radius <= 1.0 && may_be_in_a_loop {
+            warning = record.unstable_pole().map(Warning::ErasedPole);
+        } else if needs_horizon && !may_be_in_a_loop && !model.layout.commands().is_empty() {
+            let should_show = stability.radius.powf(longest(data) as f64) > VISIBLE_GROWTH;
+            if record.unstable_pole().is_some() {
+                // An unstable plant that stays bounded is in a loop, however faint its trace.
+                has_feedback = true;
+            } else if should_show && worst_fit < RUN_AWAY {
+                warning = Some(Warning::InventedPole(stability.radius));
+            } else {
+                warning = Some(Warning::ShortRange(stability.radius));
+            }
+        }
 
         let inputs = data.columns[system.outputs()..].iter().take(MOST_SIGNALS);
         let evidence = Evidence {

@@ -39,6 +39,14 @@ pub(super) struct Gain {
     pub chance: f64,
 }
 
+/// The outcome of a score test.
+pub(super) struct Score {
+    /// About the share of the error that is explained, in rows of the usual size.
+    pub share: f64,
+    /// The chance of so much, if the added regressors were useless.
+    pub chance: f64,
+}
+
 impl Gain {
     /// The share of the error that the added regressors remove.
     pub fn share(self) -> f64 {
@@ -145,16 +153,16 @@ impl Moments {
         gain
     }
 
-    /// The chance of the added regressors' correlation with the base's error, if they were useless.
+    /// How well the added regressors correlate with the base's error.
     ///
     /// This score test is sharper than `gain`, but it needs a base that leaves a white error. With
     /// White's covariance it holds where that error comes in bursts, as an input's steps do.
-    pub fn score_chance(
+    pub fn score(
         &self,
         regressors: &Regressors,
         places: &[Place],
         comparison: &Comparison,
-    ) -> Option<f64> {
+    ) -> Option<Score> {
         let Comparison {
             target,
             base,
@@ -188,7 +196,10 @@ impl Moments {
         let covariance = covariance.map(|i, j, x| if i == j { x * (1.0 + 1e-9) } else { x });
         let statistic = score.inner(&covariance.solve_definite(&score)?);
         let law = ChiSquared::new(added.len() as f64).ok()?;
-        statistic.is_finite().then(|| law.sf(statistic))
+        statistic.is_finite().then(|| Score {
+            share: (statistic - added.len() as f64) / self.rows(),
+            chance: law.sf(statistic),
+        })
     }
 }
 

@@ -124,6 +124,7 @@ impl Overview {
             held_out,
             ..Overview::default()
         };
+        overview.breaks.retain(|&row| Some(row) != held_out);
         for (j, column) in columns.iter().enumerate() {
             let own = data.suspects.iter().filter(|suspect| suspect.column == j);
             let own = own.filter(|suspect| suspect.value.is_finite());
