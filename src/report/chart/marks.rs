@@ -39,7 +39,7 @@ impl Pen {
             let (colour, width) = match series.mark {
                 Mark::Guide => ("#6e6e6e", 1.0),
                 Mark::Band => ("#c8c8c8", 6.0),
-                Mark::Measured => ("#333333", width),
+                Mark::Measured => ("#a0a0a0", 1.5),
                 _ => {
                     coloured += 1;
                     (COLOURS[position % COLOURS.len()], width)

@@ -25,7 +25,7 @@ pub(super) enum Mark {
     Both,
     /// A line whose intervals are a shaded area.
     Shaded,
-    /// A dark grey line, for measurements.
+    /// A grey line, for measurements.
     Measured,
     /// A dashed grey line that the others are read against.
     Guide,

@@ -245,7 +245,7 @@ impl<'a> Plot<'a> {
             } @else if self.chart.shape.is_zoomable() {
                 // Round caps of lines with no length: dots that move with the zoom.
                 path d=(path(points().flat_map(|point| [point, None]))) stroke=(pen.colour)
-                    stroke-width=(7.0 * units) stroke-linecap="round" {}
+                    stroke-width=(11.0 * units) stroke-linecap="round" {}
             }
         }
     }

@@ -153,7 +153,12 @@ fn correlations(pictures: &Pictures) -> Panel {
             .zip(&correlogram.values)
             .map(|(lag, &value)| [lag, value]);
         let bounds = lags().map(|lag| [lag, -correlogram.bound, correlogram.bound]);
-        let series = vec![Series::new("", Mark::Shaded, points).with_intervals(bounds)];
+        // A least range, so that a correlation of no consequence also looks small.
+        let range = Series::new("", Mark::Guide, [[f64::NAN, -0.2], [f64::NAN, 0.2]]);
+        let series = vec![
+            Series::new("", Mark::Shaded, points).with_intervals(bounds),
+            range,
+        ];
         let chart = Chart::new(
             title,
             clock.axis("lag"),

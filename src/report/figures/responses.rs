@@ -10,6 +10,9 @@ use crate::table::{Cell, Column, Table, Type, number};
 /// The standard deviations on either side that hold 90% of a normal distribution.
 const SPREAD: f64 = 1.645;
 
+/// A dead time of fewer rows is an effect of sampling.
+const LEAST_DELAY: f64 = 0.25;
+
 /// The responses of one model among those that are drawn together.
 pub(super) struct Case<'a> {
     pub name: String,
@@ -66,7 +69,8 @@ pub(super) fn panels(layout: &Layout, cases: &[Case]) -> Vec<Panel> {
     let gains = Panel {
         heading: "Gains, time constants and dead times".into(),
         note: "The time constant and the dead time are those of a first-order lag that passes 28% \
-               and 63% of the gain when the step response does. Settling is to within 5%."
+               and 63% of the gain when the step response does. Settling is to within 5%, \
+               and ± is the 90% uncertainty."
             .into(),
         table: Some(painter.table(&pairs)),
         ..Panel::default()
@@ -77,11 +81,10 @@ pub(super) fn panels(layout: &Layout, cases: &[Case]) -> Vec<Panel> {
 /// As in `, at level = 3 cm, pump = 40 %`.
 fn operating_point(layout: &Layout, responses: &Responses) -> String {
     let setting = |(name, &value): (&String, &f64)| {
-        let unit = layout.unit(name).map(|unit| format!(" {unit}"));
         format!(
-            "{name} = {}{}",
-            number(value, Some(4)),
-            unit.unwrap_or_default()
+            "{} = {}",
+            with_unit(name, layout.unit(name)),
+            number(value, Some(5))
         )
     };
     let values = layout.names().zip(&responses.operating_point);
@@ -247,7 +250,13 @@ impl Painter<'_> {
                 Some(self.layout.states[own.output].clone()),
                 gain.or(Some("does not settle".into())),
                 own.time_constant.map(time),
-                own.dead_time.map(time),
+                own.dead_time.map(|dead| {
+                    if dead.value < LEAST_DELAY {
+                        "0".into()
+                    } else {
+                        time(dead)
+                    }
+                }),
                 own.settling_time
                     .map(|row| number(self.clock.at(row), Some(3))),
                 own.overshoot.map(|share| format!("{:.0}%", 100.0 * share)),
