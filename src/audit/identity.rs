@@ -6,9 +6,9 @@ use serde_json::Value;
 use super::checklist::{Check, Faults};
 use super::records::Claim;
 use super::schedule::{Columns, STATE_COLUMNS};
-use crate::engine::{CODE_DIGEST, Graph, Node, Reads, Run, Variant};
+use crate::engine::{CODE_DIGEST, Graph, LISTED_PARENTS, Node, Reads, Run, Variant};
 use crate::results::Results;
-use crate::results::lineage::Entry;
+use crate::results::lineage::{Entry, Link};
 use crate::results::provenance::{Provenance, files_of};
 use crate::table::Cell;
 
@@ -158,18 +158,39 @@ impl<'a> Identity<'a> {
         })
     }
 
-    fn has_links(&self, node: Node, entry: &Entry) -> bool {
-        let mut links = entry.links();
-        let is_linked = node.parents().all(|(edge, parent)| {
-            let hashes = self.hashes[edge.stage].get(parent.case);
-            links.next().zip(hashes).is_some_and(|(link, hashes)| {
+    /// 0.1.0 listed every parent. Now an edge lists its first few, and then the one that was chosen.
+    fn has_links(&self, node: Node, written: &Written) -> bool {
+        let lists_all = written.entry.links().count() == node.parents().count();
+        let listed = if lists_all {
+            usize::MAX
+        } else {
+            LISTED_PARENTS
+        };
+        let mut links = written.entry.links().peekable();
+        for edge in &node.stage.edges {
+            let first = self.graph.stages[edge.stage].first;
+            let hashes = |&id: &u32| self.hashes[edge.stage].get(id as usize - first);
+            let names = |link: &Link, hashes: &Hashes| {
                 let input = hashes.read(edge.reads).map(|hash| hash.to_hex());
                 link.edge == edge.name
                     && link.parent == hashes.key.to_hex().as_str()
                     && link.input == input.as_deref().unwrap_or("")
-            })
-        });
-        is_linked && links.next().is_none() && entry.is_even()
+            };
+            let mut parents = edge.parents_of(node.case).iter().map(hashes);
+            for parent in parents.by_ref().take(listed) {
+                if links
+                    .next_if(|link| parent.is_some_and(|parent| names(link, parent)))
+                    .is_none()
+                {
+                    return false;
+                }
+            }
+            let is_passed_on =
+                |parent: &&Hashes| parent.read(Reads::Artifact) == written.claim.output;
+            let mut chosen = parents.flatten().filter(is_passed_on);
+            links.next_if(|link| chosen.any(|parent| names(link, parent)));
+        }
+        links.next().is_none() && written.entry.is_even()
     }
 
     /// The first rule that its records break.
@@ -187,7 +208,7 @@ impl<'a> Identity<'a> {
                 "its recorded input files are not the run's"
             } else if !written.has_one_outcome() {
                 "its status, error and hashes contradict each other"
-            } else if !self.has_links(node, written.entry) {
+            } else if !self.has_links(node, written) {
                 "its recorded inputs are not its parents' outputs"
             } else if key.is_none() || key != written.claim.key {
                 "its key does not follow from its parameters, seed and inputs"

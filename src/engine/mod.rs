@@ -13,7 +13,7 @@ mod watch;
 
 pub(crate) use derivation::{Derivation, Source};
 pub(crate) use graph::{Axis, Cases, Edge, Family, Graph, Reads, Stage, Traits, Variant};
-pub(crate) use node::Node;
+pub(crate) use node::{LISTED_PARENTS, Node};
 pub(crate) use outcome::Outcome;
 pub(crate) use record::{Machine, seconds_now};
 pub(crate) use run::{Policy, Run, slices};

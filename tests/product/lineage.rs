@@ -114,3 +114,28 @@ fn diff_leads_with_the_last_stages_metrics() {
         &["best.candidates: differs in 1 of 1 row(s): 8 -> 2"],
     );
 }
+
+#[test]
+fn a_winner_beyond_the_listed_parents_is_traced_and_verifies() {
+    let project = Project::new(
+        "
+version: 1
+sweep:
+  steps: {range: [1, 1100]}
+stages:
+  data: {kind: simulate, system: {kind: map, equations: {x: x / 2}}, start: [1], steps: $steps}
+  sizes: {kind: summarize, of: data, over: [steps], columns: [rows]}
+  longest: {kind: choose, among: data, by: data, over: [steps], maximize: rows}
+",
+    );
+    project.run("");
+    assert_has(
+        &project.ok("trace results/study longest"),
+        &["among: data [steps=1099]", "chosen of 1099"],
+    );
+    assert_has(
+        &project.ok("trace results/study sizes"),
+        &["at least 1019 more"],
+    );
+    project.ok("verify results/study");
+}

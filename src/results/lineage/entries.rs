@@ -15,7 +15,7 @@ const BATCH_LINKS: usize = 1024;
 
 /// One row of provenance.
 pub(crate) struct Entry {
-    /// With `edges`, `parents` and `inputs` left empty: a summary may have a million of each.
+    /// With `edges`, `parents` and `inputs` left empty: 0.1.0 listed up to millions.
     pub record: Provenance,
     edges: StringArray,
     parents: StringArray,
@@ -150,16 +150,5 @@ impl Results {
                 .collect(),
             Err(error) => vec![Err(error)],
         }))
-    }
-
-    /// All of the provenance, in memory.
-    pub(crate) fn provenance(&self) -> Result<Vec<Provenance>> {
-        let mut all = Vec::new();
-        for stage in &self.description.stages {
-            for entry in self.entries(stage)? {
-                all.push(entry?.into_whole());
-            }
-        }
-        Ok(all)
     }
 }

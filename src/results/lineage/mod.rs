@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use super::description::FileInfo;
 use super::provenance::Provenance;
 use crate::table::number;
-pub(crate) use entries::Entry;
+pub(crate) use entries::{Entry, Link};
 
 /// Parents shown for one edge, and reasons for one stage; there may be thousands.
 const SHOWN: usize = 5;

@@ -1,8 +1,10 @@
 //! A node's ancestry. Stages are visited children first, and each is read once.
 
+use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
 
 use super::{AMONG, Entry, Labels, SHOWN, fingerprint};
+use crate::engine::LISTED_PARENTS;
 use crate::error::{Result, bail};
 use crate::results::findings::case_of;
 use crate::results::provenance::{Provenance, json_of};
@@ -15,11 +17,14 @@ struct Branch {
     stage: String,
     /// The fingerprints of the parents' keys, until their stage has been read.
     keys: Vec<u64>,
-    /// How many parents the edge has.
+    /// How many parents the edge has, or lists.
     count: usize,
+    /// Whether provenance lists only the first of them.
+    is_cut: bool,
     /// What the parents that are shown should agree with: the child's case, and the case that it chose.
     labels: Labels,
-    is_choice: bool,
+    /// For an edge of a choice: the choice's own case. Its parents are known by that, listed or not.
+    choice: Option<Labels>,
     /// Positions among the tree's nodes.
     shown: Vec<usize>,
 }
@@ -45,35 +50,46 @@ fn agree(a: &Labels, b: &Labels) -> bool {
 impl Tree {
     /// Finds the parents that the branches into `stage` show, and adds their own branches.
     fn grow(&mut self, results: &Results, stage: &StageInfo) -> Result<()> {
-        let mut wanted: Vec<(u64, usize)> = Vec::new();
+        let mut by_key: Vec<(u64, usize)> = Vec::new();
+        let mut by_case = Vec::new();
         for (position, branch) in self.branches.iter_mut().enumerate() {
-            if branch.stage == stage.name {
-                let keys = std::mem::take(&mut branch.keys);
-                wanted.extend(keys.into_iter().map(|key| (key, position)));
+            if branch.stage == stage.name && branch.choice.is_some() {
+                branch.count = 0;
+                by_case.push(position);
+            } else if branch.stage == stage.name {
+                by_key.extend(branch.keys.drain(..).map(|key| (key, position)));
             }
         }
-        if wanted.is_empty() {
+        if by_key.is_empty() && by_case.is_empty() {
             return Ok(());
         }
-        wanted.sort_unstable();
-        wanted.dedup();
+        by_key.sort_unstable();
+        by_key.dedup();
         // A baseline lies in another case than its child. It is shown where no parent agrees.
         let mut fallbacks: HashMap<usize, usize> = HashMap::new();
         for entry in results.entries(stage)? {
             let entry = entry?;
             let key = fingerprint(entry.record.node.as_str());
-            let first = wanted.partition_point(|&(other, _)| other < key);
-            let mut node = None;
-            for &(_, position) in wanted[first..]
+            let first = by_key.partition_point(|&(other, _)| other < key);
+            let with_key = by_key[first..]
                 .iter()
-                .take_while(|(other, _)| *other == key)
-            {
-                let branch = &self.branches[position];
+                .take_while(|(other, _)| *other == key);
+            let labels = LazyCell::new(|| entry.record.labels());
+            let mut node = None;
+            for &position in with_key.map(|(_, position)| position).chain(&by_case) {
+                let branch = &mut self.branches[position];
+                if branch
+                    .choice
+                    .as_ref()
+                    .is_some_and(|own| agree(&labels, own))
+                {
+                    branch.count += 1;
+                }
                 if branch.shown.len() >= branch.count.min(SHOWN) {
                     continue;
                 }
-                let agrees = agree(&entry.record.labels(), &branch.labels);
-                if !agrees && fallbacks.contains_key(&position) {
+                let agrees = agree(&labels, &branch.labels);
+                if !agrees && (branch.choice.is_some() || fallbacks.contains_key(&position)) {
                     continue;
                 }
                 let added = match node {
@@ -98,8 +114,8 @@ impl Tree {
 
     fn add(&mut self, results: &Results, stage: &StageInfo, entry: &Entry) -> Result<usize> {
         let winner = results.winner(stage, &entry.record)?;
-        let is_choice = !winner.is_empty();
         let mut labels = entry.record.labels();
+        let choice = (!winner.is_empty()).then(|| labels.clone());
         labels.extend(winner);
         let mut branches = Vec::new();
         for (edge, source) in &stage.inputs {
@@ -116,9 +132,10 @@ impl Tree {
                 edge: format!("{edge}: "),
                 stage: source.clone(),
                 count: keys.len() / sharing,
+                is_cut: choice.is_none() && keys.len() == LISTED_PARENTS,
                 keys,
                 labels: labels.clone(),
-                is_choice,
+                choice: choice.clone(),
                 shown: Vec::new(),
             });
         }
@@ -147,7 +164,7 @@ impl Tree {
                 branch.edge,
                 record.name()
             );
-            if branch.is_choice && branch.edge.starts_with(AMONG) {
+            if branch.choice.is_some() && branch.edge.starts_with(AMONG) {
                 line += &format!(", chosen of {}", branch.count);
             }
             if !seen.insert(position) {
@@ -164,10 +181,8 @@ impl Tree {
         }
         let rest = branch.count - branch.shown.len().min(branch.count);
         if rest > 0 {
-            let edge = &branch.edge;
-            lines.push(format!(
-                "{indent}{edge}and {rest} more, listed in provenance.parquet"
-            ));
+            let at_least = if branch.is_cut { "at least " } else { "" };
+            lines.push(format!("{indent}{}and {at_least}{rest} more", branch.edge));
         }
     }
 }
@@ -206,7 +221,8 @@ impl Results {
             keys: vec![fingerprint(key)],
             count: 1,
             labels: labels.collect(),
-            is_choice: false,
+            is_cut: false,
+            choice: None,
             shown: Vec::new(),
         });
         for stage in self.description.stages.iter().rev() {
