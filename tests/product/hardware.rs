@@ -219,3 +219,68 @@ fn one_node_from_another_cpu_leaves_the_others_bit_for_bit() {
         "score: `rmse` is",
     ]);
 }
+
+/// A model of a log with a gap, missing readings and a dead time.
+fn identified() -> Project {
+    let mut text = "time,level,pump\n".to_owned();
+    let pump = |k: usize| (k / 3 * (k / 3) % 17) as f64 / 8.0 - 1.0;
+    let mut level = 0.0f64;
+    for k in 3..400usize {
+        let reading = 300.0 + level + (k * k * k % 23) as f64 / 1000.0;
+        match k {
+            200..205 => {}
+            _ if k % 41 == 0 => text += &format!("{k},,{}\n", pump(k)),
+            _ => text += &format!("{k},{reading},{}\n", pump(k)),
+        }
+        level = 0.8 * level + (2.0 * pump(k - 3)).tanh();
+    }
+    let project = Project::new(
+        "
+version: 1
+stages:
+  log: {kind: load, path: log.csv, time: time, states: [level], inputs: [pump]}
+  best: {kind: identify, data: log, effort: quick}
+  modes: {kind: spectrum, model: best, data: log}
+  score: {kind: evaluate, model: best, data: log}
+  check: {kind: diagnose, model: best, data: log}
+",
+    );
+    project.write("log.csv", text);
+    project
+}
+
+#[test]
+fn an_identified_model_has_the_errors_that_it_claims() {
+    let forger = Forger::elsewhere(identified());
+    assert_has(
+        &forger.0.ok("verify results/study"),
+        &[
+            "the search was not repeated",
+            "recomputed: best",
+            "its band",
+        ],
+    );
+    for column in ["validation_nrmse", "linear_nrmse", "training_nrmse"] {
+        let halved = |forger: &Forger| {
+            forger.scale("best", column, 0.5);
+            forger.retain("best", |line| {
+                if let Some(error) = line[column].as_f64() {
+                    line[column] = (0.5 * error).into();
+                }
+            });
+        };
+        forger.tries(
+            halved,
+            &["FAIL    Independent", &format!("best: `{column}` is")],
+        );
+    }
+    let moved = |line: &mut Value| line["model"]["y_mean"][0] = 300.into();
+    forger.tries(
+        |forger| forger.retain("best", moved),
+        &["FAIL    Independent"],
+    );
+    forger.tries(
+        |forger| forger.retain("best", |line| *line = Value::Null),
+        &["retained.jsonl lacks its model"],
+    );
+}

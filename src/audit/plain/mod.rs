@@ -4,6 +4,7 @@
 
 pub(super) mod eigenvalues;
 pub(super) mod geometry;
+pub(super) mod latent;
 mod pairs;
 pub(super) mod regression;
 pub(super) mod risk;

@@ -1,7 +1,5 @@
 //! A fit: its coefficients where they have a formula, and the errors and eigenvalues that it claims.
 
-use faer::c64;
-
 use super::design::Regression;
 use super::{Comparison, Examiner, recomputes, spectrum, standardized};
 use crate::audit::plain::regression::{self, Ridge, Target};
@@ -154,14 +152,7 @@ impl<'a, 'b> Claimed<'a, 'b> {
         let norm = singular_values(a.to_vec())[0];
         self.row.compare("spectral_norm", norm, 1e-10);
 
-        let value = |pair: &Vec<f64>| match pair[..] {
-            [real, imaginary] => c64::new(real, imaginary),
-            _ => c64::from(f64::NAN),
-        };
-        let values: Vec<c64> = self.row.matrix("eigenvalues").iter().map(value).collect();
-        spectrum::check_eigenvalues(examiner, &mut self.row, operator, &values);
-        let radius = values.iter().map(|value| value.norm()).fold(0.0, f64::max);
-        self.row.compare("spectral_radius", radius, 1e-10);
+        let radius = spectrum::check_listed(examiner, &mut self.row, operator);
         if let Method::Stable { radius: limit } = fit.method {
             self.row.note(radius / limit - 1.0, || {
                 format!("its radius is beyond {limit}")

@@ -3,6 +3,7 @@
 mod certificate;
 mod design;
 mod fit;
+mod identified;
 mod risk;
 mod spectrum;
 
@@ -18,7 +19,7 @@ use super::releases;
 use crate::engine::{Node, Run};
 use crate::error::{Result, guarded};
 use crate::results::Results;
-use crate::stages::{Certify, CertifyRisk, FitStage, Spectrum};
+use crate::stages::{Certify, CertifyRisk, FitStage, Identify, Spectrum};
 use crate::table::Cell;
 
 /// The largest discrepancy that two correct implementations show, as a share of the figure's size.
@@ -29,6 +30,7 @@ const TOLERANCE: f64 = 1e-6;
 pub(super) enum Subject {
     Certificate,
     Fit,
+    Identified,
     Spectrum,
     Risk,
 }
@@ -39,6 +41,7 @@ impl Subject {
         let subjects = [
             (task.is::<Certify>(), Subject::Certificate),
             (task.is::<FitStage>(), Subject::Fit),
+            (task.is::<Identify>(), Subject::Identified),
             (task.is::<Spectrum>(), Subject::Spectrum),
             (task.is::<CertifyRisk>(), Subject::Risk),
         ];
@@ -51,7 +54,9 @@ impl Subject {
     pub fn vouches_for(self, column: &str) -> bool {
         match self {
             Subject::Certificate => certificate::COLUMNS.contains(&column),
-            Subject::Fit => ["spectral_radius", "eigenvalues"].contains(&column),
+            Subject::Fit | Subject::Identified => {
+                ["spectral_radius", "eigenvalues"].contains(&column)
+            }
             Subject::Spectrum => ["real", "imaginary", "modulus", "frequency"].contains(&column),
             Subject::Risk => false,
         }
@@ -102,16 +107,16 @@ impl<'a> Examiner<'a> {
         }
     }
 
-    /// Nodes that share their design, or else one node.
+    /// Nodes that share their design, or else their key.
     fn examine(&self, nodes: &[Node<'a>]) -> Result<()> {
-        match Subject::of(nodes[0]) {
-            Some(Subject::Certificate | Subject::Fit) => design::check(self, nodes),
-            Some(Subject::Spectrum) => nodes
-                .iter()
-                .try_for_each(|&node| spectrum::check(self, node)),
-            Some(Subject::Risk) => nodes.iter().try_for_each(|&node| risk::check(self, node)),
-            None => Ok(()),
-        }
+        let check = match Subject::of(nodes[0]) {
+            Some(Subject::Certificate | Subject::Fit) => return design::check(self, nodes),
+            Some(Subject::Identified) => identified::check,
+            Some(Subject::Spectrum) => spectrum::check,
+            Some(Subject::Risk) => risk::check,
+            None => return Ok(()),
+        };
+        nodes.iter().try_for_each(|&node| check(self, node))
     }
 }
 
@@ -237,7 +242,7 @@ pub(super) fn check(
         ));
     }
     let summary = format!(
-        "{} certificates, fits, spectra and bounds; the largest discrepancy is {:.1e}, of {TOLERANCE:e} allowed",
+        "{} certificates, models, spectra and bounds; the largest discrepancy is {:.1e}, of {TOLERANCE:e} allowed",
         jobs.len(),
         *lock(&examiner.largest)
     );

@@ -8,10 +8,11 @@ use crate::audit::plain::eigenvalues::misfit;
 use crate::audit::plain::{Vectors, combination, rows_of, transposed};
 use crate::engine::Node;
 use crate::error::{Result, ensure};
+use crate::numerics::identify::plant_slopes;
 use crate::numerics::{Design, Model};
 
 /// `operator` must be in coordinates that no unit scales.
-pub(super) fn check_eigenvalues<'a>(
+fn check_eigenvalues<'a>(
     examiner: &Examiner<'a>,
     row: &mut Comparison<'a>,
     operator: Vectors,
@@ -19,7 +20,7 @@ pub(super) fn check_eigenvalues<'a>(
 ) {
     let descends = |pair: &[c64]| pair[1].norm() <= pair[0].norm() * (1.0 + TOLERANCE);
     if values.len() != operator.len() || !values.windows(2).all(descends) {
-        let cause = "its eigenvalues are not one for each feature, largest first";
+        let cause = "its eigenvalues are not one for each state, largest first";
         return row.note(f64::INFINITY, || cause.into());
     }
     let misfit = misfit(operator, values, TOLERANCE);
@@ -32,12 +33,30 @@ pub(super) fn check_eigenvalues<'a>(
     }
 }
 
+/// Checks a model's columns `eigenvalues` and `spectral_radius`, and returns the radius.
+pub(super) fn check_listed<'a>(
+    examiner: &Examiner<'a>,
+    row: &mut Comparison<'a>,
+    operator: Vectors,
+) -> f64 {
+    let value = |pair: &Vec<f64>| match pair[..] {
+        [real, imaginary] => c64::new(real, imaginary),
+        _ => c64::from(f64::NAN),
+    };
+    let values: Vec<c64> = row.matrix("eigenvalues").iter().map(value).collect();
+    check_eigenvalues(examiner, row, operator, &values);
+    let radius = values.iter().map(|value| value.norm()).fold(0.0, f64::max);
+    row.compare("spectral_radius", radius, 1e-10);
+    radius
+}
+
 /// The matrix whose eigenvalues a `spectrum` lists.
 fn operator(source: Node, model: &Model) -> Result<Vectors> {
-    let a = rows_of(&model.a());
-    let Ok(lifted) = model.lifted() else {
-        return Ok(a);
-    };
+    if let Some(latent) = model.latent() {
+        return Ok(rows_of(&plant_slopes(model, latent)?));
+    }
+    let lifted = model.lifted()?;
+    let a = rows_of(&lifted.a());
     if let Some(training) = &lifted.training {
         // On the subspace that simplex coordinates span.
         let span = rows_of(&training.span);

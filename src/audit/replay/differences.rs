@@ -68,6 +68,8 @@ struct Walk {
     standard: Standard,
     place: Place,
     found: Vec<Difference>,
+    /// The training range of each output of a retained model.
+    spans: Vec<f64>,
 }
 
 impl Walk {
@@ -80,6 +82,7 @@ impl Walk {
             standard,
             place,
             found: Vec::new(),
+            spans: Vec::new(),
         }
     }
 
@@ -145,10 +148,21 @@ impl Walk {
             // JSON writes what is not finite as null.
             (Value::Number(_) | Value::Null, Value::Number(_) | Value::Null) => {
                 let real = |value: &Value| value.as_f64().unwrap_or(f64::INFINITY);
+                let floor = self.covariance_floor().unwrap_or(floor);
                 self.numbers(real(then), real(now), &|_| floor);
             }
             _ if then != now => self.texts(then, now),
             _ => {}
+        }
+    }
+
+    /// An exact model's errors have a covariance of rounding errors.
+    fn covariance_floor(&self) -> Option<f64> {
+        match (self.place.name.as_str(), &self.place.within[..]) {
+            ("model.error_covariance", &[i, j]) => {
+                Some(1e-15 * self.spans.get(i)? * self.spans.get(j)?)
+            }
+            _ => None,
         }
     }
 
@@ -272,6 +286,15 @@ pub(super) fn of_values(
     is_this_code: bool,
 ) -> Vec<Difference> {
     let mut walk = Walk::new(standard);
+    let limits = |name: &str| {
+        now["model"][name]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_f64)
+    };
+    let ranges = limits("training_low").zip(limits("training_high"));
+    walk.spans = ranges.map(|(low, high)| high - low).collect();
     walk.values(then, now, 0.0, is_this_code);
     walk.found
 }

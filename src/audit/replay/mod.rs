@@ -21,6 +21,7 @@ use super::releases;
 use crate::engine::{CODE_DIGEST, Graph, Node, Outcome, Output, Policy, Reads, Run};
 use crate::error::{At, Result};
 use crate::results::Results;
+use crate::stages::Identify;
 use crate::store::Store;
 use differences::{Difference, Standard, TOLERANCE};
 use retained::Retained;
@@ -108,11 +109,12 @@ impl<'a> Replay<'a> {
             computes: &|id| computes(id) && has_files(id),
             failures: &HashMap::new(),
         };
-        read(
-            &Run::idle(self.graph, &store)
-                .substituting(substitute)
-                .settle(&policy)?,
-        )
+        let run = Run::idle(self.graph, &store)
+            .substituting(substitute)
+            .settle(&policy)?;
+        let found = read(&run)?;
+        run.ensure_intact()?;
+        Ok(found)
     }
 
     /// Computes every node, and hands the run to `read`.
@@ -218,7 +220,7 @@ impl<'a> Replay<'a> {
             }
         );
         tally.computed.fetch_add(usize::from(!is_spared), Relaxed);
-        if is_restored && claim.is_ok() && node.variant().task.is_search() {
+        if is_restored && claim.is_ok() && restore::skips_search(node) {
             lock(&tally.searches).insert(stage);
         }
 
@@ -289,8 +291,21 @@ impl<'a> Replay<'a> {
                 names(loose.scattered),
             ),
         ];
+        let is_identified = |&stage: &usize| {
+            let variants = &self.graph.stages[stage].variants.members;
+            variants
+                .iter()
+                .any(|variant| variant.task::<Identify>().is_some())
+        };
+        let has_identified = lock(&tally.searches).iter().any(is_identified);
         for (what, list) in lists.iter().filter(|(_, list)| !list.is_empty()) {
             not_checked.push(format!("{what}: {list}"));
+        }
+
+        if has_identified {
+            let evidence = "of an identified model: its band, the losers' errors, and the held-out \
+                rows and first states that its validation used";
+            not_checked.push(evidence.into());
         }
 
         let close = tally.close.into_inner();

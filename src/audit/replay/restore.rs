@@ -6,12 +6,22 @@ use super::rounding::Nudge;
 use crate::audit::records::{Recorded, cell};
 use crate::audit::releases;
 use crate::engine::{Node, Output};
-use crate::error::{Result, bail};
+use crate::error::{At, Result, bail};
 use crate::manifest::StageKind;
 use crate::numerics::fit::{Fit, Method};
-use crate::numerics::{Design, Matrix};
-use crate::stages::{Evaluate, FitStage, Standardize, regression_of};
+use crate::numerics::identify::reassessed;
+use crate::numerics::model::Dynamics;
+use crate::numerics::{Design, Matrix, Model};
+use crate::results::RETAINED;
+use crate::stages::{
+    Evaluate, FitStage, Identify, MODEL, Standardize, data_with_holes, regression_of,
+};
 use crate::table::Cell;
+
+/// Whether its model is taken from the records, where a search found it.
+pub(super) fn skips_search(node: Node) -> bool {
+    node.stage.gives == MODEL && node.variant().task.is_search()
+}
 
 impl Replay<'_> {
     /// The node's output with its recorded rows, and how the rows that it has now differ from those.
@@ -25,7 +35,7 @@ impl Replay<'_> {
             return Ok((node.variant().task.run(node)?, Vec::new()));
         }
         let rows = recorded.rows();
-        let mut output = self.recompute(node, &rows, nudge)?;
+        let mut output = self.recompute(recorded, &rows, nudge)?;
         output
             .rows
             .retain(|row| !self.summarizes_new_column(node, row));
@@ -40,7 +50,16 @@ impl Replay<'_> {
         Ok((output, differences))
     }
 
-    fn recompute(&self, node: Node, rows: &[Vec<Cell>], nudge: Option<Nudge>) -> Result<Output> {
+    fn recompute(
+        &self,
+        recorded: &Recorded,
+        rows: &[Vec<Cell>],
+        nudge: Option<Nudge>,
+    ) -> Result<Output> {
+        let node = recorded.node;
+        if node.task::<Identify>().is_some() {
+            return self.retained_search(recorded, nudge);
+        }
         if let Some(FitStage(fit)) = node.task() {
             return recorded_fit(node, fit, rows, nudge);
         }
@@ -56,6 +75,23 @@ impl Replay<'_> {
             }
             _ => Ok(output),
         }
+    }
+
+    /// The identified model that the folder retains, and what follows from it.
+    fn retained_search(&self, recorded: &Recorded, nudge: Option<Nudge>) -> Result<Output> {
+        let Some(line) = self.retained.of(recorded)?.pop() else {
+            bail!(Format: "{RETAINED} lacks its model")
+        };
+        let mut stored = Model::from_json(&line["model"]).at(RETAINED)?;
+        if let (Some(nudge), Dynamics::Latent(latent)) = (nudge, &mut stored.dynamics) {
+            for member in &mut latent.members {
+                member.coefficients = nudge.matrix(&member.coefficients);
+            }
+        }
+        let evidence = serde_json::from_value(line).at(RETAINED)?;
+        let data = data_with_holes(recorded.node, "data")?;
+        let (model, summary) = reassessed(stored, evidence, &data)?;
+        Output::table([summary]).with(model)
     }
 
     /// Whether the row is a summary of a column that the recorded release did not have.

@@ -39,7 +39,7 @@ pub use self::monitor::{Listener, Progress};
 use self::record::Scaling;
 use self::search::Search;
 pub use self::summary::Summary;
-pub(crate) use self::summary::poles;
+pub(crate) use self::summary::{plant_slopes, poles, reassessed};
 pub(crate) use self::uncertainty::Information;
 pub use self::uncertainty::Uncertainty;
 use super::{Data, Model};

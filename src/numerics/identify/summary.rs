@@ -2,6 +2,7 @@
 
 use faer::c64;
 
+use super::Evidence;
 use super::candidate::Candidate;
 use super::winner::Found;
 use crate::error::{Result, bail};
@@ -86,11 +87,16 @@ impl Summary {
 
 /// The poles of the best member at its operating point, largest first, without its disturbances'.
 pub(crate) fn poles(model: &Model, latent: &Latent) -> Result<Vec<c64>> {
+    plant_slopes(model, latent)?.eigenvalues()
+}
+
+/// The matrix whose eigenvalues are the `poles`.
+pub(crate) fn plant_slopes(model: &Model, latent: &Latent) -> Result<Matrix> {
     let best = model.with_member(latent, latent.members[0].clone());
     let point = best.operating_point()?;
     let slopes = best.state_space()?.derivatives(&point.state, &point.inputs);
     let plant = 0..Candidate::recovered(&latent.members[0]).plant_order();
-    slopes.a.part(plant.clone(), plant).eigenvalues()
+    Ok(slopes.a.part(plant.clone(), plant))
 }
 
 impl Model {
@@ -106,6 +112,27 @@ impl Model {
             ..self.clone()
         }
     }
+}
+
+/// All that follows from a search's members, band and evidence, without searching again.
+pub(crate) fn reassessed(
+    stored: Model,
+    evidence: Evidence,
+    data: &Data,
+) -> Result<(Model, Summary)> {
+    let (Dynamics::Latent(latent), Some(band)) = (stored.dynamics, stored.band) else {
+        bail!(Format: "this is not the model of a search");
+    };
+    stored.layout.ensure_matches(&data.layout)?;
+    let data = &data.expanded()?.compacted();
+    let found = Found {
+        latent,
+        band,
+        evidence,
+    };
+    let model = model_of(found, data)?;
+    let summary = Summary::of(&model, data)?;
+    Ok((model, summary))
 }
 
 pub(super) fn model_of(found: Found, data: &Data) -> Result<Model> {
