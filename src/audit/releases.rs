@@ -1,29 +1,45 @@
 //! What release 0.1.0 wrote, and which of its faults have been fixed since.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::checklist::{Fault, names};
-use crate::engine::{CODE_DIGEST, Graph, Run};
+use super::records::cell;
+use crate::engine::{CODE_DIGEST, Graph, Node, Run};
 use crate::results::Results;
 use crate::store::Store;
+use crate::table::Cell;
 
 const FIRST: &str = "0.1.0";
 
-/// What every release has retained, at the top of an entry or in a model.
-const FIRST_FIELDS: &str = "model curves coverage data time series name values columns rows \
-    format version node dt states inputs disturbances delays dead_time feedthrough z z_columns \
-    z_lags input_lag z_mean z_scale simplex dictionary features regressors bilinear a b offset c \
-    c_offset training_low training_high kind terms centers width shape frequencies phases variables";
+/// What every release has retained: the path to an object, and its fields.
+const FIRST_FIELDS: &[(&str, &str)] = &[
+    ("", "model curves coverage data"),
+    ("curves", "time series"),
+    ("coverage", "name values"),
+    ("data", "columns rows"),
+    (
+        "model",
+        "format version node dt states inputs disturbances delays dead_time feedthrough z \
+         z_columns z_lags input_lag z_mean z_scale simplex dictionary features regressors \
+         bilinear a b offset c c_offset training_low training_high",
+    ),
+    (
+        "model.dictionary",
+        "kind terms centers width shape frequencies phases variables omega tau models",
+    ),
+];
 
 pub(super) fn is_first(results: &Results) -> bool {
     results.description.version == FIRST && results.description.code != CODE_DIGEST
 }
 
-/// Whether every release has retained a field of this name, so that none can excuse its absence.
-pub(super) fn is_first_field(name: &str) -> bool {
-    FIRST_FIELDS.split(' ').any(|field| field == name)
+/// Whether every release has retained the field at this path, so that none can excuse its absence.
+pub(super) fn is_first_field(path: &str) -> bool {
+    let (owner, name) = path.rsplit_once('.').unwrap_or(("", path));
+    let fields = FIRST_FIELDS.iter().find(|(known, _)| *known == owner);
+    fields.is_some_and(|(_, fields)| fields.split(' ').any(|field| field == name))
 }
 
 /// The columns that every release has written for a kind.
@@ -69,6 +85,8 @@ enum Reach {
     Own,
     /// Those of the node and of all that follows from it.
     Downstream,
+    /// Those of a log, and of all that follows from it if reading it now drops or sets aside anything.
+    Cleaned,
 }
 
 struct Fix {
@@ -136,59 +154,108 @@ const FIXES: &[Fix] = &[
     },
     Fix {
         kinds: &["select"],
-        applies: |keys| mentions(&keys["method"], "plan"),
+        applies: |keys| {
+            let is_limited = !keys["limits"]["rates"].is_null();
+            is_limited || !keys["model"].is_null() || mentions(&keys["method"], "plan")
+        },
         reach: Reach::Downstream,
-        fault: "kept a rate-limited `plan` within one rate step, and planned on another model form",
+        fault: "kept a rate-limited plan within one rate step, and did not start a plan on a model at rest",
     },
     Fix {
         kinds: &["load"],
         applies: |_| true,
-        reach: Reach::Own,
+        reach: Reach::Cleaned,
         fault: "took repeated rows, uneven time steps and bad samples as sound data",
     },
 ];
 
-/// For results of 0.1.0: the fixed faults that account for these faults of the audit.
-pub(super) fn explain(results: &Results, graph: &Graph, faults: &[Fault]) -> Vec<String> {
-    if !is_first(results) || faults.is_empty() {
-        return Vec::new();
+/// A node's parameters, and the stage that each of its edges names.
+fn keys_of(graph: &Graph, node: Node) -> Value {
+    let mut keys: Map<String, Value> =
+        serde_json::from_str(&node.variant().parameters).unwrap_or_default();
+    for edge in &node.stage.edges {
+        let source = graph.stages[edge.stage].name.as_str();
+        keys.insert(edge.name.into(), source.into());
     }
-    let store = Store::open(&[]);
-    let run = Run::idle(graph, &store);
-    let mut affected: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    for fault in faults {
-        let Some(faulty) = fault.node else { continue };
-        let ancestry = graph.ancestry(faulty);
-        for node in (0..=faulty)
-            .filter(|&id| ancestry[id])
-            .map(|id| run.node(id))
-        {
-            let keys = || serde_json::from_str(&node.variant().parameters).unwrap_or_default();
-            for fix in FIXES
-                .iter()
-                .filter(|fix| fix.kinds.contains(&node.stage.traits.name))
-            {
-                let is_own = node.id() == faulty;
-                let reaches = match fix.reach {
-                    Reach::Mentioning(words) => {
-                        is_own && words.iter().any(|word| fault.text.contains(word))
-                    }
-                    Reach::Own => is_own,
-                    Reach::Downstream => true,
-                };
-                if reaches && (fix.applies)(&keys()) {
-                    let stage = &graph.stages[graph.stage_of(faulty)].name;
-                    affected.entry(fix.fault).or_default().push(stage);
+    keys.into()
+}
+
+/// Tells which fixed faults account for the faults of an audit. It outlives the replay.
+#[derive(Default)]
+pub(super) struct History {
+    is_first: bool,
+    /// The logs of which something is now dropped or set aside.
+    cleaned: BTreeSet<usize>,
+}
+
+impl History {
+    pub fn of(results: &Results, run: &Run) -> History {
+        if !is_first(results) {
+            return History::default();
+        }
+        let mut cleaned = BTreeSet::new();
+        for (position, stage) in run.graph.stages.iter().enumerate() {
+            if stage.traits.name != "load" {
+                continue;
+            }
+            for node in run.nodes(position) {
+                let has_notes = |row: &Vec<Cell>| *cell(node, row, "notes") != Cell::Null;
+                if node.rows().iter().any(has_notes) {
+                    cleaned.insert(node.id());
                 }
             }
         }
+        History {
+            is_first: true,
+            cleaned,
+        }
     }
-    let note = |(fault, mut stages): (&str, Vec<&str>)| {
-        stages.dedup();
-        format!(
-            "why {} differs: koopflow {FIRST} {fault}. That is fixed; run the manifest again",
-            names(stages)
-        )
-    };
-    affected.into_iter().map(note).collect()
+
+    fn reaches(&self, fix: &Fix, node: Node, fault: &Fault) -> bool {
+        let is_own = fault.node == Some(node.id());
+        match fix.reach {
+            Reach::Mentioning(words) => {
+                is_own && words.iter().any(|word| fault.text.contains(word))
+            }
+            Reach::Own => is_own,
+            Reach::Downstream => true,
+            Reach::Cleaned => is_own || self.cleaned.contains(&node.id()),
+        }
+    }
+
+    /// A note for each fixed fault that can be the cause of some of these.
+    pub fn explain(&self, graph: &Graph, faults: &[Fault]) -> Vec<String> {
+        if !self.is_first || faults.is_empty() {
+            return Vec::new();
+        }
+        let store = Store::open(&[]);
+        let run = Run::idle(graph, &store);
+        let mut affected: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+        for fault in faults {
+            let Some(faulty) = fault.node else { continue };
+            let stage = &graph.stages[graph.stage_of(faulty)].name;
+            let ancestry = graph.ancestry(faulty);
+            for node in (0..=faulty)
+                .filter(|&id| ancestry[id])
+                .map(|id| run.node(id))
+            {
+                for fix in FIXES {
+                    if fix.kinds.contains(&node.stage.traits.name)
+                        && self.reaches(fix, node, fault)
+                        && (fix.applies)(&keys_of(graph, node))
+                    {
+                        affected.entry(fix.fault).or_default().push(stage);
+                    }
+                }
+            }
+        }
+        let note = |(fault, mut stages): (&str, Vec<&str>)| {
+            stages.dedup();
+            let stages = names(stages);
+            format!(
+                "{stages}: this is because {FIRST} {fault}. That is fixed; run the manifest again"
+            )
+        };
+        affected.into_iter().map(note).collect()
+    }
 }

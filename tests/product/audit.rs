@@ -4,7 +4,7 @@ use arrow_array::RecordBatch;
 use serde_json::{Value, json};
 
 use crate::forger::Forger;
-use crate::project::{Project, STUDY, assert_has, linear_log};
+use crate::project::{Project, STUDY, assert_has, linear_log, repository};
 
 const RISK: &str = "
 version: 1
@@ -307,4 +307,21 @@ fn a_crate_has_its_own_runs_times() {
             "\"endTime\": \"2100-01-01T00:00:02+00:00\"",
         ],
     );
+}
+
+#[test]
+fn results_that_a_fixed_fault_made_wrong_say_so() {
+    // Written by 0.1.0, from a pressure in pascals.
+    let results = repository("tests/data/fixed-faults/results");
+    let reply = Project::reply(Project::empty().command("verify").arg(results));
+    assert_eq!(reply.code, 1, "{reply:?}");
+    assert_has(
+        &reply.out,
+        &[
+            "cubic: its eigenvalues, with the spectral radius 6230.7",
+            "cubic: this is because 0.1.0 took eigenvalues without balancing",
+            "cut: this is because 0.1.0 let `truncated`",
+        ],
+    );
+    assert!(!reply.out.contains("searched: "), "{}", reply.out);
 }

@@ -15,7 +15,7 @@ use rayon::prelude::*;
 use super::checklist::{Check, Faults, lock, names};
 use super::plain::Vectors;
 use super::records::{Records, cell};
-use super::releases;
+use super::releases::History;
 use crate::engine::{Node, Run};
 use crate::error::{Result, guarded};
 use crate::results::Results;
@@ -247,7 +247,7 @@ pub(super) fn check(
         *lock(&examiner.largest)
     );
     Ok(Check {
-        notes: releases::explain(results, run.graph, &examiner.faults.listed()),
+        notes: History::of(results, run).explain(run.graph, &examiner.faults.listed()),
         ..Check::new("Independent recomputation", summary, examiner.faults)
     })
 }

@@ -185,7 +185,7 @@ impl Walk {
             match (then.get(&key), now.get(&key)) {
                 (Some(then), Some(now)) => self.values(then, now, 0.0, is_this_code),
                 (Some(_), None) => self.texts("present", "absent"),
-                _ if is_this_code || releases::is_first_field(&key) => {
+                _ if is_this_code || releases::is_first_field(&self.place.name) => {
                     self.texts("absent", "present")
                 }
                 _ => {}

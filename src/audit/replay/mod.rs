@@ -17,7 +17,7 @@ use rayon::prelude::*;
 
 use super::checklist::{Check, Faults, lock, names};
 use super::records::{Origin, Recorded, Records};
-use super::releases;
+use super::releases::History;
 use crate::engine::{CODE_DIGEST, Graph, Node, Outcome, Output, Policy, Reads, Run};
 use crate::error::{At, Result};
 use crate::results::Results;
@@ -50,6 +50,7 @@ pub(super) struct Replay<'a> {
 #[derive(Default)]
 pub(super) struct Tally {
     faults: Faults,
+    history: History,
     exact: AtomicUsize,
     close: AtomicUsize,
     computed: AtomicUsize,
@@ -188,7 +189,10 @@ impl<'a> Replay<'a> {
 
     /// All that can be compared while the run is at hand.
     pub fn compare(&self, run: &Run) -> Result<Tally> {
-        let tally = Tally::default();
+        let tally = Tally {
+            history: History::of(self.results, run),
+            ..Tally::default()
+        };
         for stage in self.records.stages() {
             let nodes = self.graph.stages[stage].nodes().into_par_iter();
             nodes.try_for_each(|id| self.compare_node(run.node(id), &tally))?;
@@ -317,7 +321,7 @@ impl<'a> Replay<'a> {
         }
         summary += &format!("; {} computed anew", tally.computed.into_inner());
         Ok(Check {
-            notes: releases::explain(self.results, self.graph, &tally.faults.listed()),
+            notes: tally.history.explain(self.graph, &tally.faults.listed()),
             ..Check::new("Replay", summary, tally.faults)
         })
     }
