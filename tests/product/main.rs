@@ -23,4 +23,5 @@ mod roles;
 mod shards;
 mod slurm;
 mod store;
+mod stored_models;
 mod training;
