@@ -2,7 +2,7 @@
 
 use rand_distr::{Binomial, Distribution};
 
-use super::Keep;
+use super::episodes::Keep;
 use crate::error::{At, Result, ensure};
 use crate::numerics::{Data, Layout, Piece, Streams};
 use crate::param::Seed;
@@ -16,7 +16,7 @@ pub(super) fn validate(next: &[usize], steps: usize) -> Result<()> {
     );
     ensure!(
         next.len().saturating_mul(steps) <= 100_000_000,
-        "a chain's states times its steps may be at most 100,000,000"
+        Limit: "a chain's states times its steps may be at most 100,000,000"
     );
     Ok(())
 }
@@ -40,7 +40,9 @@ pub(super) fn simulate(
         ),
     };
     let stream = &mut Streams::new(seed, "starts").stream(0);
-    let (mut states, mut pieces, mut drawn) = (Vec::new(), Vec::new(), 0);
+    let mut states = Vec::new();
+let mut pieces = Vec::new();
+let mut drawn = 0;
     for (kind, &first) in firsts.iter().enumerate() {
         let share = 1.0 / (firsts.len() - kind) as f64;
         let count = Binomial::new((episodes - drawn) as u64, share)

@@ -5,8 +5,9 @@ use std::f64::consts::TAU;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::equations::Formulas;
+use super::plant::Plant;
 use super::tasks::Task;
-use super::{Formulas, Plant};
 use crate::error::{Result, ensure};
 use crate::expr::{Machine, Program};
 use crate::numerics::algebra::block::Block;
@@ -71,6 +72,18 @@ pub enum Input {
     },
 }
 
+impl Input {
+    fn amplitude(&self) -> Option<&Each> {
+        match self {
+            Input::Random { amplitude, .. }
+            | Input::Prbs { amplitude, .. }
+            | Input::Multisine { amplitude, .. }
+            | Input::Chirp { amplitude, .. } => amplitude.as_ref(),
+            _ => None,
+        }
+    }
+}
+
 /// An input, checked against its system.
 pub(super) struct Signal<'a> {
     input: &'a Input,
@@ -91,7 +104,8 @@ impl<'a> Signal<'a> {
         steps: usize,
         plan: Option<&'a Data>,
     ) -> Result<Self> {
-        let (count, dt) = (plant.limits.len(), plant.dt());
+        let count = plant.limits.len();
+        let dt = plant.dt();
         let mut signal = Signal {
             input,
             plant,
@@ -101,26 +115,11 @@ impl<'a> Signal<'a> {
             law: None,
             plan,
         };
-        if let Input::Random {
-            amplitude: Some(given),
-            ..
-        }
-        | Input::Prbs {
-            amplitude: Some(given),
-            ..
-        }
-        | Input::Multisine {
-            amplitude: Some(given),
-            ..
-        }
-        | Input::Chirp {
-            amplitude: Some(given),
-            ..
-        } = input
-        {
+        if let Some(given) = input.amplitude() {
             signal.sizes = given.sizes("amplitude", count)?;
         }
         match input {
+            Input::Random { hold, .. } | Input::Prbs { hold, .. } => ensure!(*hold > 0, "`hold` must be at least 1"),
             Input::Multisine { frequencies, .. } if frequencies.is_empty() => {
                 signal.frequencies = (0..8)
                     .map(|i| libm::pow(40.0, f64::from(i) / 7.0) / (400.0 * dt))
@@ -131,17 +130,10 @@ impl<'a> Signal<'a> {
                 signal.frequencies = vec![from.unwrap_or(0.0025 / dt), to.unwrap_or(0.1 / dt)]
             }
             Input::Feedback { law, dither } => {
-                let names: Vec<&str> = plant
-                    .layout
-                    .states
-                    .iter()
-                    .map(String::as_str)
-                    .chain(["t"])
-                    .collect();
-                signal.law = Some(Program::compile(
-                    &law.for_all("input", &plant.layout.inputs)?,
-                    &names,
-                )?);
+                let states = plant.layout.states.iter().map(String::as_str);
+                let names: Vec<&str> = states.chain(["t"]).collect();
+                let laws = law.for_all("input", &plant.layout.inputs)?;
+                signal.law = Some(Program::compile(&laws, &names)?);
                 signal.sizes = dither.sizes("dither", count)?;
             }
             Input::Policy { epsilon, .. } => {
@@ -223,14 +215,14 @@ impl Playing<'_> {
     /// Sets the input rows of `rows` for step `k`; its leading rows hold the measured states.
     pub fn set(&mut self, rows: &mut Block, k: usize) {
         let signal @ Signal { plant, sizes, .. } = self.signal;
-        let (states, t, lanes) = (
-            plant.layout.states.len(),
-            k as f64 * plant.dt(),
-            rows.lanes(),
-        );
+        let states = plant.layout.states.len();
+        let t = k as f64 * plant.dt();
+        let lanes = rows.lanes();
         if let Some(plan) = signal.plan {
-            return (states..rows.rows())
-                .for_each(|j| rows.row_mut(j).fill(plan.values(j, &plan.pieces[0])[k]));
+            for j in states..rows.rows() {
+                rows.row_mut(j).fill(plan.values(j, &plan.pieces[0])[k]);
+            }
+            return;
         }
         match signal.input {
             Input::None => return,
@@ -240,7 +232,7 @@ impl Playing<'_> {
             _ => {}
         }
         if let Some(law) = &mut self.law {
-            (0..states).for_each(|j| law.input(j)[..lanes].copy_from_slice(rows.row(j)));
+            for j in 0..states { law.input(j)[..lanes].copy_from_slice(rows.row(j)); }
             law.input(states).fill(t);
             law.run();
         }
@@ -267,7 +259,8 @@ impl Playing<'_> {
                         size * (signal.sines(phases, k) / peak)
                     }
                     (Input::Chirp { .. }, ..) => {
-                        let (from, to) = (signal.frequencies[j % 2], signal.frequencies[1 - j % 2]);
+                        let from = signal.frequencies[j % 2];
+let to = signal.frequencies[1 - j % 2];
                         let mean_frequency =
                             from + (to - from) * k as f64 / (2 * signal.steps) as f64;
                         size * libm::sin(TAU * mean_frequency * t + (j / 2) as f64)

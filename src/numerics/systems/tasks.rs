@@ -6,7 +6,7 @@ use std::f64::consts::PI;
 
 use libm::{cos, sin};
 
-use super::Start;
+use super::start::Start;
 use crate::numerics::algebra::block::Block;
 use crate::param::Each;
 
