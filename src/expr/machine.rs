@@ -18,8 +18,17 @@ pub(crate) const BROAD: usize = 64;
 pub(crate) struct Register(usize);
 
 #[derive(Debug, Clone, Copy)]
+enum Code {
+    Call(Function),
+    /// `a - b * c`.
+    SubtractProduct,
+    /// `b * c - a`.
+    ProductMinus,
+}
+
+#[derive(Debug, Clone, Copy)]
 struct Operation {
-    function: Function,
+    code: Code,
     arguments: [Register; 3],
     result: Register,
 }
@@ -91,7 +100,7 @@ impl Builder {
         }
         let result = self.register(None);
         self.program.operations.push(Operation {
-            function,
+            code: Code::Call(function),
             arguments,
             result,
         });
@@ -109,11 +118,48 @@ impl Builder {
 
     pub fn finish(mut self, outputs: &[Register]) -> Program {
         self.program.outputs = outputs.to_vec();
+        self.program.merge_products();
         self.program
     }
 }
 
 impl Program {
+    /// Makes one operation of a product and the only sum or difference that reads it. Both are still
+    /// rounded, so the bits stay; what is saved is the product's trip through memory.
+    fn merge_products(&mut self) {
+        let mut reads = vec![0; self.constants.len()];
+        let mut factors = vec![None; self.constants.len()];
+        for output in &self.outputs {
+            reads[output.0] += 1;
+        }
+        for Operation { code, arguments, result } in &self.operations {
+            let Code::Call(function) = code else { continue };
+            for argument in &arguments[..function.arity()] {
+                reads[argument.0] += 1;
+            }
+            if *function == Function::Multiply {
+                factors[result.0] = Some([arguments[0], arguments[1]]);
+            }
+        }
+        let mut is_merged = vec![false; self.constants.len()];
+        let product = |register: Register| factors[register.0].filter(|_| reads[register.0] == 1);
+        for operation in &mut self.operations {
+            let [a, b, _] = operation.arguments;
+            let add_product = Code::Call(Function::AddProduct);
+            let (code, other, merged, [x, y]) = match (operation.code, product(a), product(b)) {
+                (Code::Call(Function::Add), _, Some(pair)) => (add_product, a, b, pair),
+                (Code::Call(Function::Add), Some(pair), _) => (add_product, b, a, pair),
+                (Code::Call(Function::Subtract), _, Some(pair)) => (Code::SubtractProduct, a, b, pair),
+                (Code::Call(Function::Subtract), Some(pair), _) => (Code::ProductMinus, b, a, pair),
+                _ => continue,
+            };
+            operation.code = code;
+            operation.arguments = [other, x, y];
+            is_merged[merged.0] = true;
+        }
+        self.operations.retain(|operation| !is_merged[operation.result.0]);
+    }
+
     /// A program with one input per name and one output per expression.
     pub fn compile<S: AsRef<str>>(expressions: &[Expression], names: &[S]) -> Result<Program> {
         let mut builder = Builder::default();
@@ -169,7 +215,8 @@ impl<'a> Machine<'a> {
     }
 
     pub fn run(&mut self) {
-        let (operations, registers) = (&self.program.operations, &mut self.registers[self.first..]);
+        let operations = &self.program.operations;
+        let registers = &mut self.registers[self.first..];
         match self.width {
             1 => execute::<1>(operations, registers),
             LANES => vectorized(
@@ -187,31 +234,38 @@ impl<'a> Machine<'a> {
 #[inline(always)]
 fn execute<const WIDTH: usize>(operations: &[Operation], registers: &mut [f64]) {
     let registers = registers.as_chunks_mut::<WIDTH>().0;
-    for &Operation {
-        function,
-        arguments: [a, b, c],
-        result,
-    } in operations
-    {
+    for operation in operations {
         // A result's register always comes after its arguments'.
-        let (earlier, later) = registers.split_at_mut(result.0);
-        let (a, b, c, out) = (&earlier[a.0], &earlier[b.0], &earlier[c.0], &mut later[0]);
+        let (earlier, later) = registers.split_at_mut(operation.result.0);
+        let [a, b, c] = operation.arguments;
+        let arguments = [&earlier[a.0], &earlier[b.0], &earlier[c.0]];
+        let out = &mut later[0];
         macro_rules! inlined {
             ($($fast:ident),*) => {
-                match function {
-                    $(Function::$fast => {
-                        let mut values = [0.0; WIDTH];
-                        for lane in 0..WIDTH {
-                            values[lane] = Function::$fast.apply(a[lane], b[lane], c[lane]);
-                        }
-                        *out = values;
+                match operation.code {
+                    $(Code::Call(Function::$fast) => {
+                        each(arguments, out, |a, b, c| Function::$fast.apply(a, b, c))
                     })*
-                    _ => apply_slowly(function, a, b, c, out),
+                    Code::SubtractProduct => each(arguments, out, |a, b, c| a - b * c),
+                    Code::ProductMinus => each(arguments, out, |a, b, c| b * c - a),
+                    Code::Call(function) => {
+                        apply_slowly(function, arguments[0], arguments[1], arguments[2], out)
+                    }
                 }
             };
         }
         inlined!(Add, AddProduct, Subtract, Multiply, Divide, Negate);
     }
+}
+
+#[inline(always)]
+fn each<const WIDTH: usize>([a, b, c]: [&[f64; WIDTH]; 3], out: &mut [f64; WIDTH], apply: impl Fn(f64, f64, f64) -> f64) {
+    // A local array cannot overlap the arguments, which lets the loop vectorize.
+    let mut values = [0.0; WIDTH];
+    for lane in 0..WIDTH {
+        values[lane] = apply(a[lane], b[lane], c[lane]);
+    }
+    *out = values;
 }
 
 #[inline(never)]

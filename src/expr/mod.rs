@@ -224,7 +224,7 @@ mod tests {
     #[test]
     fn programs_agree_with_direct_evaluation() {
         let expression =
-            Expression::parse("if(x < 0, -x^3, sin(x) / 2) + x^0.5 * 0 + 2 * pi - (x - 1) * x")
+            Expression::parse("if(x < 0, -x^3, sin(x) / 2) + x^0.5 * 0 + 2 * pi - (x - 1) * x + (x * 3 - 1) / (x * 7 + 1)")
                 .unwrap();
         let mut builder = Builder::default();
         let x = builder.input();
