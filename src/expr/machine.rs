@@ -132,7 +132,12 @@ impl Program {
         for output in &self.outputs {
             reads[output.0] += 1;
         }
-        for Operation { code, arguments, result } in &self.operations {
+        for Operation {
+            code,
+            arguments,
+            result,
+        } in &self.operations
+        {
             let Code::Call(function) = code else { continue };
             for argument in &arguments[..function.arity()] {
                 reads[argument.0] += 1;
@@ -149,7 +154,9 @@ impl Program {
             let (code, other, merged, [x, y]) = match (operation.code, product(a), product(b)) {
                 (Code::Call(Function::Add), _, Some(pair)) => (add_product, a, b, pair),
                 (Code::Call(Function::Add), Some(pair), _) => (add_product, b, a, pair),
-                (Code::Call(Function::Subtract), _, Some(pair)) => (Code::SubtractProduct, a, b, pair),
+                (Code::Call(Function::Subtract), _, Some(pair)) => {
+                    (Code::SubtractProduct, a, b, pair)
+                }
                 (Code::Call(Function::Subtract), Some(pair), _) => (Code::ProductMinus, b, a, pair),
                 _ => continue,
             };
@@ -157,7 +164,8 @@ impl Program {
             operation.arguments = [other, x, y];
             is_merged[merged.0] = true;
         }
-        self.operations.retain(|operation| !is_merged[operation.result.0]);
+        self.operations
+            .retain(|operation| !is_merged[operation.result.0]);
     }
 
     /// A program with one input per name and one output per expression.
@@ -259,7 +267,11 @@ fn execute<const WIDTH: usize>(operations: &[Operation], registers: &mut [f64]) 
 }
 
 #[inline(always)]
-fn each<const WIDTH: usize>([a, b, c]: [&[f64; WIDTH]; 3], out: &mut [f64; WIDTH], apply: impl Fn(f64, f64, f64) -> f64) {
+fn each<const WIDTH: usize>(
+    [a, b, c]: [&[f64; WIDTH]; 3],
+    out: &mut [f64; WIDTH],
+    apply: impl Fn(f64, f64, f64) -> f64,
+) {
     // A local array cannot overlap the arguments, which lets the loop vectorize.
     let mut values = [0.0; WIDTH];
     for lane in 0..WIDTH {

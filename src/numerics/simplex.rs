@@ -7,7 +7,7 @@ use super::algebra::block::Block;
 use super::algebra::matrix::{add_scaled, dot, multiply};
 use super::lift::transitions::{self, Pairs};
 use super::{Data, Lift, Matrix, statistics};
-use crate::error::{Result, bail, ensure};
+use crate::error::{Result, ensure};
 
 /// Room for coordinates that were saved with six digits.
 const TOLERANCE: f64 = 1e-5;
@@ -20,20 +20,20 @@ pub fn is_on_simplex(values: &[f64]) -> bool {
 /// Moves `values` to the nearest point of the simplex.
 pub fn project(values: &mut [f64]) {
     // Michelot's method: the level rises until no further coordinate drops below it.
-    let (mut level, mut kept) = (f64::NEG_INFINITY, usize::MAX);
+    let mut level = f64::NEG_INFINITY;
+    let mut kept = usize::MAX;
     loop {
-        let (sum, count) = values
-            .iter()
-            .filter(|&&x| x > level)
-            .fold((0.0, 0), |(sum, n), x| (sum + x, n + 1));
+        let above = values.iter().filter(|&&x| x > level);
+        let (sum, count) = above.fold((0.0, 0), |(sum, count), x| (sum + x, count + 1));
         if count >= kept || count == 0 {
             break;
         }
-        (level, kept) = ((sum - 1.0) / count as f64, count);
+        level = (sum - 1.0) / count as f64;
+        kept = count;
     }
-    values
-        .iter_mut()
-        .for_each(|x| *x = if *x < level { 0.0 } else { *x - level });
+    for x in values {
+        *x = if *x < level { 0.0 } else { *x - level };
+    }
 }
 
 /// Means over transitions, of current coordinates `U`, next coordinates `Z` and labels `J`.
@@ -83,9 +83,8 @@ impl Moments {
             "this needs simplex coordinates, such as `kahm`, `kmeans-rbf`, `table` or `columns`"
         );
         let add = |sum: &mut Result<Moments>, pairs: Pairs| {
-            if let Err(error) = sum
-                .as_mut()
-                .map_or(Ok(()), |sum| sum.add(&pairs, data, &weight))
+            if let Ok(moments) = sum
+                && let Err(error) = moments.add(&pairs, data, &weight)
             {
                 *sum = Err(error);
             }
@@ -98,49 +97,48 @@ impl Moments {
 
     fn zeros(classes: usize) -> Moments {
         let square = || Matrix::zeros(classes, classes);
-        let (now, next, gram, cross) = (square(), square(), square(), square());
-        let (shares, margin_share) = (vec![0.0; classes], None);
         Moments {
-            shares,
-            now,
-            next,
-            gram,
-            cross,
+            shares: vec![0.0; classes],
+            now: square(),
+            next: square(),
+            gram: square(),
+            cross: square(),
             energy: 0.0,
             label_error: 0.0,
-            margin_share,
+            margin_share: None,
             underflows: 0,
             uniform_fallbacks: 0,
         }
     }
 
     fn add(&mut self, pairs: &Pairs, data: &Data, weight: &impl Fn(usize) -> f64) -> Result<()> {
-        let (classes, classification) = (self.shares.len(), pairs.classification);
+        let classes = self.shares.len();
+        let classification = pairs.classification;
         let mut weighted = Block::new(classes, pairs.places.len());
-        let (mut now, mut next) = (Vec::new(), Vec::new());
+        let mut now = Vec::new();
+        let mut next = Vec::new();
         for (lane, &(piece, place)) in pairs.places.iter().enumerate() {
-            let (label, weight, episode) = (
-                classification.labels[place],
-                weight(piece),
-                data.pieces[piece].origin.episode + 1,
-            );
-            now.splice(.., pairs.now.lane(lane).take(classes));
-            next.splice(.., pairs.next.lane(lane));
-            if let Some(off) = [&now, &next]
-                .into_iter()
-                .find(|coordinates| !is_on_simplex(coordinates))
-            {
+            let label = classification.labels[place];
+            let weight = weight(piece);
+            let episode = data.pieces[piece].origin.episode + 1;
+            now.clear();
+            now.extend(pairs.now.lane(lane).take(classes));
+            next.clear();
+            next.extend(pairs.next.lane(lane));
+            for coordinates in [&now, &next] {
                 ensure!(
-                    !off[0].is_nan(),
-                    "episode {episode} holds a state that the dictionary has no coordinates for"
+                    !coordinates[0].is_nan(),
+                    Data: "episode {episode} holds a state that the dictionary has no coordinates for"
                 );
-                bail!(
-                    "episode {episode} has coordinates off the simplex: {off:?} must be nonnegative and sum to one"
+                ensure!(
+                    is_on_simplex(coordinates),
+                    Data: "episode {episode} has coordinates off the simplex: \
+                     {coordinates:?} must be nonnegative and sum to one"
                 );
             }
             ensure!(
                 label < classes,
-                "episode {episode} has a label that is not a class from 0 to {}",
+                Data: "episode {episode} has a label that is not a class from 0 to {}",
                 classes - 1
             );
             self.shares[label] += weight;

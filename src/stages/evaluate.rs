@@ -126,7 +126,9 @@ fn common_warmup(scope: &Scope) -> Option<usize> {
     });
     let mut histories = Vec::new();
     for variant in line.flat_map(|stage| &stage.variants.members) {
-        if let Some(LiftStage(options)) = (&*variant.task as &dyn std::any::Any).downcast_ref() {
+        if let Some(LiftStage { options, .. }) =
+            (&*variant.task as &dyn std::any::Any).downcast_ref()
+        {
             histories.push(options.delays + options.dead_time + 1);
         }
     }

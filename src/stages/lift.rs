@@ -10,13 +10,20 @@ use crate::engine::{Artifact, Node, Output, Traits};
 use crate::error::{Result, ensure, error};
 use crate::io::{self, Request};
 use crate::manifest::{Port, Scope, StageKind};
+use crate::numerics::dictionary::ScoreMemo;
 use crate::numerics::simplex::Moments;
 use crate::numerics::{Data, Layout, Lift, LiftOptions, Matrix};
 use crate::param::Files;
 use crate::table::{Column, Record, record};
 
 #[derive(serde::Serialize)]
-pub(crate) struct LiftStage(pub LiftOptions);
+#[serde(transparent)]
+pub(crate) struct LiftStage {
+    pub options: LiftOptions,
+    /// That of the stage's first case serves them all, so that a sweep over `omega` scores once.
+    #[serde(skip)]
+    memo: Arc<ScoreMemo>,
+}
 
 /// What `lift` gives. With no data it gives nothing, and its parameters are bound where they are used.
 #[derive(Serialize, Deserialize)]
@@ -70,7 +77,10 @@ impl StageKind for LiftStage {
             scope.has("data") || !options.learns(),
             "this lift is learned from data, so it needs `data`"
         );
-        Ok(LiftStage(options))
+        Ok(LiftStage {
+            options,
+            memo: Arc::default(),
+        })
     }
 
     fn columns() -> Vec<Column> {
@@ -85,7 +95,10 @@ impl StageKind for LiftStage {
             unbound: Some(node.variant().digest),
         };
         if let Some(data) = optional_data(node, "data")? {
-            let lift = build_lift(node, &self.0, &data.layout, Some(&data))?;
+            let mut lift = build_lift(node, &self.options, &data.layout, Some(&data))?;
+            let mut first_case = node;
+            first_case.case = 0;
+            lift.share_scores(&first_case.task().unwrap_or(self).memo);
             row.dimension = Some(lift.features());
             if lift.is_simplex() {
                 let moments = Moments::of(&lift, &data)?;
@@ -133,11 +146,25 @@ pub(super) fn build_lift(
 
 /// The lift that `features` gives, for data with these columns.
 pub(crate) fn lift_for(features: Node, layout: &Arc<Layout>) -> Result<Arc<Lift>> {
+    bind_lift(features, layout, None)
+}
+
+/// The same. A lift with no data of its own takes the units of its distances from `data`.
+pub(super) fn bind_lift(
+    features: Node,
+    layout: &Arc<Layout>,
+    data: Option<&Data>,
+) -> Result<Arc<Lift>> {
     if let Some(lift) = &features.get::<Features>()?.lift {
         return Ok(lift.clone());
     }
     let producer = features.producer();
     let stage = producer.task::<LiftStage>();
     let stage = stage.ok_or_else(|| error!("`{}` is not a lift", features.stage.name))?;
-    Ok(Arc::new(build_lift(producer, &stage.0, layout, None)?))
+    Ok(Arc::new(build_lift(
+        producer,
+        &stage.options,
+        layout,
+        data,
+    )?))
 }

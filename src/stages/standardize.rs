@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::inputs::data_of;
-use super::lift::{Features, lift_for};
+use super::lift::{Features, bind_lift};
 use super::{DATA, DESIGN, FEATURES, Nothing};
 use crate::engine::{Node, Output, Traits};
 use crate::error::{Result, ensure};
@@ -102,7 +102,10 @@ pub(crate) fn regression_of(design: Node) -> Result<Regression> {
     );
     let lift = match &features.get::<Features>()?.lift {
         Some(lift) => lift.clone(),
-        None => lift_for(features, &data_of(owner, "data")?.layout)?,
+        None => {
+            let data = data_of(owner, "data")?;
+            bind_lift(features, &data.layout, Some(&data))?
+        }
     };
     Ok(Regression { lift, owner })
 }

@@ -107,7 +107,7 @@ impl<'a> Search<'a> {
             // Given other data, a design takes nothing from that of a lift which learns nothing.
             let is_fixed_lift = parent
                 .task::<LiftStage>()
-                .is_some_and(|lift| !lift.0.learns());
+                .is_some_and(|lift| !lift.options.learns());
             if !(is_fixed_lift && node.input("data").is_some()) {
                 self.gather(parent, found);
             }

@@ -273,3 +273,17 @@ fn radial_and_fourier_features_follow_their_formulas() {
         / 9000.0;
     assert_near(&[kernel], &[(-0.5f64).exp()], 0.03);
 }
+
+#[test]
+fn kahm_thins_its_references_only_beyond_their_limit() {
+    let data = duffing(2000, 0);
+    let kept = |references: usize| {
+        let kahm = serde_json::json!({"kahm": {"classes": 4, "omega": 4.0, "block": 20, "references": references}});
+        let lift = serde_json::json!(of(parsed(kahm)).learn(&data).unwrap());
+        let models = lift["maps"][0]["kahm"]["models"].as_array().unwrap();
+        let count = |model: &serde_json::Value| model["codes"].as_array().unwrap().len();
+        models.iter().map(count).sum::<usize>()
+    };
+    assert_eq!([kept(2000), kept(20_000)], [2000, 2000]);
+    assert!(kept(500).abs_diff(500) <= 2);
+}

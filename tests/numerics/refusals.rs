@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use koopflow::numerics::certify::{Thresholds, certify};
+use koopflow::numerics::dictionary::{Dictionary, Fourier};
 use koopflow::numerics::fit::{Fit, Method};
+use koopflow::numerics::systems::{Input, Simulation};
 use koopflow::numerics::{Design, LiftOptions};
 
 use crate::support::*;
@@ -80,4 +82,63 @@ fn a_design_belongs_to_its_lift_and_data() {
         certify(&design, &lift, &longer, Default::default()),
         "other data",
     );
+}
+
+#[test]
+fn a_lift_checks_its_parameters() {
+    let data = duffing(50, 0);
+    let far = LiftOptions {
+        delays: usize::MAX,
+        ..Default::default()
+    };
+    assert_refused(far.learn(&data), "`delays`");
+    assert_refused(polynomial(0).learn(&data), "degree");
+    let dictionary = Dictionary::Fourier(Fourier {
+        count: 3,
+        width: 0.0,
+        distance: Default::default(),
+        seed: 0.into(),
+    });
+    assert_refused(
+        LiftOptions {
+            dictionary,
+            ..Default::default()
+        }
+        .learn(&data),
+        "`width`",
+    );
+}
+
+#[test]
+fn a_simulation_checks_its_parameters() {
+    let plain = Simulation::new(DUFFING, 9);
+    let input = Some(Input::Random {
+        hold: 0,
+        amplitude: None,
+    });
+    for (simulation, cause) in [
+        (
+            Simulation {
+                dt: -0.1,
+                ..plain.clone()
+            },
+            "`dt`",
+        ),
+        (
+            Simulation {
+                episodes: 0,
+                ..plain.clone()
+            },
+            "`episodes`",
+        ),
+        (
+            Simulation {
+                input,
+                ..plain.clone()
+            },
+            "`hold`",
+        ),
+    ] {
+        assert_refused(simulation.run(&0.into()), cause);
+    }
 }

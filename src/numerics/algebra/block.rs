@@ -89,10 +89,8 @@ impl Block {
     #[inline(always)]
     pub fn multiply_rows(&mut self, out: usize, a: usize, b: usize) {
         let (earlier, later) = self.storage[self.first..].split_at_mut(out * self.stride);
-        let (a, b) = (
-            &earlier[a * self.stride..][..self.lanes],
-            &earlier[b * self.stride..][..self.lanes],
-        );
+        let a = &earlier[a * self.stride..][..self.lanes];
+        let b = &earlier[b * self.stride..][..self.lanes];
         for ((out, a), b) in later[..self.lanes].iter_mut().zip(a).zip(b) {
             *out = a * b;
         }

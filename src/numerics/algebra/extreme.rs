@@ -9,7 +9,7 @@ use crate::simd::vectorized;
 const SMALL: usize = 128;
 /// The relative residual at which to stop. The eigenvalue's error is about its square.
 const TOLERANCE: f64 = 1e-8;
-/// Steps between tests of convergence.
+/// The least number of steps between tests of convergence.
 const STRIDE: usize = 8;
 
 impl Matrix {
@@ -81,6 +81,7 @@ fn lanczos(size: usize, apply: impl Fn(&[f64]) -> Vec<f64>) -> Result<(f64, Vec<
     let mut basis: Vec<Vec<f64>> = Vec::new();
     let mut diagonal = Vec::new();
     let mut beside = Vec::new();
+    let mut next_test = STRIDE;
     loop {
         let newest: Vec<f64> = next.iter().map(|x| x / length).collect();
         next = apply(&newest);
@@ -96,9 +97,11 @@ fn lanczos(size: usize, apply: impl Fn(&[f64]) -> Vec<f64>) -> Result<(f64, Vec<
 
         let steps = basis.len();
         let exhausted = steps == size || length <= 1e-14 * diagonal[0].abs();
-        if !exhausted && !steps.is_multiple_of(STRIDE) {
+        if !exhausted && steps < next_test {
             continue;
         }
+        // Ever rarer, so that the tests together cost little more than the last.
+        next_test += STRIDE.max(steps / 8);
         let tridiagonal = Matrix::from_fn(steps, steps, |i, j| match i.abs_diff(j) {
             0 => diagonal[i],
             1 => beside[i.min(j)],

@@ -207,12 +207,7 @@ fn weak_coverage(lift: &Lift, weakest: &Combination, direction: &str) -> String 
 fn column_of(lift: &Lift, regressor: usize) -> Option<usize> {
     match regressor.checked_sub(lift.features()) {
         Some(input) => (input < lift.embedding.inputs).then_some(lift.embedding.states + input),
-        None => lift
-            .embedding
-            .taps()
-            .nth(regressor)
-            .filter(|_| !lift.is_simplex())
-            .map(|tap| tap.0),
+        None => lift.taps().nth(regressor).map(|(column, _)| column),
     }
 }
 

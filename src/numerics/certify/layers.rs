@@ -29,9 +29,8 @@ pub(super) struct Regression {
 
 impl Regression {
     pub fn of(design: &Design, lift: &Lift) -> Result<Regression> {
-        // Simplex coordinates sum to one, which leaves one direction empty.
         let features = design.active_among(0..lift.features()).len();
-        let empty = usize::from(lift.is_simplex() && features > 1);
+        let empty = if features > 1 { lift.dependencies() } else { 0 };
         let (spectrum, weakest) = if design.used_qr {
             let svd = design.factor.svd()?;
             let kept = &svd.values[..svd.values.len() - empty];

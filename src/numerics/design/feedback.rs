@@ -6,41 +6,38 @@ use crate::numerics::{Data, Lift};
 
 /// The inputs whose residual on the states and their delays is no more than rounding would leave.
 pub(super) fn rounded_inputs(design: &Design, lift: &Lift, data: &Data) -> Result<Vec<usize>> {
-    let (embedding, features) = (&lift.embedding, lift.features());
+    let embedding = &lift.embedding;
+    let features = lift.features();
     let inputs = design.active_among(features..features + embedding.inputs);
-    if inputs.is_empty() || lift.is_simplex() {
-        return Ok(Vec::new());
-    }
     let states = design.active_among(0..embedding.past_states());
     // So few rows fit any input exactly, which says nothing of feedback.
-    if design.samples <= states.len() + 1 {
+    if inputs.is_empty() || lift.read_states() == 0 || design.samples <= states.len() + 1 {
         return Ok(Vec::new());
     }
-    let (of_states, of_inputs) = (
-        design.factor.columns(states.clone()),
-        design.factor.columns(inputs.clone()),
-    );
+    let of_states = design.factor.columns(states.clone());
+    let of_inputs = design.factor.columns(inputs.clone());
     let gains = of_states.least_squares(&of_inputs)?;
-    let unexplained = of_inputs.plus(-1.0, &of_states.times(&gains));
+    let unexplained = of_inputs
+        .plus(-1.0, &of_states.times(&gains))
+        .column_squares();
     let mut steps = vec![None; data.layout.width()];
     let mut step =
         |column: usize| *steps[column].get_or_insert_with(|| rounding_step(data, column));
     let mut found = Vec::new();
     for (k, &regressor) in design.active[inputs].iter().enumerate() {
-        let share: f64 = unexplained.iter_rows().map(|row| row[k] * row[k]).sum();
-        if share > 0.01 {
+        if unexplained[k] > 0.01 {
             continue;
         }
-        // In standardized units, as `share` is.
-        let mut rounding =
-            (step(embedding.states + regressor - features) / design.scale[regressor]).powi(2);
+        // The squared rounding steps of the input and of what it follows, in its standard deviations.
+        let input = regressor - features;
+        let mut rounding = (step(embedding.states + input) / design.scale[regressor]).powi(2);
         for (i, &j) in design.active[states.clone()].iter().enumerate() {
-            rounding += (gains[(i, k)] * step(j % embedding.states)
-                / (design.scale[j] * lift.read_out(j)[1]))
-                .powi(2);
+            let deviation = design.scale[j] * lift.read_out(j)[1];
+            rounding += (gains[(i, k)] * step(j % embedding.states) / deviation).powi(2);
         }
-        if share <= 4.0 * rounding / 12.0 {
-            found.push(regressor - features);
+        // Rounding to a step leaves a variance of step^2 / 12. Four times that still counts.
+        if unexplained[k] <= 4.0 * rounding / 12.0 {
+            found.push(input);
         }
     }
     Ok(found)

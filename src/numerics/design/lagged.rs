@@ -57,11 +57,18 @@ impl Lagged {
         self.steps.accumulate([steps, steps], &mut sums[1]);
     }
 
-    pub fn matrix(&self, [strides, steps]: &[Vec<f64>; 2], gram: &Matrix) -> Matrix {
-        let steps = self.steps.matrix(steps);
-        self.strides
-            .matrix(strides)
-            .map(|i, j, stride| gram[(i, j)] + (stride - steps[(i, j)]))
+    /// The products times `factor`, given each entry of the Gram matrix of all lanes.
+    pub fn matrix(
+        &self,
+        [strides, steps]: &[Vec<f64>; 2],
+        gram: impl Fn(usize, usize) -> f64,
+        factor: f64,
+    ) -> Matrix {
+        let (rows, cols) = self.strides.shape();
+        Matrix::from_fn(rows, cols, |i, j| {
+            let difference = self.strides.entry(strides, i, j) - self.steps.entry(steps, i, j);
+            (gram(i, j) + difference) * factor
+        })
     }
 }
 
@@ -69,6 +76,8 @@ impl Lagged {
 fn split(pairs: &[[f64; 2]], odd: &mut [f64], strides: &mut [f64], steps: &mut [f64]) {
     let outputs = odd.iter_mut().zip(strides).zip(steps);
     for (((odd, stride), step), (own, next)) in outputs.zip(pairs.iter().zip(&pairs[1..])) {
-        (*odd, *stride, *step) = (own[1], next[0] - own[0], own[1] - own[0]);
+        *odd = own[1];
+        *stride = next[0] - own[0];
+        *step = own[1] - own[0];
     }
 }

@@ -3,18 +3,22 @@
 mod feedback;
 mod gram;
 mod lagged;
+mod moments;
 mod qr;
 mod tiles;
+mod whitened;
 
 use serde::{Deserialize, Serialize};
 
 use super::lift::embedding::{self, Stretch};
 use super::{Data, Lift, Matrix};
 use crate::error::{Result, ensure};
+use crate::memory::ensure_fits;
+use moments::Pilot;
 pub(crate) use qr::raw_factor;
 
-/// A column is active when its standard deviation exceeds this share of its largest magnitude.
-pub(crate) const ACTIVITY_TOLERANCE: f64 = 1e-12;
+/// The most square matrices of the regressors' size that a design and its fit hold at once.
+const SQUARES_HELD: f64 = 24.0;
 
 /// All that certificates and one-step fits need to know about the lifted data.
 ///
@@ -53,16 +57,18 @@ impl Design {
         let stretches = lift.runs(data)?;
         ensure!(
             embedding::count(&stretches) >= 2,
-            "too few rows: the data holds a single transition"
+            Data: "too few rows: the data holds a single transition"
         );
+        let size = lift.regressors() as f64;
+        ensure_fits(
+            format_args!("a design of {size} regressors"),
+            SQUARES_HELD * size * size * 8.0,
+        )?;
         let pilot = Pilot::of(lift, data, &stretches);
-        let by_gram = if lift.is_simplex() {
-            None
-        } else {
-            gram::design(lift, data, &stretches, &pilot)
+        let mut design = match by_moments(lift, data, &stretches, &pilot) {
+            Some(design) => design,
+            None => qr::design(lift, data, &stretches, &pilot.mean)?,
         };
-        let mut design =
-            by_gram.map_or_else(|| qr::design(lift, data, &stretches, &pilot.mean), Ok)?;
         design.feedback = feedback::rounded_inputs(&design, lift, data)?;
         design.range = data.ranges();
         design.lift = lift.digest().into();
@@ -115,30 +121,12 @@ impl Design {
     }
 }
 
-/// Rough moments from a few rows. Subtracting this mean keeps the sums of squares from cancelling.
-struct Pilot {
-    mean: Vec<f64>,
-    variance: Vec<f64>,
-}
-
-impl Pilot {
-    fn of(lift: &Lift, data: &Data, stretches: &[Stretch]) -> Pilot {
-        let sample = lift.regressors_at(data, &embedding::spread_rows(stretches, 64));
-        let (rows, count) = (
-            (0..sample.rows()).map(|i| sample.row(i)),
-            sample.lanes() as f64,
-        );
-        // Exact for a constant column, which then becomes exactly zero.
-        let mean: Vec<f64> = rows
-            .clone()
-            .map(|row| row[0] + row.iter().map(|x| x - row[0]).sum::<f64>() / count)
-            .collect();
-        let variance = rows
-            .zip(&mean)
-            .map(|(row, mean)| row.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / count);
-        Pilot {
-            variance: variance.collect(),
-            mean,
-        }
+/// The design, unless only a QR factorization of the data would get it right.
+fn by_moments(lift: &Lift, data: &Data, stretches: &[Stretch], pilot: &Pilot) -> Option<Design> {
+    if lift.dependencies() > 0 {
+        return None;
     }
+    let covariances = gram::moments(lift, data, stretches, pilot).centered()?;
+    let direct = covariances.design(lift.embedding.states);
+    direct.or_else(|| whitened::design(lift, data, stretches, &covariances))
 }

@@ -1,7 +1,6 @@
 //! Sums of products of rows of a block, twelve at a time: the inner loop of the moments pass.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 
 use pulp::{Simd, WithSimd};
 
@@ -83,52 +82,23 @@ impl Products {
     /// chosen greedily until they hold one of each.
     pub fn distinct_gram(signatures: &[u128]) -> Self {
         let mut products = Self::gram(signatures.len());
-        let mut numbering = HashMap::new();
-        let mut moment = |(i, j): (usize, usize)| {
-            let next = numbering.len();
-            match numbering.entry(signatures[i].wrapping_add(signatures[j])) {
-                Entry::Occupied(known) => *known.get(),
-                Entry::Vacant(new) => *new.insert(next),
-            }
-        };
-        let moments: Vec<usize> = products
-            .tiles
-            .iter()
-            .flat_map(|tile| tile.pairs())
-            .map(&mut moment)
-            .collect();
-        let by_tile = moments.as_chunks::<{ TALL * WIDE }>().0;
-        let (mut covered, mut chosen) = (vec![false; numbering.len()], vec![false; by_tile.len()]);
-        for wanted in (1..=TALL * WIDE).rev() {
-            for (tile, chosen) in by_tile.iter().zip(&mut chosen) {
-                if (0..tile.len())
-                    .filter(|&k| !covered[tile[k]] && !tile[..k].contains(&tile[k]))
-                    .count()
-                    >= wanted
-                {
-                    *chosen = true;
-                    tile.iter().for_each(|&moment| covered[moment] = true);
-                }
-            }
+        let mut numbers = HashMap::new();
+        let mut moments = Vec::new();
+        for (i, j) in products.tiles.iter().flat_map(|tile| tile.pairs()) {
+            let fresh = numbers.len();
+            let signature = signatures[i].wrapping_add(signatures[j]);
+            moments.push(*numbers.entry(signature).or_insert(fresh));
         }
-        let mut found_at = vec![0; covered.len()];
-        let kept = by_tile
-            .iter()
-            .zip(&chosen)
-            .filter(|(_, chosen)| **chosen)
-            .flat_map(|(tile, _)| tile);
-        kept.enumerate()
-            .for_each(|(position, &moment)| found_at[moment] = position as u32);
-        products
-            .entries
-            .iter_mut()
-            .for_each(|entry| *entry = found_at[moments[*entry as usize]]);
-        products.tiles = products
-            .tiles
-            .into_iter()
-            .zip(chosen)
-            .filter_map(|(tile, keep)| keep.then_some(tile))
-            .collect();
+        let by_tile = moments.as_chunks::<{ TALL * WIDE }>().0;
+        let chosen = covering_tiles(by_tile, numbers.len());
+        let mut found_at = vec![0; numbers.len()];
+        for (position, &moment) in chosen.iter().flat_map(|&tile| &by_tile[tile]).enumerate() {
+            found_at[moment] = position as u32;
+        }
+        for entry in &mut products.entries {
+            *entry = found_at[moments[*entry as usize]];
+        }
+        products.tiles = chosen.iter().map(|&tile| products.tiles[tile]).collect();
         products
     }
 
@@ -145,13 +115,40 @@ impl Products {
         });
     }
 
-    pub fn matrix(&self, sums: &[f64]) -> Matrix {
-        Matrix::from_values(
-            self.shape.0,
-            self.shape.1,
-            self.entries.iter().map(|&at| sums[at as usize]).collect(),
-        )
+    pub fn shape(&self) -> (usize, usize) {
+        self.shape
     }
+
+    #[inline]
+    pub fn entry(&self, sums: &[f64], i: usize, j: usize) -> f64 {
+        sums[self.entries[i * self.shape.1 + j] as usize]
+    }
+
+    /// The Gram matrix that `sums` holds, times `factor`.
+    pub fn symmetric(&self, sums: &[f64], factor: f64) -> Matrix {
+        Matrix::from_fn(self.shape.0, self.shape.1, |i, j| {
+            self.entry(sums, i, j) * factor
+        })
+    }
+}
+
+/// Few tiles, in order, that together hold all `count` moments: first those that add the most.
+fn covering_tiles(by_tile: &[[usize; TALL * WIDE]], count: usize) -> Vec<usize> {
+    let mut covered = vec![false; count];
+    let mut chosen = Vec::new();
+    for wanted in (1..=TALL * WIDE).rev() {
+        for (tile, moments) in by_tile.iter().enumerate() {
+            let is_new = |&k: &usize| !covered[moments[k]] && !moments[..k].contains(&moments[k]);
+            if (0..moments.len()).filter(is_new).count() >= wanted {
+                chosen.push(tile);
+                for &moment in moments {
+                    covered[moment] = true;
+                }
+            }
+        }
+    }
+    chosen.sort_unstable();
+    chosen
 }
 
 struct Accumulate<'a> {
@@ -171,10 +168,8 @@ impl WithSimd for Accumulate<'_> {
             sums,
         } = self;
         let length = blocks[0].lanes().next_multiple_of(PADDING);
-        let (vectors, sides) = (
-            length / S::F64_LANES,
-            blocks.map(|block| (block.padded(), block.stride())),
-        );
+        let vectors = length / S::F64_LANES;
+        let sides = blocks.map(|block| (block.padded(), block.stride()));
         let row = |side: usize, i: usize| {
             &S::as_simd_f64s(&sides[side].0[i * sides[side].1..][..length]).0[..vectors]
         };
@@ -183,11 +178,11 @@ impl WithSimd for Accumulate<'_> {
             .iter()
             .zip(sums.as_chunks_mut::<{ TALL * WIDE }>().0)
         {
-            let ([t0, t1, t2, t3], [w0, w1, w2]) = (tile.tall, tile.wide);
-            let (tall, wide) = (
-                [row(0, t0), row(0, t1), row(0, t2), row(0, t3)],
-                [row(1, w0), row(1, w1), row(1, w2)],
-            );
+            // Written out, since `map` would not be inlined into these instructions.
+            let [t0, t1, t2, t3] = tile.tall;
+            let [w0, w1, w2] = tile.wide;
+            let tall = [row(0, t0), row(0, t1), row(0, t2), row(0, t3)];
+            let wide = [row(1, w0), row(1, w1), row(1, w2)];
             let mut totals = [[simd.splat_f64s(0.0); WIDE]; TALL];
             for k in 0..vectors {
                 let wide = [wide[0][k], wide[1][k], wide[2][k]];

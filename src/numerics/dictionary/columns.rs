@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::map::{Classification, FeatureMap, Recipe, Training};
+use super::map::{Classification, Recipe, SimplexMap, Training};
 use crate::error::{Result, ensure, position_of};
 use crate::numerics::algebra::block::Block;
 
@@ -45,7 +45,7 @@ impl Recipe for Columns {
     }
 }
 
-impl FeatureMap for Selection {
+impl SimplexMap for Selection {
     fn count(&self) -> usize {
         self.coordinates.len()
     }
@@ -54,8 +54,13 @@ impl FeatureMap for Selection {
         self.coordinates.iter().map(|&j| z[j].clone()).collect()
     }
 
-    fn is_simplex(&self) -> bool {
-        true
+    fn fits(&self, z: &[String]) -> bool {
+        self.count() > 0
+            && self
+                .coordinates
+                .iter()
+                .chain(&self.label)
+                .all(|&j| j < z.len())
     }
 
     fn classify(&self, z: &Block, out: &mut Block, classification: &mut Classification) {

@@ -136,6 +136,10 @@ impl FeatureMap for Observables {
         self.names.clone()
     }
 
+    fn fits(&self, z: &[String]) -> bool {
+        self.variables.len() == z.len()
+    }
+
     fn reads_raw(&self) -> bool {
         self.raw
     }

@@ -83,6 +83,10 @@ impl FeatureMap for FourierBasis {
         (1..=self.count()).map(|i| format!("fourier{i}")).collect()
     }
 
+    fn fits(&self, z: &[String]) -> bool {
+        self.frequencies.rows() == self.count() && self.frequencies.cols() == z.len()
+    }
+
     fn extend(&self, _: &Block, block: &mut Block, first: usize) {
         fused!(evaluate(self, block, first));
     }

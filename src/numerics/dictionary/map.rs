@@ -100,9 +100,36 @@ pub(super) trait Recipe {
     fn learn(&self, training: &Training) -> Result<Self::Map>;
 }
 
-/// An ordinary map implements `extend`; a simplex map implements `is_simplex` and `classify`.
+/// A fitted dictionary whose features follow `z` itself, so that the states can be read out.
 pub(crate) trait FeatureMap {
     /// How many features it adds.
+    fn count(&self) -> usize;
+
+    fn names(&self, z: &[String]) -> Vec<String>;
+
+    /// Whether its parts agree with each other and with the entries `z`, as a stored one may not.
+    fn fits(&self, z: &[String]) -> bool;
+
+    /// Whether it reads `z` as it was before scaling.
+    fn reads_raw(&self) -> bool {
+        false
+    }
+
+    /// Writes its features from row `first` on. The leading rows hold the scaled `z`.
+    fn extend(&self, raw: &Block, block: &mut Block, first: usize);
+
+    /// Visits its derivatives by the `z` that it reads, each at most once. It may leave zeros out.
+    fn differentiate(&self, z: &Block, visit: Slopes);
+
+    /// The entries of `z` that each feature is the product of, if all are monomials.
+    fn monomials(&self) -> &[Vec<usize>] {
+        &[]
+    }
+}
+
+/// A fitted dictionary whose features take the place of `z`: nonnegative, and summing to one.
+pub(crate) trait SimplexMap {
+    /// How many classes it has.
     fn count(&self) -> usize;
 
     fn names(&self, _z: &[String]) -> Vec<String> {
@@ -111,26 +138,9 @@ pub(crate) trait FeatureMap {
             .collect()
     }
 
-    /// Whether it reads `z` as it was before scaling.
-    fn reads_raw(&self) -> bool {
-        false
-    }
+    /// Whether its parts agree with each other and with the entries `z`, as a stored one may not.
+    fn fits(&self, z: &[String]) -> bool;
 
-    /// Writes its features from row `first` on. The leading rows hold the scaled `z`.
-    fn extend(&self, _raw: &Block, _block: &mut Block, _first: usize) {}
-
-    /// Visits its derivatives by the `z` that it reads, each at most once. It may leave zeros out.
-    fn differentiate(&self, _z: &Block, _visit: Slopes) {}
-
-    /// The entries of `z` that each feature is the product of, if all are monomials.
-    fn monomials(&self) -> Option<&[Vec<usize>]> {
-        None
-    }
-
-    fn is_simplex(&self) -> bool {
-        false
-    }
-
-    /// Writes the coordinates of each lane to `out`, and replaces the classification.
-    fn classify(&self, _z: &Block, _out: &mut Block, _notes: &mut Classification) {}
+    /// Writes the coordinates of each lane of the scaled `z` to `out`, and replaces `classification`.
+    fn classify(&self, z: &Block, out: &mut Block, classification: &mut Classification);
 }

@@ -1,14 +1,13 @@
 //! Dictionaries of observables. Each kind is one file and one line in `dictionaries!`.
 //!
-//! A kind is a `Recipe` (its parameters) that learns a `FeatureMap` (what is stored and exported).
+//! A kind is a `Recipe` (its parameters) that learns a map (what is stored and exported): a
+//! `FeatureMap`, or for simplex coordinates a `SimplexMap`.
 
 mod centers;
 mod columns;
 mod expressions;
 mod fourier;
 mod kahm;
-mod kahm_kernel;
-mod kahm_memo;
 mod map;
 mod nearest;
 mod polynomial;
@@ -23,17 +22,34 @@ pub use centers::Centers;
 pub use columns::Columns;
 pub use expressions::Expressions;
 pub use fourier::Fourier;
+pub(crate) use kahm::ScoreMemo;
 pub use kahm::{Kahm, Numerics};
 pub use map::Distance;
 use map::Recipe;
-pub(crate) use map::{Classification, FeatureMap, Slopes, Training, ensure_size, standardized};
+pub(crate) use map::{
+    Classification, FeatureMap, SimplexMap, Slopes, Training, ensure_size, standardized,
+};
 pub use nearest::{Clusters, KmeansDistance, KmeansHard, KmeansRbf};
 pub use polynomial::Polynomial;
 pub use rbf::{Rbf, Shape};
 pub use table::Table;
 
+/// What a fitted dictionary is to a lift.
+pub(crate) enum Role<'a> {
+    Features(&'a dyn FeatureMap),
+    Simplex(&'a dyn SimplexMap),
+}
+
+/// One of the dictionaries that a lift joins.
+struct Part {
+    /// `None` is the state itself.
+    map: Option<Map>,
+    /// Whether its features are multiplied by the inputs.
+    bilinear: bool,
+}
+
 macro_rules! dictionaries {
-    ($($(#[doc = $doc:literal])* $kind:ident => $map:ty,)*) => {
+    ($($(#[doc = $doc:literal])* $kind:ident => $role:ident($map:ty),)*) => {
         /// The observables of a lift. Unless they are simplex coordinates, the features start with the state itself.
         #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
         #[serde(rename_all = "kebab-case")]
@@ -60,8 +76,8 @@ macro_rules! dictionaries {
 
         impl Map {
             #[inline]
-            pub fn get(&self) -> &dyn FeatureMap {
-                match self { $(Map::$kind(map) => map,)* }
+            pub fn role(&self) -> Role<'_> {
+                match self { $(Map::$kind(map) => Role::$role(map),)* }
             }
         }
 
@@ -86,14 +102,18 @@ macro_rules! dictionaries {
                 }
             }
 
-            /// Appends its maps, each with whether it is multiplied by the inputs. `None` is the state itself.
-            fn collect(&self, training: &Training, bilinear: bool, maps: &mut Vec<(Option<Map>, bool)>) -> Result<()> {
+            fn collect(&self, training: &Training, bilinear: bool, parts: &mut Vec<Part>) -> Result<()> {
                 match self {
-                    Dictionary::Identity => maps.push((None, bilinear)),
-                    $(Dictionary::$kind(recipe) => maps.push((Some(Map::$kind(recipe.learn(training)?)), bilinear)),)*
-                    Dictionary::Bilinear { of } => of.collect(training, true, maps)?,
-                    Dictionary::Joined(parts) => {
-                        parts.iter().try_for_each(|part| part.collect(training, bilinear, maps))?;
+                    Dictionary::Identity => parts.push(Part { map: None, bilinear }),
+                    $(Dictionary::$kind(recipe) => {
+                        let map = Some(Map::$kind(recipe.learn(training)?));
+                        parts.push(Part { map, bilinear });
+                    })*
+                    Dictionary::Bilinear { of } => of.collect(training, true, parts)?,
+                    Dictionary::Joined(joined) => {
+                        for dictionary in joined {
+                            dictionary.collect(training, bilinear, parts)?;
+                        }
                     }
                 }
                 Ok(())
@@ -104,25 +124,25 @@ macro_rules! dictionaries {
 
 dictionaries! {
     /// All monomials of degree 1 to `degree`, graded lexicographic, with no constant.
-    Polynomial => polynomial::Monomials,
+    Polynomial => Features(polynomial::Monomials),
     /// Radial basis functions around centers.
-    Rbf => rbf::RadialBasis,
+    Rbf => Features(rbf::RadialBasis),
     /// Random Fourier features of a Gaussian kernel.
-    Fourier => fourier::FourierBasis,
+    Fourier => Features(fourier::FourierBasis),
     /// Your own observables.
-    Expressions => expressions::Observables,
+    Expressions => Features(expressions::Observables),
     /// Simplex coordinates from kernel affine hull machines.
-    Kahm => kahm::Machines,
+    Kahm => Simplex(kahm::Machines),
     /// Simplex coordinates: one for the nearest center, zero for the others.
-    KmeansHard => nearest::Weights,
+    KmeansHard => Simplex(nearest::Weights),
     /// Simplex coordinates proportional to 1 / (distance + 1e-8).
-    KmeansDistance => nearest::Weights,
+    KmeansDistance => Simplex(nearest::Weights),
     /// Gaussian simplex coordinates, as wide as the median distance between centers.
-    KmeansRbf => nearest::Weights,
+    KmeansRbf => Simplex(nearest::Weights),
     /// Simplex coordinates and a class for each state of a chain.
-    Table => Table,
+    Table => Simplex(Table),
     /// Simplex coordinates and labels computed elsewhere and loaded as states.
-    Columns => columns::Selection,
+    Columns => Simplex(columns::Selection),
 }
 
 impl Dictionary {
@@ -130,28 +150,28 @@ impl Dictionary {
     pub(crate) fn learn(&self, training: &Training) -> Result<(Vec<Map>, Vec<usize>)> {
         let mut parts = Vec::new();
         self.collect(training, false, &mut parts)?;
-        let simplex = parts
-            .iter()
-            .flat_map(|part| &part.0)
-            .any(|map| map.get().is_simplex());
-        ensure!(
-            !simplex || (parts.len() == 1 && !parts[0].1),
-            "simplex coordinates cannot be joined or bilinear"
-        );
+        let is_alone = parts.len() == 1;
         let mut first = training.names.len();
-        let mut bilinear: Vec<usize> = if parts.iter().any(|part| part.1) {
-            (0..first).collect()
-        } else {
-            Vec::new()
-        };
-        for (map, multiplied) in &parts {
-            let count = map.as_ref().map_or(0, |map| map.get().count());
-            bilinear.extend((first..first + count).filter(|_| *multiplied));
-            first += count;
+        let mut bilinear = Vec::new();
+        if parts.iter().any(|part| part.bilinear) {
+            bilinear.extend(0..first);
         }
-        Ok((
-            parts.into_iter().filter_map(|part| part.0).collect(),
-            bilinear,
-        ))
+        for part in &parts {
+            match part.map.as_ref().map(Map::role) {
+                Some(Role::Features(map)) => {
+                    if part.bilinear {
+                        bilinear.extend(first..first + map.count());
+                    }
+                    first += map.count();
+                }
+                Some(Role::Simplex(_)) => ensure!(
+                    is_alone && !part.bilinear,
+                    "simplex coordinates cannot be joined or bilinear"
+                ),
+                None => {}
+            }
+        }
+        let maps = parts.into_iter().filter_map(|part| part.map).collect();
+        Ok((maps, bilinear))
     }
 }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::centers::{self, Centers};
-use super::map::{Classification, FeatureMap, Recipe, Training};
+use super::map::{Classification, Recipe, SimplexMap, Training};
 use crate::error::Result;
 use crate::numerics::Matrix;
 use crate::numerics::algebra::block::Block;
@@ -71,13 +71,13 @@ recipe!(KmeansHard, Hard);
 recipe!(KmeansDistance, Distance);
 recipe!(KmeansRbf, Gaussian);
 
-impl FeatureMap for Weights {
+impl SimplexMap for Weights {
     fn count(&self) -> usize {
         self.centers.rows()
     }
 
-    fn is_simplex(&self) -> bool {
-        true
+    fn fits(&self, z: &[String]) -> bool {
+        self.count() > 0 && self.centers.cols() == z.len() && self.width > 0.0
     }
 
     fn classify(&self, z: &Block, out: &mut Block, classification: &mut Classification) {

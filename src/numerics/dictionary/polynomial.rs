@@ -32,16 +32,17 @@ impl Recipe for Polynomial {
 
     fn learn(&self, training: &Training) -> Result<Monomials> {
         let dimension = training.names.len();
-        ensure_size(
-            (1..=self.degree).fold(1.0, |count, d| count * (dimension + d) as f64 / d as f64) - 1.0,
-        )?;
+        let degree = self.degree;
         ensure!(
-            self.degree <= 64,
-            "the degree may be at most 64, not {}",
-            self.degree
+            (1..=64).contains(&degree),
+            "the degree must be at least 1 and may be at most 64, not {degree}"
         );
+        // The binomial coefficient of dimension + degree over degree, which counts the constant too.
+        let count = (1..=degree).fold(1.0, |count, d| count * (dimension + d) as f64 / d as f64);
+        ensure_size(count - 1.0)?;
         let mut terms: Vec<Vec<usize>> = (0..dimension).map(|j| vec![j]).collect();
-        let (mut parents, mut parent) = (Vec::new(), 0);
+        let mut parents = Vec::new();
+        let mut parent = 0;
         while terms[parent].len() < self.degree {
             for j in terms[parent][terms[parent].len() - 1]..dimension {
                 terms.push([&terms[parent][..], &[j]].concat());
@@ -78,6 +79,28 @@ impl FeatureMap for Monomials {
             .collect()
     }
 
+    fn fits(&self, z: &[String]) -> bool {
+        // Each term must be an earlier one, or an entry of `z`, times one more entry.
+        let follows = |(i, (term, &parent)): (usize, (&Vec<usize>, &usize))| {
+            let Some((last, rest)) = term.split_last() else {
+                return false;
+            };
+            let is_parent = match parent.checked_sub(self.dimension) {
+                None => rest == [parent],
+                Some(earlier) => earlier < i && rest == self.terms[earlier],
+            };
+            is_parent && *last < self.dimension && term.is_sorted()
+        };
+        self.dimension == z.len()
+            && self.parents.len() == self.terms.len()
+            && self
+                .terms
+                .iter()
+                .zip(&self.parents)
+                .enumerate()
+                .all(follows)
+    }
+
     fn extend(&self, _: &Block, block: &mut Block, first: usize) {
         vectorized(
             #[inline(always)]
@@ -111,7 +134,7 @@ impl FeatureMap for Monomials {
         }
     }
 
-    fn monomials(&self) -> Option<&[Vec<usize>]> {
-        Some(&self.terms)
+    fn monomials(&self) -> &[Vec<usize>] {
+        &self.terms
     }
 }

@@ -99,6 +99,12 @@ impl FeatureMap for RadialBasis {
         (1..=self.count()).map(|i| format!("rbf{i}")).collect()
     }
 
+    fn fits(&self, z: &[String]) -> bool {
+        let has_units = self.units.is_empty() || self.units.len() == z.len();
+        let are_positive = self.units.iter().chain([&self.width]).all(|&x| x > 0.0);
+        self.centers.cols() == z.len() && has_units && are_positive
+    }
+
     fn extend(&self, _: &Block, block: &mut Block, first: usize) {
         fused!(evaluate(self, block, first));
     }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::map::{Classification, FeatureMap, Recipe, Training};
+use super::map::{Classification, Recipe, SimplexMap, Training};
 use crate::error::{Result, ensure};
 use crate::numerics::Matrix;
 use crate::numerics::algebra::block::Block;
@@ -22,7 +22,9 @@ impl Recipe for Table {
     type Map = Table;
 
     fn learn(&self, training: &Training) -> Result<Table> {
-        let (states, count) = (self.coordinates.rows(), self.count());
+        let states = self.coordinates.rows();
+        let count = self.count();
+        ensure!(count > 0, "`coordinates` is empty");
         ensure!(
             training.names.len() == 1,
             "a table needs one state column, not {}",
@@ -48,13 +50,17 @@ impl Recipe for Table {
     }
 }
 
-impl FeatureMap for Table {
+impl SimplexMap for Table {
     fn count(&self) -> usize {
         self.coordinates.cols()
     }
 
-    fn is_simplex(&self) -> bool {
-        true
+    fn fits(&self, z: &[String]) -> bool {
+        let are_classes = self.classes.iter().all(|&class| class < self.count());
+        z.len() == 1
+            && self.count() > 0
+            && self.classes.len() == self.coordinates.rows()
+            && are_classes
     }
 
     fn classify(&self, z: &Block, out: &mut Block, classification: &mut Classification) {

@@ -24,11 +24,11 @@ record! {
         one_step_state_rmse: Option<f64>,
         /// The same for all features.
         one_step_lift_rmse: f64,
-        /// Ridge only: a lower bound on the Fisher information (equation 20).
+        /// Ridge only: a lower bound on the Fisher information (equation 20 in docs/concepts.md).
         fisher_bound: Option<f64>,
-        /// Ridge only: a bound on the coefficients' error (equation 22).
+        /// Ridge only: a bound on the coefficients' error (equation 22 in docs/concepts.md).
         ridge_bound: Option<f64>,
-        /// Ridge only: a bound on the least-squares coefficients' mean squared error (equation 23).
+        /// Ridge only: a bound on the least-squares coefficients' mean squared error (equation 23 in docs/concepts.md).
         variance_bound: Option<f64>,
         /// The names of the features.
         features: Vec<String>,
@@ -42,6 +42,8 @@ record! {
         b_stderr: Option<Matrix>,
         /// The eigenvalues of `a` as [real, imaginary], largest modulus first.
         eigenvalues: Matrix,
+        /// `stable` only: the spectral radius of the ridge fit, if that is beyond the limit.
+        unconstrained_radius: Option<f64>,
     }
 }
 
@@ -93,8 +95,8 @@ impl Summary {
             *square += design.residual[(i, i)];
         }
         self.one_step_lift_rmse = (squares.iter().sum::<f64>() / squares.len() as f64).sqrt();
-        if problem.training.is_none() {
-            let states = lift.embedding.states;
+        let states = lift.read_states();
+        if states > 0 {
             let in_own_units = (0..states).map(|j| squares[j] * lift.read_out(j)[1].powi(2));
             self.one_step_state_rmse = Some((in_own_units.sum::<f64>() / states as f64).sqrt());
         }
@@ -109,9 +111,8 @@ impl Summary {
         if theory != Theory::Bounded {
             return Ok(());
         }
-        // Simplex coordinates sum to one, which leaves one direction empty.
         let spectrum = problem.solver.spectrum()?;
-        let empty = usize::from(problem.training.is_some());
+        let empty = problem.lift.dependencies();
         let Some(least) = spectrum.get(empty) else {
             return Ok(());
         };

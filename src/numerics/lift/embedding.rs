@@ -111,10 +111,9 @@ impl Embedding {
         z.set_lanes(rows.len());
         for (i, (column, lag)) in self.taps().enumerate() {
             let column = &data.columns[column];
-            z.row_mut(i)
-                .iter_mut()
-                .zip(rows)
-                .for_each(|(z, row)| *z = column[row - lag]);
+            for (z, row) in z.row_mut(i).iter_mut().zip(rows) {
+                *z = column[row - lag];
+            }
         }
     }
 
@@ -127,10 +126,9 @@ impl Embedding {
         first_row: usize,
     ) {
         for (j, column) in data.columns[self.states..].iter().enumerate() {
-            out.row_mut(first_row + j)
-                .iter_mut()
-                .zip(rows)
-                .for_each(|(u, &row)| *u = column[self.input_row(row)]);
+            for (u, &row) in out.row_mut(first_row + j).iter_mut().zip(rows) {
+                *u = column[self.input_row(row)];
+            }
         }
     }
 
@@ -151,12 +149,14 @@ impl Embedding {
         for row in (split + self.inputs..self.dimension()).rev() {
             z.copy_row(row - self.inputs, row);
         }
-        (0..self.states).for_each(|j| z.row_mut(j).copy_from_slice(state.row(j)));
+        for j in 0..self.states {
+            z.row_mut(j).copy_from_slice(state.row(j));
+        }
         if self.past_inputs() > 0 {
-            (0..self.inputs).for_each(|j| {
+            for j in 0..self.inputs {
                 z.row_mut(split + j)
-                    .copy_from_slice(inputs.row(first_input + j))
-            });
+                    .copy_from_slice(inputs.row(first_input + j));
+            }
         }
     }
 }
@@ -175,7 +175,8 @@ pub(crate) fn count(stretches: &[Stretch]) -> usize {
 
 /// The current-state rows of the transitions at the ascending `positions`.
 pub(crate) fn rows_at(stretches: &[Stretch], positions: impl Iterator<Item = usize>) -> Vec<usize> {
-    let (mut stretch, mut before) = (0, 0);
+    let mut stretch = 0;
+    let mut before = 0;
     let row = |position: usize| {
         while position >= before + stretches[stretch].transitions {
             before += stretches[stretch].transitions;
@@ -193,37 +194,36 @@ pub(crate) fn spread_rows(stretches: &[Stretch], most: usize) -> Vec<usize> {
     if total <= most {
         return rows_at(stretches, 0..total);
     }
-    rows_at(
-        stretches,
-        (0..most).map(|i| {
-            ((i as f64 + (i as f64 * GOLDEN).fract()) * total as f64 / most as f64) as usize
-        }),
-    )
+    let position = |i: usize| {
+        let jitter = (i as f64 * GOLDEN).fract();
+        ((i as f64 + jitter) * total as f64 / most as f64) as usize
+    };
+    rows_at(stretches, (0..most).map(position))
 }
 
 /// Cuts stretches into batches of at most `capacity` lanes, where a stretch takes `extra` lanes beyond its transitions.
 pub(crate) fn batches(stretches: &[Stretch], capacity: usize, extra: usize) -> Vec<Vec<Stretch>> {
-    let (mut batches, mut room) = (Vec::<Vec<Stretch>>::new(), 0);
-    for mut stretch in stretches.iter().copied() {
-        while stretch.transitions > 0 {
+    let mut batches = Vec::new();
+    let mut batch = Vec::new();
+    let mut room = capacity;
+    for mut rest in stretches.iter().copied() {
+        while rest.transitions > 0 {
             if room <= extra {
-                batches.push(Vec::new());
+                batches.push(std::mem::take(&mut batch));
                 room = capacity;
             }
-            let taken = stretch.transitions.min(room - extra);
-            batches.last_mut().into_iter().for_each(|batch| {
-                batch.push(Stretch {
-                    transitions: taken,
-                    ..stretch
-                })
+            let transitions = rest.transitions.min(room - extra);
+            batch.push(Stretch {
+                transitions,
+                ..rest
             });
-            stretch = Stretch {
-                start: stretch.start + taken,
-                transitions: stretch.transitions - taken,
-                ..stretch
-            };
-            room -= taken + extra;
+            rest.start += transitions;
+            rest.transitions -= transitions;
+            room -= transitions + extra;
         }
+    }
+    if !batch.is_empty() {
+        batches.push(batch);
     }
     batches
 }

@@ -1,41 +1,22 @@
 //! A fitted map from rows of data to features: embedding, scaling and dictionary.
 
 pub(crate) mod embedding;
+mod options;
 pub(crate) mod transitions;
 
 use std::sync::Arc;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::embedding::Stretch;
 use super::algebra::block::Block;
 use super::dictionary::{
-    Classification, Dictionary, Map, Slopes, Training, ensure_size, standardized,
+    Classification, FeatureMap, Map, Role, ScoreMemo, SimplexMap, Slopes, ensure_size,
 };
 use super::{Data, Embedding, Layout, Matrix};
 use crate::error::{Result, ensure};
-use crate::param::{self, Files};
 use crate::simd::vectorized;
-
-/// How to turn states into features.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct LiftOptions {
-    /// The observables.
-    pub dictionary: Dictionary,
-    /// Past states and inputs to keep in the lifted state.
-    #[serde(default, deserialize_with = "param::small_index")]
-    pub delays: usize,
-    /// Whole steps before an input acts.
-    #[serde(default, deserialize_with = "param::small_index")]
-    pub dead_time: usize,
-    /// Z-scores the embedded state before the dictionary sees it.
-    #[serde(default)]
-    pub scale: bool,
-    /// Lets the input at step k+1 act on the state at step k+1.
-    #[serde(default)]
-    pub feedthrough: bool,
-}
+pub use options::LiftOptions;
 
 /// A dictionary fitted to data. It holds no lifted matrix: features are computed where they are used.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -52,137 +33,66 @@ pub struct Lift {
     pub(crate) bilinear: Vec<usize>,
 }
 
-/// Reads a file of centers, given the names of their coordinates.
-pub(crate) type ReadCenters<'a> = &'a dyn Fn(&Files, &[String]) -> Result<Matrix>;
-
-impl LiftOptions {
-    /// Whether anything must be learned from data.
-    pub fn learns(&self) -> bool {
-        self.scale || self.dictionary.learns()
-    }
-
-    /// Fits the lift to `data`.
-    pub fn learn(&self, data: &Data) -> Result<Lift> {
-        self.build(&data.layout, Some(data), &|_, _| {
-            Err(crate::error::error!("give the centers as a list"))
-        })
-    }
-
-    pub(crate) fn build(
-        &self,
-        layout: &Arc<Layout>,
-        data: Option<&Data>,
-        read: ReadCenters,
-    ) -> Result<Lift> {
-        let (states, inputs) = (layout.states.len(), layout.inputs.len());
-        let LiftOptions {
-            delays,
-            dead_time,
-            feedthrough,
-            ..
-        } = *self;
-        let embedding = Embedding {
-            states,
-            inputs,
-            delays,
-            dead_time,
-            feedthrough,
-        };
-        ensure_size(embedding.dimension() as f64)?;
-        let data = data
-            .filter(|_| self.learns() || self.dictionary.standardizes())
-            .map(Data::expanded)
-            .transpose()?;
-        ensure!(
-            data.is_some() || !self.learns(),
-            "this lift is learned from data, and none is given"
-        );
-        let mut lift = Lift {
-            layout: layout.clone(),
-            embedding,
-            scaling: vec![],
-            maps: vec![],
-            bilinear: vec![],
-        };
-        let stretches = data
-            .as_ref()
-            .map(|data| lift.runs(data))
-            .transpose()?
-            .unwrap_or_default();
-        let mut moments = Vec::new();
-        if let Some(data) = &data {
-            let of_tap =
-                |(column, lag): (usize, usize)| tap_moments(&data.columns[column], lag, &stretches);
-            moments.extend(embedding.taps().map(of_tap));
-        }
-        if self.scale {
-            lift.scaling.clone_from(&moments);
-        }
-        let points = |most: usize| match &data {
-            Some(data) => {
-                let rows = embedding::spread_rows(&stretches, most);
-                standardized(&embedding.points(data, &rows), &lift.scaling)
-            }
-            None => Matrix::default(),
-        };
-        let names = embedding.names(layout);
-        let training = Training {
-            names: &names,
-            moments: &moments,
-            scaled: self.scale,
-            points: &points,
-            read: &|files| read(files, &names),
-        };
-        (lift.maps, lift.bilinear) = self.dictionary.learn(&training)?;
-        ensure_size(lift.regressors() as f64)?;
-        Ok(lift)
-    }
-}
-
-/// The mean and standard deviation of one tap; 1 stands in for the deviation of a constant.
-fn tap_moments(column: &[f64], lag: usize, stretches: &[Stretch]) -> [f64; 2] {
-    let values = || {
-        stretches
-            .iter()
-            .flat_map(|stretch| &column[stretch.start - lag..][..stretch.transitions])
-    };
-    let (count, first) = (
-        embedding::count(stretches) as f64,
-        column[stretches[0].start - lag],
-    );
-    let mean = first + values().map(|x| x - first).sum::<f64>() / count;
-    let deviation = (values().map(|x| (x - mean).powi(2)).sum::<f64>() / count).sqrt();
-    [
-        mean,
-        if deviation > 1e-12 * mean.abs() {
-            deviation
-        } else {
-            1.0
-        },
-    ]
-}
-
 impl Lift {
     /// Whether the features are nonnegative and sum to one. If not, they start with the states.
     pub fn is_simplex(&self) -> bool {
-        self.maps.first().is_some_and(|map| map.get().is_simplex())
+        self.simplex_map().is_some()
+    }
+
+    fn simplex_map(&self) -> Option<&dyn SimplexMap> {
+        match self.maps.first()?.role() {
+            Role::Simplex(map) => Some(map),
+            Role::Features(_) => None,
+        }
+    }
+
+    /// The maps whose features follow `z`, each with the position of its first.
+    pub(crate) fn feature_maps(&self) -> impl Iterator<Item = (usize, &dyn FeatureMap)> {
+        let mut end = self.embedding.dimension();
+        self.maps.iter().filter_map(move |map| {
+            let Role::Features(map) = map.role() else {
+                return None;
+            };
+            let first = end;
+            end += map.count();
+            Some((first, map))
+        })
+    }
+
+    /// The column and lag of each leading feature that is an entry of `z`: all of them, or none.
+    pub(crate) fn taps(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.embedding.taps().take(self.leading())
+    }
+
+    fn leading(&self) -> usize {
+        self.simplex_map().map_or(self.embedding.dimension(), |_| 0)
+    }
+
+    /// How many leading features are the present states: all of them, or none.
+    pub(crate) fn read_states(&self) -> usize {
+        self.leading().min(self.embedding.states)
+    }
+
+    /// How many directions no data can excite: simplex coordinates always sum to one.
+    pub(crate) fn dependencies(&self) -> usize {
+        usize::from(self.is_simplex())
     }
 
     /// Whether any feature is a product of entries of `z`.
     pub(crate) fn has_monomials(&self) -> bool {
-        self.maps
-            .iter()
-            .any(|map| map.get().monomials().is_some_and(|terms| !terms.is_empty()))
+        self.feature_maps()
+            .any(|(_, map)| !map.monomials().is_empty())
     }
 
     /// The number of features.
     pub fn features(&self) -> usize {
-        let leading = if self.is_simplex() {
-            0
-        } else {
-            self.embedding.dimension()
-        };
-        leading + self.maps.iter().map(|map| map.get().count()).sum::<usize>()
+        match self.simplex_map() {
+            Some(map) => map.count(),
+            None => {
+                let added: usize = self.feature_maps().map(|(_, map)| map.count()).sum();
+                self.embedding.dimension() + added
+            }
+        }
     }
 
     /// The number of features, inputs and their products.
@@ -192,11 +102,8 @@ impl Lift {
 
     /// How many leading features a model is there to predict: the states, or all simplex coordinates.
     pub(crate) fn predicted(&self) -> usize {
-        if self.is_simplex() {
-            self.features()
-        } else {
-            self.embedding.states
-        }
+        self.simplex_map()
+            .map_or(self.embedding.states, SimplexMap::count)
     }
 
     /// The regressor that is `input` times the feature at `place` of `bilinear`.
@@ -213,20 +120,49 @@ impl Lift {
     /// The names of the features, then the inputs, then their products.
     pub fn names(&self) -> Vec<String> {
         let z = self.embedding.names(&self.layout);
-        let mut names = if self.is_simplex() {
-            Vec::new()
-        } else {
-            z.clone()
-        };
-        self.maps
-            .iter()
-            .for_each(|map| names.extend(map.get().names(&z)));
+        let mut names = self
+            .simplex_map()
+            .map_or_else(|| z.clone(), |map| map.names(&z));
+        for (_, map) in self.feature_maps() {
+            names.extend(map.names(&z));
+        }
         let inputs = self.embedding.input_names(&self.layout);
-        let products = inputs
-            .iter()
-            .flat_map(|u| self.bilinear.iter().map(move |&i| (i, u)));
-        let products: Vec<String> = products.map(|(i, u)| format!("{}*{u}", names[i])).collect();
-        names.into_iter().chain(inputs).chain(products).collect()
+        names.extend_from_slice(&inputs);
+        for input in &inputs {
+            for &feature in &self.bilinear {
+                names.push(format!("{}*{input}", names[feature]));
+            }
+        }
+        names
+    }
+
+    /// Refuses a stored lift whose parts do not fit together.
+    pub(crate) fn validate(&self) -> Result<()> {
+        ensure_size(self.embedding.dimension() as f64)?;
+        let z = self.embedding.names(&self.layout);
+        for (i, map) in self.maps.iter().enumerate() {
+            let fits = match map.role() {
+                Role::Features(map) => map.fits(&z),
+                Role::Simplex(map) => map.fits(&z) && self.maps.len() == 1,
+            };
+            ensure!(fits, Format: "part {} of the dictionary does not fit itself, or the {} entries of z", i + 1, z.len());
+        }
+        ensure!(
+            self.scaling.is_empty() || self.scaling.len() == z.len(),
+            Format: "the scaling does not have the length of z"
+        );
+        ensure!(
+            self.bilinear.iter().all(|&i| i < self.features()),
+            Format: "`bilinear` names a feature that does not exist"
+        );
+        ensure_size(self.regressors() as f64)
+    }
+
+    /// Has KAHM coordinates keep their scores where other lifts can find them.
+    pub(crate) fn share_scores(&mut self, memo: &Arc<ScoreMemo>) {
+        if let [Map::Kahm(machines)] = &mut self.maps[..] {
+            machines.memo = memo.clone();
+        }
     }
 
     /// The features of embedded states, one per row.
@@ -242,10 +178,8 @@ impl Lift {
             "the lift takes {expected} values per row, not {}",
             z.cols()
         );
-        let (mut features, mut classification) = (
-            Block::new(self.features(), z.rows()),
-            Classification::default(),
-        );
+        let mut features = Block::new(self.features(), z.rows());
+        let mut classification = Classification::default();
         self.apply(&Block::of_points(z), &mut features, &mut classification);
         Ok((features.points(), classification.labels))
     }
@@ -254,13 +188,11 @@ impl Lift {
     pub(crate) fn runs(&self, data: &Data) -> Result<Vec<Stretch>> {
         self.layout.ensure_matches(&data.layout)?;
         let stretches = self.embedding.runs(data);
-        let (needed, longest) = (
-            self.embedding.warmup() + 2,
-            data.pieces.iter().map(|p| p.rows).max().unwrap_or(0),
-        );
+        let needed = self.embedding.warmup() + 2;
+        let longest = data.pieces.iter().map(|p| p.rows).max().unwrap_or(0);
         ensure!(
             !stretches.is_empty(),
-            "too few rows: a transition needs {needed} in a row, and the longest stretch has {longest}"
+            Data: "too few rows: a transition needs {needed} in a row, and the longest stretch has {longest}"
         );
         Ok(stretches)
     }
@@ -273,15 +205,12 @@ impl Lift {
     /// Writes the features of each lane of `z` to the leading rows of `out`.
     pub(crate) fn apply(&self, z: &Block, out: &mut Block, classification: &mut Classification) {
         out.set_lanes(z.lanes());
-        if self.is_simplex() {
-            let map = self.maps[0].get();
+        if let Some(map) = self.simplex_map() {
             return map.classify(&self.scaled(z), out, classification);
         }
         self.scale(z, out);
-        let mut first = z.rows();
-        for map in self.maps.iter().map(Map::get) {
+        for (first, map) in self.feature_maps() {
             map.extend(z, out, first);
-            first += map.count();
         }
     }
 
@@ -302,17 +231,13 @@ impl Lift {
 
     /// Visits the entries of `jacobian` for every lane of `z`, each at most once; the rest are zero.
     pub(crate) fn differentiate(&self, z: &Block, visit: Slopes) {
-        if self.is_simplex() {
-            return;
-        }
         let mut chained = vec![0.0; z.lanes()];
-        for j in 0..z.rows() {
+        for j in 0..self.leading() {
             chained.fill(1.0 / self.read_out(j)[1]);
             visit(j, j, &chained);
         }
         let mut scaled = None;
-        let mut first = z.rows();
-        for map in self.maps.iter().map(Map::get) {
+        for (first, map) in self.feature_maps() {
             if self.scaling.is_empty() || map.reads_raw() {
                 map.differentiate(z, &mut |i, j, slope| visit(first + i, j, slope));
             } else {
@@ -325,7 +250,6 @@ impl Lift {
                     visit(first + i, j, &chained);
                 });
             }
-            first += map.count();
         }
     }
 
@@ -353,17 +277,14 @@ impl Lift {
         if self.bilinear.is_empty() {
             return;
         }
-        let (features, inputs) = (self.features(), self.embedding.inputs);
+        let features = self.features();
         vectorized(
             #[inline(always)]
             || {
-                for j in 0..inputs {
-                    for (k, &i) in self.bilinear.iter().enumerate() {
-                        regressors.multiply_rows(
-                            features + inputs + j * self.bilinear.len() + k,
-                            i,
-                            features + j,
-                        );
+                for input in 0..self.embedding.inputs {
+                    let first = self.product(input, 0);
+                    for (place, &feature) in self.bilinear.iter().enumerate() {
+                        regressors.multiply_rows(first + place, feature, features + input);
                     }
                 }
             },

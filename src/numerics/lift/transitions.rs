@@ -34,15 +34,11 @@ pub(crate) struct Pairs<'a> {
 
 impl<'a> Lifter<'a> {
     pub fn new(lift: &'a Lift, data: &'a Data, capacity: usize) -> Self {
-        let (z, lifted) = (
-            Block::new(lift.embedding.dimension(), capacity),
-            Block::new(lift.regressors() + 1, capacity),
-        );
         Lifter {
             lift,
             data,
-            z,
-            lifted,
+            z: Block::new(lift.embedding.dimension(), capacity),
+            lifted: Block::new(lift.regressors() + 1, capacity),
             classification: Classification::default(),
         }
     }
@@ -102,55 +98,60 @@ pub(crate) fn fold<T: Send>(
     add: impl Fn(&mut T, Pairs) + Sync,
     merge: impl Fn(T, T) -> T + Sync,
 ) -> T {
-    let fold_batches = |batches: &[Vec<Stretch>]| {
-        let capacity = capacity(batches, 1);
-        let mut lifter = Lifter::new(lift, data, capacity);
-        let (mut now, mut next) = (
-            Block::new(lift.regressors(), capacity),
-            Block::new(lift.features(), capacity),
-        );
-        let (mut sum, mut places) = (start(), Vec::new());
-        for batch in batches {
-            lifter.lift(batch, 1);
-            places.clear();
-            for (i, stretch) in batch.iter().enumerate() {
-                let first = places.len() + i;
-                places
-                    .extend((first..first + stretch.transitions).map(|lane| (stretch.piece, lane)));
-            }
-            for (block, ahead) in [(&mut now, 0), (&mut next, 1)] {
-                block.set_lanes(places.len());
-                for i in 0..block.rows() {
-                    let lifted = lifter.lifted.row(i);
-                    block
-                        .row_mut(i)
-                        .iter_mut()
-                        .zip(&places)
-                        .for_each(|(out, (_, lane))| *out = lifted[lane + ahead]);
-                }
-            }
-            add(
-                &mut sum,
-                Pairs {
-                    now: &now,
-                    next: &next,
-                    places: &places,
-                    classification: &lifter.classification,
-                },
-            );
-        }
-        sum
-    };
     // Simplex coordinates are costly enough to share out batch by batch.
-    let (grain, batch_size) = if lift.is_simplex() {
+    let (grain, lanes) = if lift.is_simplex() {
         (1, SIMPLEX_BATCH)
     } else {
         (8, 512.max(8 * lift.regressors()))
     };
+    let fold_batches = |batches: &[Vec<Stretch>]| {
+        let mut sum = start();
+        visit(lift, data, batches, |pairs| add(&mut sum, pairs));
+        sum
+    };
     tree_reduce(
-        &embedding::batches(stretches, batch_size, 1),
+        &embedding::batches(stretches, lanes, 1),
         grain,
         &fold_batches,
         &merge,
     )
+}
+
+/// Lifts each batch in turn.
+pub(crate) fn visit(
+    lift: &Lift,
+    data: &Data,
+    batches: &[Vec<Stretch>],
+    mut visit: impl FnMut(Pairs),
+) {
+    let capacity = capacity(batches, 1);
+    let mut lifter = Lifter::new(lift, data, capacity);
+    let mut now = Block::new(lift.regressors(), capacity);
+    let mut next = Block::new(lift.features(), capacity);
+    let mut places = Vec::new();
+    for batch in batches {
+        lifter.lift(batch, 1);
+        places.clear();
+        for (i, stretch) in batch.iter().enumerate() {
+            // Each earlier stretch took a lane for its last successor.
+            let first = places.len() + i;
+            let lanes = first..first + stretch.transitions;
+            places.extend(lanes.map(|lane| (stretch.piece, lane)));
+        }
+        for (block, ahead) in [(&mut now, 0), (&mut next, 1)] {
+            block.set_lanes(places.len());
+            for i in 0..block.rows() {
+                let lifted = lifter.lifted.row(i);
+                for (out, (_, lane)) in block.row_mut(i).iter_mut().zip(&places) {
+                    *out = lifted[lane + ahead];
+                }
+            }
+        }
+        visit(Pairs {
+            now: &now,
+            next: &next,
+            places: &places,
+            classification: &lifter.classification,
+        });
+    }
 }

@@ -40,7 +40,8 @@ pub(crate) fn measure(
     let whitening = svd.right.columns(0..rank).map(|_, j, x| x / svd.values[j]);
     let whiten = |value: &dyn Fn(&[f64], usize, f64) -> f64| {
         let standardized = Matrix::from_fn(rows.len(), varying.len(), |i, j| {
-            let (column, [offset, factor]) = (design.active[j], read_out(design.active[j]));
+            let column = design.active[j];
+            let [offset, factor] = read_out(column);
             value(
                 &data.columns[column],
                 rows[i],
@@ -66,6 +67,7 @@ fn directions(steps: &Matrix) -> f64 {
     let units = steps.map(|i, _, x| x / lengths[i]);
     let coverage = |degrees: f64| {
         let (sine, cosine) = libm::sincos(degrees.to_radians());
+        // The share of the sphere that lies within the angle.
         let cap = if steps.cols() == 1 {
             0.5
         } else {
@@ -101,7 +103,8 @@ fn directions(steps: &Matrix) -> f64 {
 }
 
 fn non_clustering(points: &Matrix) -> f64 {
-    let (n, s) = (points.rows(), points.cols());
+    let n = points.rows();
+    let s = points.cols();
     // Sorted along one axis, a point's neighbours lie in one window.
     let mut order: Vec<usize> = (0..n).collect();
     order.sort_unstable_by(|&a, &b| points[(a, 0)].total_cmp(&points[(b, 0)]));
@@ -137,6 +140,7 @@ fn non_clustering(points: &Matrix) -> f64 {
         .with_min_len(1024)
         .map_init(Vec::new, crowd)
         .reduce(|| [0; 3], larger);
+    // The share of a standard Gaussian in a ball at its peak is `peak` times the radius to the s.
     let half = s as f64 / 2.0;
     let peak = libm::exp(-half * std::f64::consts::LN_2 - gamma::ln_gamma(half + 1.0));
     let ratio = |k: usize| (4.0 * peak * RADII[k].powi(s as i32) * n as f64 + 8.0) / most[k] as f64;

@@ -13,7 +13,7 @@ const MAX_ROUNDS: usize = 300;
 
 /// Sets `out` to the squared distance of each lane's point from `center`.
 #[inline(always)]
-pub(crate) fn squared_distances(points: &Block, center: &[f64], out: &mut [f64]) {
+fn squared_distances(points: &Block, center: &[f64], out: &mut [f64]) {
     out.fill(0.0);
     for (j, c) in center.iter().enumerate() {
         for (out, x) in out.iter_mut().zip(points.row(j)) {
@@ -25,19 +25,19 @@ pub(crate) fn squared_distances(points: &Block, center: &[f64], out: &mut [f64])
 /// The index of each lane's nearest center, the lowest on a tie.
 pub(crate) fn nearest(centers: &Matrix, points: &Block) -> Vec<usize> {
     let lanes = points.lanes();
-    let (mut labels, mut least, mut squares) =
-        (vec![0; lanes], vec![f64::INFINITY; lanes], vec![0.0; lanes]);
+    let mut labels = vec![0; lanes];
+    let mut least = vec![f64::INFINITY; lanes];
+    let mut squares = vec![0.0; lanes];
     vectorized(
         #[inline(always)]
         || {
             for (i, center) in centers.iter_rows().enumerate() {
                 squared_distances(points, center, &mut squares);
                 for ((label, least), &square) in labels.iter_mut().zip(&mut least).zip(&squares) {
-                    (*label, *least) = if square < *least {
-                        (i, square)
-                    } else {
-                        (*label, *least)
-                    };
+                    // Selected, not branched on, so that it vectorizes.
+                    let is_nearer = square < *least;
+                    *label = if is_nearer { i } else { *label };
+                    *least = if is_nearer { square } else { *least };
                 }
             }
         },
@@ -72,29 +72,23 @@ pub(crate) fn class_means(
     points: &Matrix,
     labels: &[usize],
 ) -> (Matrix, Vec<usize>) {
-    let (mut sums, mut sizes) = (
-        Matrix::zeros(centers.rows(), centers.cols()),
-        vec![0; centers.rows()],
-    );
+    let mut sums = Matrix::zeros(centers.rows(), centers.cols());
+    let mut sizes = vec![0; centers.rows()];
     for (point, &label) in points.iter_rows().zip(labels) {
         add_scaled(sums.row_mut(label), 1.0, point);
         sizes[label] += 1;
     }
-    (
-        sums.map(|i, j, sum| {
-            if sizes[i] > 0 {
-                sum / sizes[i] as f64
-            } else {
-                centers[(i, j)]
-            }
-        }),
-        sizes,
-    )
+    let means = sums.map(|i, j, sum| match sizes[i] {
+        0 => centers[(i, j)],
+        size => sum / size as f64,
+    });
+    (means, sizes)
 }
 
 pub(crate) fn cluster(points: &Matrix, classes: usize, seed: &Seed) -> Result<Matrix> {
     let mut centers = spread_start(points, classes, seed)?;
-    let (cloud, mut assigned) = (Cloud::of(points), Vec::new());
+    let cloud = Cloud::of(points);
+    let mut assigned = Vec::new();
     for _ in 0..MAX_ROUNDS {
         let next = cloud.labels(&centers);
         if next == assigned {
@@ -126,18 +120,19 @@ fn spread_start(points: &Matrix, classes: usize, seed: &Seed) -> Result<Matrix> 
         let total: f64 = distances.iter().sum();
         ensure!(
             total > 0.0,
-            "{classes} classes need as many distinct states, and the data has {}",
+            Data: "{classes} classes need as many distinct states, and the data has {}",
             chosen.len()
         );
-        let (mut left, mut pick) = (random::uniform(stream, 0.0, total), 0);
-        for (i, &distance) in distances
-            .iter()
-            .enumerate()
-            .filter(|(_, distance)| **distance > 0.0)
-        {
-            (left, pick) = (left - distance, i);
-            if left < 0.0 {
-                break;
+        // The next center is drawn in proportion to its squared distance from the others.
+        let mut left = random::uniform(stream, 0.0, total);
+        let mut pick = 0;
+        for (i, &distance) in distances.iter().enumerate() {
+            if distance > 0.0 {
+                left -= distance;
+                pick = i;
+                if left < 0.0 {
+                    break;
+                }
             }
         }
         chosen.push(points.row(pick));

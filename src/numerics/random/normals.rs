@@ -25,7 +25,11 @@ static LAYERS: LazyLock<[[f64; 2]; 256]> = LazyLock::new(|| {
     let position = 0.5f64.powi(40);
     let width = |layer: usize| {
         let word = (position + 3.0).to_bits() << 12 | layer as u64;
-        let draw: f64 = Resumed { word: Some(word), rest: Stream::new(1) }.sample(StandardNormal);
+        let draw: f64 = Resumed {
+            word: Some(word),
+            rest: Stream::new(1),
+        }
+        .sample(StandardNormal);
         draw / position
     };
     std::array::from_fn(|i| [width(i), if i < 255 { width(i + 1) } else { 0.0 }])
@@ -64,7 +68,10 @@ impl Normals {
                     *value += size * super::normal(stream);
                 }
             }
-            Normals::Together(streams) => vectorized(#[inline(always)] || streams.add(size, values)),
+            Normals::Together(streams) => vectorized(
+                #[inline(always)]
+                || streams.add(size, values),
+            ),
         }
     }
 }
@@ -114,7 +121,10 @@ impl Lockstep {
     #[cold]
     #[inline(never)]
     fn finish(&mut self, lane: usize) -> f64 {
-        let mut resumed = Resumed { word: Some(self.words[lane]), rest: self.load(lane) };
+        let mut resumed = Resumed {
+            word: Some(self.words[lane]),
+            rest: self.load(lane),
+        };
         let draw = resumed.sample(StandardNormal);
         self.store(lane, &resumed.rest);
         draw

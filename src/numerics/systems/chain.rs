@@ -41,8 +41,8 @@ pub(super) fn simulate(
     };
     let stream = &mut Streams::new(seed, "starts").stream(0);
     let mut states = Vec::new();
-let mut pieces = Vec::new();
-let mut drawn = 0;
+    let mut pieces = Vec::new();
+    let mut drawn = 0;
     for (kind, &first) in firsts.iter().enumerate() {
         let share = 1.0 / (firsts.len() - kind) as f64;
         let count = Binomial::new((episodes - drawn) as u64, share)

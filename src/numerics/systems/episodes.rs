@@ -76,7 +76,10 @@ impl<'a> Noise<'a> {
     fn new(sizes: &'a [f64], streams: &Streams, batch: &[Episode]) -> Option<Self> {
         sizes.iter().any(|&size| size > 0.0).then(|| {
             let streams = batch.iter().map(|episode| streams.stream(episode.number));
-            Noise { sizes, normals: Normals::new(streams.collect()) }
+            Noise {
+                sizes,
+                normals: Normals::new(streams.collect()),
+            }
         })
     }
 
@@ -106,18 +109,28 @@ impl Episodes<'_> {
             _ => BROAD,
         };
         let rows = self.rows();
-        let mut columns: Vec<Vec<f64>> = (0..layout.width()).map(|_| vec![0.0; count * rows]).collect();
-        let mut parts: Vec<_> = columns.iter_mut().map(|column| column.chunks_mut(lanes * rows)).collect();
+        let mut columns: Vec<Vec<f64>> = (0..layout.width())
+            .map(|_| vec![0.0; count * rows])
+            .collect();
+        let mut parts: Vec<_> = columns
+            .iter_mut()
+            .map(|column| column.chunks_mut(lanes * rows))
+            .collect();
         let mut batches = Vec::new();
         for batch in episodes.chunks_mut(lanes) {
             let out: Vec<&mut [f64]> = parts.iter_mut().filter_map(Iterator::next).collect();
             batches.push((batch, out));
         }
         // Collected first, so that the error is that of the earliest batch on any thread count.
-        let outcomes: Vec<Result<()>> = batches.into_par_iter().map(|(batch, mut out)| self.batch(batch, &mut out)).collect();
+        let outcomes: Vec<Result<()>> = batches
+            .into_par_iter()
+            .map(|(batch, mut out)| self.batch(batch, &mut out))
+            .collect();
         outcomes.into_iter().collect::<Result<()>>()?;
 
-        let piece = |(slot, episode): (usize, &Episode)| Piece::new(slot * rows, rows.min(episode.last + 1), episode.number);
+        let piece = |(slot, episode): (usize, &Episode)| {
+            Piece::new(slot * rows, rows.min(episode.last + 1), episode.number)
+        };
         let mut pieces: Vec<Piece> = episodes.iter().enumerate().map(piece).collect();
         pieces.sort_unstable_by_key(|piece| piece.origin);
         let mut data = Data::new(layout, columns, pieces);
@@ -129,7 +142,9 @@ impl Episodes<'_> {
     fn episode(&self, number: usize) -> Episode {
         let last = match self.keep {
             Keep::All => self.steps,
-            Keep::OnePair => 1 + random::index(&mut self.streams.kept_pair.stream(number), self.steps),
+            Keep::OnePair => {
+                1 + random::index(&mut self.streams.kept_pair.stream(number), self.steps)
+            }
         };
         Episode { last, number }
     }
@@ -142,7 +157,11 @@ impl Episodes<'_> {
         let mut stepper = self.plant.stepper(batch.len());
         let mut inputs = self.signal.begin(&self.streams.inputs, &numbers);
         let mut process = Noise::new(&self.process_noise, &self.streams.process_noise, batch);
-        let mut sensors = Noise::new(&self.measurement_noise, &self.streams.measurement_noise, batch);
+        let mut sensors = Noise::new(
+            &self.measurement_noise,
+            &self.streams.measurement_noise,
+            batch,
+        );
         let mut truth = Block::new(width, batch.len());
         let mut measured = Block::new(width, batch.len());
         for (lane, &number) in numbers.iter().enumerate() {
@@ -150,7 +169,11 @@ impl Episodes<'_> {
         }
         // Nothing is kept before this step, unless an episode can end early.
         let keeps_from_start = self.keep == Keep::All || self.plant.task.is_some();
-        let first_kept = if keeps_from_start { 0 } else { batch[0].last - 1 };
+        let first_kept = if keeps_from_start {
+            0
+        } else {
+            batch[0].last - 1
+        };
 
         for k in 0..=batch[batch.len() - 1].last {
             let recorded = if let Some(sensors) = &mut sensors {
@@ -187,7 +210,13 @@ impl Episodes<'_> {
 
     /// Writes step `k` of the episodes that still run.
     #[inline]
-    fn record(&self, values: &Block, k: usize, batch: &[Episode], out: &mut [&mut [f64]]) -> Result<()> {
+    fn record(
+        &self,
+        values: &Block,
+        k: usize,
+        batch: &[Episode],
+        out: &mut [&mut [f64]],
+    ) -> Result<()> {
         let rows = self.rows();
         for (lane, episode) in batch.iter().enumerate() {
             if k > episode.last {

@@ -100,9 +100,16 @@ impl Equations {
         };
         layout.ensure_distinct()?;
         for name in layout.names() {
-            ensure!(!self.parameters.contains_key(name), "`{name}` is both a parameter and a state or input");
+            ensure!(
+                !self.parameters.contains_key(name),
+                "`{name}` is both a parameter and a state or input"
+            );
         }
-        let step = Step { formulas: &formulas, layout: &layout, parameters: &self.parameters };
+        let step = Step {
+            formulas: &formulas,
+            layout: &layout,
+            parameters: &self.parameters,
+        };
         Ok(Plant {
             program: step.compile(integrate.then_some(dt))?,
             limits: self.limit.sizes("limit", layout.inputs.len())?,
@@ -158,7 +165,11 @@ impl Step<'_> {
         let mut total = slope.clone();
         for (step, weight) in [(dt / 2.0, 2.0), (dt / 2.0, 2.0), (dt, 1.0)] {
             let point = along(&mut builder, x, step, &slope);
-            let time = if reads_time { builder.add_scaled(t, step, one) } else { t };
+            let time = if reads_time {
+                builder.add_scaled(t, step, one)
+            } else {
+                t
+            };
             slope = self.field(&mut builder, &point, u, time)?;
             total = along(&mut builder, &total, weight, &slope);
         }
@@ -167,7 +178,13 @@ impl Step<'_> {
     }
 
     /// The formulas at these states, inputs and time.
-    fn field(&self, builder: &mut Builder, x: &[Register], u: &[Register], t: Register) -> Result<Vec<Register>> {
+    fn field(
+        &self,
+        builder: &mut Builder,
+        x: &[Register],
+        u: &[Register],
+        t: Register,
+    ) -> Result<Vec<Register>> {
         let names = self.layout.names().map(String::as_str);
         let mut variables: Vec<_> = names.zip(x.iter().chain(u).copied()).collect();
         for (name, &value) in self.parameters {

@@ -119,7 +119,9 @@ impl<'a> Signal<'a> {
             signal.sizes = given.sizes("amplitude", count)?;
         }
         match input {
-            Input::Random { hold, .. } | Input::Prbs { hold, .. } => ensure!(*hold > 0, "`hold` must be at least 1"),
+            Input::Random { hold, .. } | Input::Prbs { hold, .. } => {
+                ensure!(*hold > 0, "`hold` must be at least 1")
+            }
             Input::Multisine { frequencies, .. } if frequencies.is_empty() => {
                 signal.frequencies = (0..8)
                     .map(|i| libm::pow(40.0, f64::from(i) / 7.0) / (400.0 * dt))
@@ -232,7 +234,9 @@ impl Playing<'_> {
             _ => {}
         }
         if let Some(law) = &mut self.law {
-            for j in 0..states { law.input(j)[..lanes].copy_from_slice(rows.row(j)); }
+            for j in 0..states {
+                law.input(j)[..lanes].copy_from_slice(rows.row(j));
+            }
             law.input(states).fill(t);
             law.run();
         }
@@ -260,7 +264,7 @@ impl Playing<'_> {
                     }
                     (Input::Chirp { .. }, ..) => {
                         let from = signal.frequencies[j % 2];
-let to = signal.frequencies[1 - j % 2];
+                        let to = signal.frequencies[1 - j % 2];
                         let mean_frequency =
                             from + (to - from) * k as f64 / (2 * signal.steps) as f64;
                         size * libm::sin(TAU * mean_frequency * t + (j / 2) as f64)

@@ -105,7 +105,10 @@ impl System {
             });
         }
         let built_in = |formulas: &[&str], parameters: &[(&str, f64)], limit: f64| {
-            let formulas: Result<_> = formulas.iter().map(|source| Expression::parse(source)).collect();
+            let formulas: Result<_> = formulas
+                .iter()
+                .map(|source| Expression::parse(source))
+                .collect();
             let owned = |&(name, value): &(&str, f64)| (name.to_owned(), value);
             let equations = Equations {
                 equations: Formulas::Listed(formulas?),
@@ -133,4 +136,3 @@ impl System {
         }
     }
 }
-

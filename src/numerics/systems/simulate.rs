@@ -157,9 +157,15 @@ impl Simulation {
     /// The steps asked for, or else all those of the plan.
     fn steps(&self, plan: Option<&Data>) -> Result<usize> {
         let planned = plan.map(|plan| plan.pieces[0].rows.saturating_sub(1));
-        let steps = self.steps.or(planned).ok_or_else(|| error!("missing key `steps`"))?;
+        let steps = self
+            .steps
+            .or(planned)
+            .ok_or_else(|| error!("missing key `steps`"))?;
         let most = planned.unwrap_or(1_000_000_000);
-        ensure!((1..=most).contains(&steps), "`steps` must be from 1 to {most}, not {steps}");
+        ensure!(
+            (1..=most).contains(&steps),
+            "`steps` must be from 1 to {most}, not {steps}"
+        );
         Ok(steps)
     }
 
@@ -167,7 +173,10 @@ impl Simulation {
         let mut noises = self.process_noise.0.iter().chain(&self.measurement_noise.0);
         let is_noisy = noises.any(|&size| size != 0.0);
         let is_driven = plan.is_some() || !matches!(self.input, None | Some(Input::None));
-        ensure!(!is_noisy && !is_driven && self.start.is_none(), "a chain takes no start, input or noise");
+        ensure!(
+            !is_noisy && !is_driven && self.start.is_none(),
+            "a chain takes no start, input or noise"
+        );
         Ok(())
     }
 }

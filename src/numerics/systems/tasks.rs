@@ -91,7 +91,9 @@ impl Task {
     pub fn step(self, x: State, action: f64) -> State {
         match self {
             Task::CartPole => {
-                let (mass, pole_moment, half_length) = (1.1, 0.05, 0.5);
+                let mass = 1.1;
+                let pole_moment = 0.05;
+                let half_length = 0.5;
                 let (sine, cosine) = libm::sincos(x[2]);
                 let push = (10.0 * action + pole_moment * x[3] * x[3] * sine) / mass;
                 let turning = (9.8 * sine - cosine * push)
@@ -152,7 +154,8 @@ fn tip_height(x: State) -> f64 {
 /// Two links of unit mass, length and inertia, each with its center of mass halfway.
 fn acrobot_field([a1, a2, w1, w2]: State, torque: f64) -> State {
     let (sine, cosine) = libm::sincos(a2);
-    let (whole, coupling) = (3.5 + cosine, 1.25 + 0.5 * cosine);
+    let whole = 3.5 + cosine;
+    let coupling = 1.25 + 0.5 * cosine;
     let outer = 4.9 * sin(a1 + a2);
     let inner = -0.5 * w2 * w2 * sine - w1 * w2 * sine + 14.7 * sin(a1) + outer;
     let second = (torque + coupling / whole * inner - 0.5 * w1 * w1 * sine - outer)

@@ -39,8 +39,8 @@ fn advanced(graph: &mut Graph, model: &Lifted, line: Term, inputs: Term) -> Resu
     let embedding = &lift.embedding;
     let z = graph.standardized(line, &lift.scaling);
     let mut features = vec![z];
-    for map in &lift.maps {
-        let read = if map.get().reads_raw() { line } else { z };
+    for (map, (_, role)) in lift.maps.iter().zip(lift.feature_maps()) {
+        let read = if role.reads_raw() { line } else { z };
         features.push(features_of(graph, map, read)?);
     }
     let features = graph.join(&features);

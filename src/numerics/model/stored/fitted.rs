@@ -132,6 +132,7 @@ impl Fitted {
             maps: maps.at("`dictionary`")?,
             bilinear: self.bilinear.clone(),
         };
+        lift.validate()?;
         Ok(lift)
     }
 

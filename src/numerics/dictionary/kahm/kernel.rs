@@ -3,12 +3,15 @@
 use std::array::from_fn;
 use std::f64::consts::{LOG2_E, PI};
 
-use super::kahm::{LocalModel, Machines, Numerics};
-use super::map::Classification;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::local::LocalModel;
 use crate::numerics::Matrix;
 use crate::numerics::algebra::block::Block;
 use crate::numerics::algebra::elementary::{acos, exp, fused, ln, mul_add, normal_exp2};
-use crate::numerics::algebra::matrix::{add_scaled, dot, squared_distance};
+use crate::numerics::algebra::matrix::{dot, squared_distance};
+use crate::numerics::dictionary::map::Classification;
 use crate::numerics::points::kmeans;
 
 const WIDTH: usize = 16;
@@ -21,6 +24,17 @@ const SUBNORMAL: f64 = -1000.0;
 /// Below this one they are zero.
 const VANISHED: f64 = -1076.0;
 
+/// The arithmetic of KAHM coordinates.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Numerics {
+    /// Shifts the exponents so that nothing underflows.
+    #[default]
+    Stable,
+    /// Lets kernels and powers underflow as the published figures do, and counts each event.
+    Paper,
+}
+
 /// How badly each class rebuilds each state, with what was observed on the way. Omega plays no part in it.
 pub(super) struct Scores {
     /// A row for each class, a lane for each state.
@@ -28,85 +42,89 @@ pub(super) struct Scores {
     pub classification: Classification,
 }
 
-pub(super) fn scores(machines: &Machines, z: &Block) -> Scores {
-    let points = z.points();
-    let lanes = points.rows();
-    let labels = kmeans::nearest(&machines.centers, z);
-    // Neighbours skip the same terms, so they share a vector. No lane's result depends on the others.
-    let mut order: Vec<usize> = (0..lanes).collect();
-    order.sort_unstable_by(|&a, &b| {
-        labels[a]
-            .cmp(&labels[b])
-            .then(z.row(0)[a].total_cmp(&z.row(0)[b]))
-    });
-    let classification = Classification {
-        labels,
-        margins: vec![false; lanes],
-        underflows: vec![0; lanes],
-        uniform: vec![false; lanes],
-    };
-    // |code|^2 in binary exponents, for every reference.
-    let norms = |model: &LocalModel| {
-        model
-            .codes
-            .iter_rows()
-            .map(|code| LOG2_E * dot(code, code))
-            .collect()
-    };
-    let norms: Vec<Vec<f64>> = machines.models.iter().map(norms).collect();
-    let (mut scratch, mut scores) = (
-        Scratch::default(),
-        Scores {
-            values: Block::new(machines.centers.rows(), lanes),
-            classification,
-        },
-    );
-    for group in order.chunks(WIDTH) {
-        fused!(score_group(
-            machines,
-            &norms,
-            &points,
-            group,
-            &mut scratch,
-            &mut scores
-        ));
+/// All that scores depend on.
+pub(super) struct Scorer<'a> {
+    pub numerics: Numerics,
+    pub centers: &'a Matrix,
+    pub models: &'a [LocalModel],
+    /// The `code_norms` of each model.
+    pub norms: &'a [Vec<f64>],
+}
+
+/// The squared length of each reference's code, in binary exponents.
+pub(super) fn code_norms(model: &LocalModel) -> Vec<f64> {
+    let norm = |code: &[f64]| LOG2_E * dot(code, code);
+    model.codes.iter_rows().map(norm).collect()
+}
+
+impl Scorer<'_> {
+    pub fn scores(&self, z: &Block) -> Scores {
+        let points = z.points();
+        let lanes = z.lanes();
+        let labels = kmeans::nearest(self.centers, z);
+        // Neighbours skip the same terms, so they share a vector. No lane's result depends on the others.
+        let along = z.row(0);
+        let mut order: Vec<usize> = (0..lanes).collect();
+        order.sort_unstable_by(|&a, &b| {
+            labels[a]
+                .cmp(&labels[b])
+                .then(along[a].total_cmp(&along[b]))
+        });
+        let mut scores = Scores {
+            values: Block::new(self.centers.rows(), lanes),
+            classification: Classification {
+                labels,
+                margins: vec![false; lanes],
+                underflows: vec![0; lanes],
+                uniform: vec![false; lanes],
+            },
+        };
+        let mut scratch = Scratch::default();
+        for group in order.chunks(WIDTH) {
+            fused!(score_group(self, &points, group, &mut scratch, &mut scores));
+        }
+        scores
     }
-    scores
+}
+
+/// How scores become coordinates.
+#[derive(Clone, Copy)]
+pub(super) struct Sharpness {
+    pub omega: f64,
+    pub tau: f64,
+    pub numerics: Numerics,
+}
+
+/// `a.max(b)` as one vector instruction. If either is NaN it gives `b`.
+#[inline(always)]
+fn larger(a: f64, b: f64) -> f64 {
+    if a > b { a } else { b }
 }
 
 /// Writes `(1 - score + tau)^omega`, normalized, and notes where it fell back to uniform.
 #[inline(always)]
 pub(super) fn coordinates<const FUSED: bool>(
-    machines: &Machines,
+    sharpness: Sharpness,
     scores: &Block,
     out: &mut Block,
     uniform: &mut [bool],
 ) {
-    let (
-        classes,
-        Machines {
-            omega,
-            tau,
-            numerics,
-            ..
-        },
-    ) = (scores.rows(), machines);
-    let (mut peaks, mut totals) = (
-        vec![f64::NEG_INFINITY; scores.lanes()],
-        vec![0.0; scores.lanes()],
-    );
+    let Sharpness {
+        omega,
+        tau,
+        numerics,
+    } = sharpness;
+    let classes = scores.rows();
+    let mut peaks = vec![f64::NEG_INFINITY; scores.lanes()];
     for class in 0..classes {
-        for ((out, score), peak) in out
-            .row_mut(class)
-            .iter_mut()
-            .zip(scores.row(class))
-            .zip(&mut peaks)
-        {
+        let pairs = out.row_mut(class).iter_mut().zip(scores.row(class));
+        for ((out, score), peak) in pairs.zip(&mut peaks) {
             // The last term keeps a NaN, which the logarithm would hide.
             *out = omega * ln::<FUSED>(1.0 - score + tau) + 0.0 * score;
-            *peak = if *peak > *out { *peak } else { *out };
+            *peak = larger(*peak, *out);
         }
     }
+    let mut totals = vec![0.0; scores.lanes()];
     for class in 0..classes {
         for ((out, peak), total) in out.row_mut(class).iter_mut().zip(&peaks).zip(&mut totals) {
             *out = exp::<FUSED>(*out - peak);
@@ -114,16 +132,17 @@ pub(super) fn coordinates<const FUSED: bool>(
         }
     }
     for class in 0..classes {
-        out.row_mut(class)
-            .iter_mut()
-            .zip(&totals)
-            .for_each(|(out, total)| *out /= total);
+        for (out, total) in out.row_mut(class).iter_mut().zip(&totals) {
+            *out /= total;
+        }
     }
-    for lane in (0..totals.len()).filter(|&lane| {
-        *numerics == Numerics::Paper && totals[lane] * libm::exp(peaks[lane]) <= 1e-12
-    }) {
-        out.set_lane(lane, std::iter::repeat_n(1.0 / classes as f64, classes));
-        uniform[lane] = true;
+    if numerics == Numerics::Paper {
+        for (lane, (total, &peak)) in totals.iter().zip(&peaks).enumerate() {
+            if total * libm::exp(peak) <= 1e-12 {
+                out.set_lane(lane, std::iter::repeat_n(1.0 / classes as f64, classes));
+                uniform[lane] = true;
+            }
+        }
     }
 }
 
@@ -139,48 +158,44 @@ struct Scratch {
 #[repr(align(64))]
 struct Aligned(Lanes);
 
+/// Scores the `points` at the positions `group`. Spare lanes repeat the last of them.
 #[inline(always)]
 fn score_group<const FUSED: bool>(
-    machines: &Machines,
-    norms: &[Vec<f64>],
+    scorer: &Scorer,
     points: &Matrix,
     group: &[usize],
     scratch: &mut Scratch,
-    Scores {
+    scores: &mut Scores,
+) {
+    let Scores {
         values,
         classification,
-    }: &mut Scores,
-) {
+    } = scores;
+    let point = |lane: usize| group[lane.min(group.len() - 1)];
     scratch.x.clear();
-    scratch.x.extend(
-        (0..points.cols()).map(|j| from_fn(|lane| points[(group[lane.min(group.len() - 1)], j)])),
-    );
-    let mut scores = vec![[f64::INFINITY; WIDTH]; machines.centers.rows()];
-    for (model, norms) in machines.models.iter().zip(norms) {
+    for j in 0..points.cols() {
+        scratch.x.push(from_fn(|lane| points[(point(lane), j)]));
+    }
+    let mut by_class = vec![[f64::INFINITY; WIDTH]; scorer.centers.rows()];
+    for (model, norms) in scorer.models.iter().zip(scorer.norms) {
         let peak = kernel_sums::<FUSED>(model, norms, scratch);
-        if machines.numerics == Numerics::Paper {
-            for (lane, &point) in group
-                .iter()
-                .enumerate()
-                .filter(|(lane, _)| peak[*lane] < SUBNORMAL)
-            {
-                scratch.sums.iter_mut().for_each(|sums| sums[lane] = 0.0);
-                if peak[lane] > VANISHED {
-                    let sums = unshifted_sums(model, points.row(point));
-                    scratch
-                        .sums
-                        .iter_mut()
-                        .zip(sums)
-                        .for_each(|(lanes, sum)| lanes[lane] = sum);
+        if scorer.numerics == Numerics::Paper {
+            for (lane, &point) in group.iter().enumerate() {
+                if peak[lane] < SUBNORMAL {
+                    underflow(
+                        model,
+                        points.row(point),
+                        peak[lane],
+                        lane,
+                        &mut scratch.sums,
+                    );
+                    let has_vanished = scratch.sums[points.cols()][lane] == 0.0;
+                    classification.underflows[point] += u32::from(has_vanished);
                 }
-                classification.underflows[point] +=
-                    u32::from(scratch.sums[points.cols()][lane] == 0.0);
             }
         }
-        let (score, least) = (
-            score::<FUSED>(&scratch.x, &scratch.sums),
-            &mut scores[model.class],
-        );
+        let score = score::<FUSED>(&scratch.x, &scratch.sums);
+        let least = &mut by_class[model.class];
         for lane in 0..WIDTH {
             least[lane] = if least[lane] < score[lane] {
                 least[lane]
@@ -190,10 +205,10 @@ fn score_group<const FUSED: bool>(
         }
     }
     for (lane, &point) in group.iter().enumerate() {
-        let own = scores[classification.labels[point]][lane];
-        classification.margins[point] =
-            scores.iter().filter(|score| score[lane] <= own).count() == 1;
-        values.set_lane(point, scores.iter().map(|score| score[lane]));
+        let own = by_class[classification.labels[point]][lane];
+        let as_good = by_class.iter().filter(|score| score[lane] <= own).count();
+        classification.margins[point] = as_good == 1;
+        values.set_lane(point, by_class.iter().map(|score| score[lane]));
     }
 }
 
@@ -235,7 +250,8 @@ fn kernel_sums<const FUSED: bool>(
         ($($size:literal),*) => {
             match (query.len(), x.len()) {
                 $(($size, $size) => {
-                    let (query, mut held): ([Lanes; $size], _) = (from_fn(|i| query[i]), [[0.0; WIDTH]; $size + 1]);
+                    let query: [Lanes; $size] = from_fn(|i| query[i]);
+                    let mut held = [[0.0; WIDTH]; $size + 1];
                     let peak = add_terms::<FUSED>(model, norms, &query, exponents, &mut held);
                     sums.copy_from_slice(&held);
                     peak
@@ -256,7 +272,8 @@ fn add_terms<const FUSED: bool>(
     exponents: &mut [Aligned],
     sums: &mut [Lanes],
 ) -> Lanes {
-    let (mut peak, exponents) = ([f64::NEG_INFINITY; WIDTH], &mut exponents[..norms.len()]);
+    let mut peak = [f64::NEG_INFINITY; WIDTH];
+    let exponents = &mut exponents[..norms.len()];
     // A model with no spread has no codes, and any slice then serves to count its references.
     let codes = if query.is_empty() {
         norms
@@ -272,11 +289,7 @@ fn add_terms<const FUSED: bool>(
             }
         }
         for lane in 0..WIDTH {
-            peak[lane] = if peak[lane] > exponent[lane] {
-                peak[lane]
-            } else {
-                exponent[lane]
-            };
+            peak[lane] = larger(peak[lane], exponent[lane]);
         }
         *stored = Aligned(exponent);
     }
@@ -284,7 +297,8 @@ fn add_terms<const FUSED: bool>(
         .iter()
         .zip(model.readout.values().chunks_exact(sums.len()))
     {
-        let (mut kernel, mut matters) = ([0.0; WIDTH], false);
+        let mut kernel = [0.0; WIDTH];
+        let mut matters = false;
         for lane in 0..WIDTH {
             kernel[lane] = exponent[lane] - peak[lane];
             matters |= kernel[lane] > NEGLIGIBLE;
@@ -305,23 +319,26 @@ fn add_terms<const FUSED: bool>(
     peak
 }
 
-/// The same sums in the published arithmetic, where the kernel is left to underflow.
-fn unshifted_sums(model: &LocalModel, x: &[f64]) -> Vec<f64> {
-    let mut sums = vec![0.0; x.len() + 1];
-    let query = model.encode.apply(
-        &x.iter()
-            .zip(&model.mean)
-            .map(|(x, mean)| x - mean)
-            .collect::<Vec<_>>(),
-    );
-    for (code, weights) in model.codes.iter_rows().zip(model.readout.iter_rows()) {
-        add_scaled(
-            &mut sums,
-            libm::exp(-squared_distance(&query, code)),
-            weights,
-        );
+/// Replaces one lane's sums by those of the published arithmetic, where the kernel underflows.
+fn underflow(model: &LocalModel, x: &[f64], peak: f64, lane: usize, sums: &mut [Lanes]) {
+    for sum in sums.iter_mut() {
+        sum[lane] = 0.0;
     }
-    sums
+    if peak <= VANISHED {
+        return;
+    }
+    let centered: Vec<f64> = x
+        .iter()
+        .zip(&model.mean)
+        .map(|(x, mean)| x - mean)
+        .collect();
+    let query = model.encode.apply(&centered);
+    for (code, weights) in model.codes.iter_rows().zip(model.readout.iter_rows()) {
+        let kernel = libm::exp(-squared_distance(&query, code));
+        for (sum, weight) in sums.iter_mut().zip(weights) {
+            sum[lane] += kernel * weight;
+        }
+    }
 }
 
 /// How badly each `x` is rebuilt, from 0 to 1.
@@ -351,10 +368,8 @@ fn score<const FUSED: bool>(x: &[Lanes], sums: &[Lanes]) -> Lanes {
         } else {
             (inner[lane] / norms).clamp(-1.0, 1.0)
         };
-        let (radial, angular) = (
-            1.0 - exp::<FUSED>(-misfit[lane].sqrt()),
-            acos::<FUSED>(cosine) * (1.0 / PI),
-        );
+        let radial = 1.0 - exp::<FUSED>(-misfit[lane].sqrt());
+        let angular = acos::<FUSED>(cosine) * (1.0 / PI);
         scores[lane] = ((radial * radial + angular * angular) / 2.0).sqrt();
     }
     scores
