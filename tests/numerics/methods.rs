@@ -184,6 +184,18 @@ fn stable_keeps_the_delay_line_exact() {
 }
 
 #[test]
+fn stable_says_how_far_it_pulled_a_pole_in() {
+    let data = noisy(&["1.05 * x1 + u1"], 60, 0.0);
+    let (_, summary) = fit(
+        &LiftOptions::default(),
+        &data,
+        Method::Stable { radius: 0.99 },
+        0.0,
+    );
+    assert_near(&[summary.unconstrained_radius.unwrap()], &[1.05], 1e-10);
+}
+
+#[test]
 fn multistep_at_least_halves_the_free_run_error_under_sensor_noise() {
     for seed in 0..8 {
         let data = noisy_duffing(seed);

@@ -75,4 +75,9 @@ pub(super) trait Estimator {
     }
 
     fn estimate(&self, problem: &Problem) -> Result<Lifted>;
+
+    /// The spectral radius that the data alone would give, if the method holds it lower.
+    fn unconstrained_radius(&self, _problem: &Problem) -> Result<Option<f64>> {
+        Ok(None)
+    }
 }

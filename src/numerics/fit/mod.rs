@@ -220,12 +220,9 @@ impl Fit {
         }
         let lifted = estimate(&problem)?;
         ensure!(lifted.coefficients.is_finite(), Numerical: "the fit overflowed");
-        let summary = Summary::of(&problem, &lifted, estimator.traits().theory)?;
-        let states = if problem.training.is_some() {
-            0
-        } else {
-            lift.embedding.states
-        };
+        let mut summary = Summary::of(&problem, &lifted, estimator.traits().theory)?;
+        summary.unconstrained_radius = estimator.unconstrained_radius(&problem)?;
+        let states = lift.read_states();
         let state_mean = |j: usize| {
             let [origin, unit] = lift.read_out(j);
             origin + unit * design.mean[j]

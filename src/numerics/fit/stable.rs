@@ -40,6 +40,11 @@ impl Estimator for Stable {
         Ok(())
     }
 
+    fn unconstrained_radius(&self, problem: &Problem) -> Result<Option<f64>> {
+        let radius = problem.model(&problem.ridge()?).a().spectral_radius()?;
+        Ok((radius > self.radius).then_some(radius))
+    }
+
     fn estimate(&self, problem: &Problem) -> Result<Lifted> {
         let search = Search::new(problem)?;
         let mut gains = search.run(self.radius)?;
