@@ -43,6 +43,15 @@ def fits(folder: Path) -> None:
         versus(f"{name}, 2 threads", run(manifest, folder, jobs=2), "1 thread", ours)
 
 
+def fourier(folder: Path) -> None:
+    manifest = WORKLOADS / "fit-fourier.yaml"
+    ours = run(manifest, folder)
+    measure([BINARY, "export", "out", "data", "--to=all.parquet"], folder)
+    pl.read_parquet(folder / "all.parquet").drop("time").write_parquet(folder / "fourier.parquet")
+    versus("fit-fourier", ours, "SciPy", peer(folder, PEERS, "scipy-fourier", "fourier.parquet", 2000))
+    versus("fit-fourier, 2 threads", run(manifest, folder, jobs=2), "1 thread", ours)
+
+
 def libraries(folder: Path) -> None:
     for name, degree in [("fit-narrow", 3), ("fit-wide", 4)]:
         measure([sys.executable, BASELINE, name, folder], folder)
@@ -150,6 +159,7 @@ def shipped(folder: Path) -> None:
 
 GROUPS: list[Callable[[Path], None]] = [
     fits,
+    fourier,
     libraries,
     moments,
     studies,

@@ -89,12 +89,36 @@ def matmul(_: str, size: int) -> Work:
     return lambda: np.matmul(a, b, out=out)
 
 
+def scipy_fourier(path: str, count: int) -> Work:
+    """One episode to the least eigenvalues, the weakest direction, the model and its eigenvalues."""
+    from scipy import linalg
+
+    def work() -> object:
+        rows, inputs = read(path)
+        x, u = rows[:, 1:-inputs], rows[:-1, -inputs:]
+        random, z = np.random.default_rng(0), (x - x.mean(axis=0)) / x.std(axis=0)
+        angles = z @ random.normal(size=(x.shape[1], count)) + random.uniform(0, 2 * np.pi, count)
+        features = np.hstack([x, np.cos(angles, out=angles)])
+        regressors, size = np.hstack([features[:-1], u]), features.shape[1]
+        regressors -= regressors.mean(axis=0)
+        gram, cross = regressors.T @ regressors, regressors.T @ features[1:]
+        scale = np.sqrt(np.diag(gram))
+        gram /= np.outer(scale, scale)
+        c_lift = linalg.eigvalsh(gram[:size, :size], subset_by_index=[0, 0])
+        weakest = linalg.eigh(gram, subset_by_index=[0, 0])
+        gains = linalg.cho_solve(linalg.cho_factor(gram), cross / scale[:, None]) / scale[:, None]
+        return c_lift, weakest, linalg.eigvalsh(gram), linalg.eigvals(gains[:size])
+
+    return work
+
+
 PEERS: dict[str, Callable[[str, int], Work]] = {
     "pykoop": pykoop_fit,
     "pykoop-relift": lambda path, degree: pykoop_rollout(path, degree, relift=True),
     "pykoop-lifted": lambda path, degree: pykoop_rollout(path, degree, relift=False),
     "scikit-learn": scikit_learn,
     "polars": polars_numpy,
+    "scipy-fourier": scipy_fourier,
     "matmul": matmul,
 }
 

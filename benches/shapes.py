@@ -83,6 +83,11 @@ SHAPES: list[tuple[str, int, str]] = [
         (f"pairs, {name}", 20_000, soft(f"kind: {name}", "method: class-mean", RISK))
         for name in ["kmeans-hard", "kmeans-distance", "kmeans-rbf"]
     ),
+    (
+        "rows, kahm",
+        20_000,
+        fitted(f"{FREE}, steps: $n", "dictionary: {kind: kahm, omega: 16, classes: 20}", "method: nlms"),
+    ),
     ("pairs, kahm", 20_000, soft("kind: kahm, omega: 16", last=RISK)),
     *(
         (
