@@ -66,6 +66,13 @@ fn resolve(
     given.into_iter().enumerate().map(range).collect()
 }
 
+impl Bounds {
+    /// The range of each of `names`; unbounded where there is none.
+    pub(crate) fn ranges(&self, names: &[String]) -> Result<Vec<[f64; 2]>> {
+        resolve(&Some(self.clone()), names, |_| UNBOUNDED)
+    }
+}
+
 impl Limits {
     pub(crate) fn resolve(&self, layout: &Layout, default_inputs: &[[f64; 2]]) -> Result<Ranges> {
         let rates = resolve(&self.rates, layout.commands(), |_| UNBOUNDED).at("limits.rates")?;

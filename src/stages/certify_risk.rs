@@ -1,13 +1,17 @@
 //! `certify-risk`: what error no linear predictor can beat.
 
+mod foresight;
+
 use super::lift::Features;
 use super::{DATA, FEATURES, MODEL, TABLE, data_of, independence, lift_for};
 use crate::engine::{Axis, Node, Output, Traits};
-use crate::error::{At, Result, ensure};
+use crate::error::{At, Error, Result, ensure};
+use crate::io::InputFiles;
 use crate::manifest::{Port, Scope, StageKind};
 use crate::numerics::risk::{Certificate, Joint, Risk, Subject};
+use crate::numerics::statistics;
 use crate::reading::{Figure, Reading, Remark, Row, Rows};
-use crate::table::{Column, Record};
+use crate::table::{Cell, Column, Record, number};
 
 #[derive(serde::Serialize)]
 pub(crate) struct CertifyRisk {
@@ -15,6 +19,9 @@ pub(crate) struct CertifyRisk {
     pub risk: Risk,
     /// Among how many cases delta is divided.
     pub joint_cases: usize,
+    /// Why every case will fail, if the manifest shows it.
+    #[serde(skip)]
+    foreseen: Option<Error>,
 }
 
 impl CertifyRisk {
@@ -75,6 +82,7 @@ impl StageKind for CertifyRisk {
         );
         risk.validate(scope.has("model"))?;
         let mut stage = CertifyRisk {
+            foreseen: foresight::check(&risk, scope).err(),
             risk,
             joint_cases: 1,
         };
@@ -93,27 +101,24 @@ impl StageKind for CertifyRisk {
         Certificate::columns()
     }
 
+    /// Only `check` refuses the manifest for this. A run gives the other stages' results.
+    fn inspect(&self, _: &InputFiles, thorough: bool) -> Result<()> {
+        self.foreseen.clone().filter(|_| thorough).map_or(Ok(()), Err)
+    }
+
     fn run(&self, node: Node) -> Result<Output> {
         let data = data_of(node, "data")?;
         independence::check(node, &data)?;
-        Ok(Output::table(match node.input("model") {
-            Some(model) => {
-                self.risk
-                    .run(Subject::Model(&*model.get()?), &data, self.joint_cases)?
-            }
-            None => {
-                let features = node.required("features")?;
-                let (lift, stored) = (
-                    lift_for(features, &data.layout)?,
-                    features.get::<Features>()?,
-                );
-                self.risk.run(
-                    Subject::Coordinates(&lift, stored.class_means.as_ref()),
-                    &data,
-                    self.joint_cases,
-                )?
-            }
-        }))
+        let certify = |subject: Subject| self.risk.run(subject, &data, self.joint_cases);
+        if let Some(model) = node.input("model") {
+            let model = model.get()?;
+            return Ok(Output::table(certify(Subject::Model(&model))?));
+        }
+        let features = node.required("features")?;
+        let lift = lift_for(features, &data.layout)?;
+        let stored = features.get::<Features>()?;
+        let subject = Subject::Coordinates(&lift, stored.class_means.as_ref());
+        Ok(Output::table(certify(subject)?))
     }
 }
 
@@ -139,7 +144,24 @@ fn remark(row: Row) -> Option<Remark> {
     if row.has("verdict") {
         text += &format!("; the tolerance is {}", row.cell("verdict"));
     }
+    if row.has("episodes_needed") {
+        text += &format!(
+            "; too few episodes: about {} would {}, and there are {}",
+            row.cell("episodes_needed"),
+            purpose(row),
+            row.cell("units")
+        );
+    }
     Some(Remark::plain(text))
+}
+
+/// What more episodes would do.
+fn purpose(row: Row) -> &'static str {
+    if row.has("verdict") {
+        "decide it"
+    } else {
+        "give a useful bound"
+    }
 }
 
 fn overview(rows: &Rows) -> Vec<Remark> {
@@ -150,6 +172,16 @@ fn overview(rows: &Rows) -> Vec<Remark> {
             if !verdict.is_empty() {
                 remark.text += &format!("; the tolerance is {verdict} in {}", rows.all.len());
             }
+        }
+        let needed = rows.all.iter().map(|row| row.cell("episodes_needed"));
+        let mut needed: Vec<f64> = needed.filter_map(Cell::number).collect();
+        if !needed.is_empty() {
+            remark.text += &format!(
+                "; too few episodes in {} cases: about {} would {}",
+                needed.len(),
+                number(statistics::median(&mut needed), Some(2)),
+                purpose(rows.all[0])
+            );
         }
         remark
     };

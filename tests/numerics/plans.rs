@@ -1,8 +1,10 @@
 //! Plans on models: where they start, how they ramp, and what they promise.
 
 use koopflow::numerics::fit::Method;
-use koopflow::numerics::sampling::{Sampler, Selected, Selection, Source};
-use koopflow::numerics::systems::Simulation;
+use koopflow::numerics::control::{Controller, Tracking};
+use koopflow::numerics::identify::{Effort, Identification};
+use koopflow::numerics::sampling::{Objective, Sampler, Selected, Selection, Source};
+use koopflow::numerics::systems::{Formulas, Simulation};
 use koopflow::numerics::{Bounds, Data, LiftOptions, Limits, Matrix, Model};
 use koopflow::param::Each;
 
@@ -160,4 +162,64 @@ fn levels_need_finite_limits() {
     };
     let refusal = select(&selection, &linear_model(&log), &log).err().unwrap();
     assert!(refusal.message().contains("`u1` needs finite ones"));
+}
+
+/// A noisy log, and the model identified from it.
+fn identified(sources: &[&str], order: usize, observables: usize) -> (Data, Model) {
+    let simulation = Simulation {
+        measurement_noise: Each(vec![0.01]),
+        ..map(sources, 300)
+    };
+    let log = simulation.run(&0.into()).unwrap();
+    let options = Identification {
+        order: Some(order),
+        observables: Some(observables),
+        members: Some(1),
+        effort: Effort::Quick,
+    };
+    let model = options.run(&log, &0.into(), &|_| true).unwrap().0;
+    (log, model)
+}
+
+#[test]
+fn a_plan_on_an_identified_model_beats_random_levels() {
+    let (log, model) = identified(&["0.9 * x1 + 0.2 * u1"], 1, 0);
+    let lift = LiftOptions::default().learn(&log).unwrap();
+    let gain_of = |method: Sampler, seed: u64| {
+        let selection = Selection {
+            evaluations: Some(200),
+            margin: 5.0,
+            ..quick(method)
+        };
+        let selected = selection.select(Source::Model(&model), &lift, Some(&log), &seed.into());
+        selected.unwrap().gain.unwrap()
+    };
+    let planned = gain_of(Sampler::Plan, 0);
+    assert_eq!(planned.objective, Objective::Uncertainty);
+    // If 240 rows were as in later use, three coefficients would leave the root of 3 / 240.
+    assert!((0.04..0.112).contains(&planned.after), "{planned:?}");
+    for seed in 0..5 {
+        let random = gain_of(Sampler::Random, seed);
+        assert!(planned.after < random.after && random.after < random.before);
+    }
+}
+
+#[test]
+fn controllers_run_on_an_identified_model_and_its_observer() {
+    let plant = ["0.8 * x1 + 0.3 * u1 + 0.3 * u1^3"];
+    let model = identified(&plant, 1, 4).1;
+    let error_of = |controller: Controller| {
+        let tracking = Tracking {
+            controller,
+            system: Some(map(&plant, 1).system),
+            reference: Some(Formulas::Listed(formulas(&["0.8 * sin(30 * t)"]))),
+            measurement_noise: Each(vec![0.01]),
+            ..Default::default()
+        };
+        let performance = tracking.run(&model, &0.into()).unwrap().0;
+        performance.tracking_rmse.unwrap()
+    };
+    // Only MPC sees the cube, by linearizing along its prediction.
+    let [mpc, lqr] = [Controller::Mpc, Controller::Lqr].map(error_of);
+    assert!(mpc < 0.03 && mpc < lqr && lqr < 0.3, "{mpc} and {lqr}");
 }

@@ -2,9 +2,9 @@
 
 use koopflow::numerics::dictionary::{Dictionary, Table};
 use koopflow::numerics::fit::Method;
-use koopflow::numerics::risk::{Bound, Certificate, Joint, Risk, Subject};
+use koopflow::numerics::risk::{Bound, Certificate, DeclaredLimits, Joint, Risk, Subject};
 use koopflow::numerics::systems::{Simulation, System};
-use koopflow::numerics::{Data, Layout, LiftOptions, Matrix, simplex};
+use koopflow::numerics::{Bounds, Data, Layout, LiftOptions, Matrix, simplex};
 use rand::RngExt;
 
 use crate::support::*;
@@ -179,4 +179,99 @@ fn projection_finds_the_nearest_point_of_the_simplex() {
     let mut point = [1.0, 0.5, -1.0, 0.1];
     simplex::project(&mut point);
     assert_near(&point, &[0.75, 0.25, 0.0, 0.0], 1e-15);
+}
+
+/// Pairs whose next class is the second with the chance `(1 + v) / 2`, for `v` uniform in [-1, 1].
+/// The input column is `offset + unit * v`.
+fn driven_pairs(episodes: usize, seed: u64, [offset, unit]: [f64; 2]) -> Data {
+    let random = &mut random(seed);
+    let mut pair = |_| {
+        let v = random.random_range(-1.0..1.0);
+        let now = f64::from(random.random_range(0..4));
+        let next = 2.0 * f64::from(random.random_bool((1.0 + v) / 2.0));
+        Matrix::from_rows(&[[now, offset + unit * v], [next, offset]]).unwrap()
+    };
+    let pairs: Vec<Matrix> = (0..episodes).map(&mut pair).collect();
+    let mut data = Data::from_episodes(Layout::numbered(1, 1), &pairs).unwrap();
+    data.independent = true;
+    data
+}
+
+fn within(limits: [f64; 2]) -> Risk {
+    Risk {
+        kappa: formulas(&["1"]),
+        bounds: vec![Bound::Erm, Bound::Kl],
+        delta: DELTA,
+        joint: Joint::Statements(false),
+        limits: Some(DeclaredLimits {
+            inputs: Bounds::All(limits.to_vec()),
+        }),
+        ..Default::default()
+    }
+}
+
+#[test]
+fn with_inputs_both_bounds_cover() {
+    let training = driven_pairs(200, 999, [0.0, 1.0]);
+    let (model, _) = fit(&two_classes(1.0).0, &training, Method::Ridge, 0.0);
+    let certify = |seed| {
+        let data = driven_pairs(1500, seed, [0.0, 1.0]);
+        let risk = within([-1.0, 1.0]);
+        risk.run(Subject::Model(&model), &data, 1).unwrap()
+    };
+    // The best predictor is the chance itself, of norm 1. Its mean squared error is that of
+    // (1 - v^2) / 2, and the model adds twice the mean square by which it misses the chance.
+    let optimum = 1.0 / 3.0;
+    let misses = [0, 1].map(|class| (model.a()[(1, class)] - 0.5).powi(2));
+    let excess = misses[0] + misses[1] + 2.0 * (model.b()[(1, 0)] - 0.5).powi(2) / 3.0;
+    let all: Vec<Vec<Certificate>> = (0..REPLICATES).map(certify).collect();
+    assert_covers(f64::sqrt(optimum), |seed| all[seed as usize].clone());
+    let truth = f64::sqrt(optimum + excess);
+    let uppers: Vec<f64> = all.iter().filter_map(|found| found[0].upper).collect();
+    let too_low = uppers.iter().filter(|&&upper| upper < truth).count();
+    assert!(too_low as f64 <= DELTA * REPLICATES as f64);
+    assert!(uppers.len() == all.len() && uppers.iter().all(|&upper| upper < 1.2 * truth));
+}
+
+#[test]
+fn inputs_need_true_limits_in_any_unit() {
+    let certify = |risk: &Risk, unit: [f64; 2]| {
+        let training = driven_pairs(200, 999, unit);
+        let (model, _) = fit(&two_classes(1.0).0, &training, Method::Ridge, 0.0);
+        risk.run(Subject::Model(&model), &driven_pairs(500, 0, unit), 1)
+    };
+    let figures = |limits: [f64; 2], unit: [f64; 2]| {
+        let mut risk = within(limits);
+        risk.kappa = formulas(&["fitted"]);
+        let found = certify(&risk, unit).unwrap().remove(1);
+        [found.kappa, found.lower, found.upper.unwrap()]
+    };
+    let plain = figures([-1.0, 1.0], [0.0, 1.0]);
+    assert_near(&figures([9e4, 11e4], [1e5, 1e4]), &plain, 1e-6);
+
+    let structural = Risk {
+        bounds: vec![Bound::Label],
+        ..within([-1.0, 1.0])
+    };
+    for (risk, cause) in [
+        (Risk::default(), "declare their range"),
+        (within([-0.5, 1.0]), "beyond its declared limits"),
+        (within([-1.0, f64::INFINITY]), "finite limits"),
+        (structural, "`label` does not hold"),
+    ] {
+        let refusal = certify(&risk, [0.0, 1.0]).unwrap_err();
+        assert!(refusal.message().contains(cause), "{refusal}");
+    }
+}
+
+#[test]
+fn too_few_episodes_say_how_many_would_do() {
+    let erm = |episodes| certify(1.0, "1", &[Bound::Erm], &pairs(&[0, 2, 0, 0], episodes, 0));
+    let few = &erm(100)[0];
+    // Hoeffding's margin must fall to three quarters of the floor.
+    let margin = 0.75 * few.empirical_floor.unwrap() / 4.0;
+    let exact = (1.0 / DELTA).ln() / (2.0 * margin * margin);
+    let needed = few.episodes_needed.unwrap() as f64;
+    assert!(few.lower == 0.0 && (exact..1.1 * exact).contains(&needed));
+    assert_eq!(erm(4000)[0].episodes_needed, None);
 }

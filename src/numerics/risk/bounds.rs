@@ -44,16 +44,16 @@ impl Sample {
         )
     }
 
-    /// The ERM bound, from a lower bound on the least empirical mean squared error.
-    pub fn erm(self, floor: f64, kappa: f64) -> f64 {
-        (floor - (1.0 + kappa).powi(2) * (-libm::log(self.delta) / (2.0 * self.units)).sqrt())
-            .max(0.0)
-            .sqrt()
+    /// The ERM bound, from a lower bound on the least empirical mean of a loss that lies between 0
+    /// and `ceiling`.
+    pub fn erm(self, floor: f64, ceiling: f64) -> f64 {
+        let margin = ceiling * (-libm::log(self.delta) / (2.0 * self.units)).sqrt();
+        (floor - margin).max(0.0).sqrt()
     }
 
     /// The relative-entropy bound, from the same.
-    pub fn kl(self, floor: f64, kappa: f64) -> f64 {
-        self.root_of_limit(floor, (1.0 + kappa).powi(2), 0.0)
+    pub fn kl(self, floor: f64, ceiling: f64) -> f64 {
+        self.root_of_limit(floor, ceiling, 0.0)
     }
 
     /// An upper bound on the root mean of a loss that lies between 0 and `ceiling`.

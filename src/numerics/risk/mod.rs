@@ -6,14 +6,15 @@
 pub mod bounds;
 pub mod copies;
 mod floor;
+mod inputs;
+mod statements;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::algebra::matrix::squared_distance;
-use super::simplex::{Moments, is_on_simplex};
-use super::{Data, Lift, Lifted, Matrix, Model};
-use crate::error::{Result, ensure, error};
+use super::simplex::is_on_simplex;
+use super::{Bounds, Layout, Lift, Matrix, Model};
+use crate::error::{At, Result, ensure};
 use crate::expr::Expression;
 use crate::param;
 use crate::table::record;
@@ -32,6 +33,31 @@ pub enum Bound {
     Erm,
     /// The least empirical error, through the relative-entropy form of that inequality; one kappa.
     Kl,
+}
+
+impl Bound {
+    fn name(self) -> &'static str {
+        match self {
+            Bound::Label => "label",
+            Bound::Centered => "centered",
+            Bound::Prototype => "prototype",
+            Bound::Erm => "erm",
+            Bound::Kl => "kl",
+        }
+    }
+
+    /// Whether each kappa is a statement of its own, which rests on the least empirical error.
+    fn is_for_one_kappa(self) -> bool {
+        matches!(self, Bound::Erm | Bound::Kl)
+    }
+}
+
+/// Limits that the law of the data never leaves. They must be known without looking at that data.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(inline)]
+pub struct DeclaredLimits {
+    /// The range of every input, disturbances included.
+    pub inputs: Bounds,
 }
 
 /// Whether delta is divided, so that statements hold together.
@@ -75,6 +101,8 @@ pub struct Risk {
     pub tolerance: Option<f64>,
     /// A point of the simplex for each class. Default: the training class means.
     pub prototypes: Option<Matrix>,
+    /// `{inputs: ...}`, as for `select`. The predictors may then use the inputs; a model with inputs needs it.
+    pub limits: Option<DeclaredLimits>,
 }
 
 fn fitted() -> Vec<Expression> {
@@ -98,6 +126,7 @@ impl Default for Risk {
             joint: together(),
             tolerance: None,
             prototypes: None,
+            limits: None,
         }
     }
 }
@@ -149,6 +178,8 @@ record! {
         underflows: usize,
         /// KAHM with `paper` numerics: current states that got uniform coordinates.
         uniform_fallbacks: usize,
+        /// If there are too few episodes: about how many would decide the tolerance or, without one, give half the bound of unlimited data.
+        episodes_needed: Option<usize>,
     }
 }
 
@@ -177,160 +208,72 @@ impl Risk {
             self.tolerance.is_none_or(|tolerance| tolerance >= 0.0),
             "`tolerance` must be 0 or more"
         );
-        let needs_model = |kappa: &&Expression| kappa.names().any(|name| name == "fitted");
-        ensure!(
-            has_model || !self.kappa.iter().any(|k| needs_model(&k)),
-            "`fitted` needs a `model`; give `kappa` as numbers"
-        );
-        self.kappa
-            .iter()
-            .filter(|k| !needs_model(k))
-            .try_for_each(|kappa| limit(kappa, 0.0).map(drop))?;
-        let off = self
-            .prototypes
-            .iter()
-            .flat_map(Matrix::iter_rows)
-            .find(|row| !is_on_simplex(row));
-        off.map_or(Ok(()), |row| {
-            Err(error!("the prototype {row:?} is off the simplex"))
-        })
-    }
-
-    /// A certificate for each bound and kappa. The caller vouches that `data` played no part in the
-    /// subject, and says among how many `cases` delta is divided.
-    pub fn run(&self, subject: Subject, data: &Data, cases: usize) -> Result<Vec<Certificate>> {
-        let (lift, model, class_means) = match subject {
-            Subject::Model(model) => {
-                let model = model.lifted()?;
-                (
-                    &*model.lift,
-                    Some(model),
-                    model.training.as_ref().map(|t| &t.current_means),
-                )
-            }
-            Subject::Coordinates(lift, means) => (lift, None, means),
-        };
-        self.validate(model.is_some())?;
-        ensure!(
-            data.independent,
-            "the episodes are not known to be independent; if they are, load them with `independent: true`"
-        );
-        ensure!(
-            model.is_none() || lift.embedding.inputs == 0,
-            "a model with input columns has no ceiling on its error"
-        );
-        let (weights, units, single_pairs) = episode_weights(lift, data);
-        ensure!(
-            single_pairs || !self.bounds.contains(&Bound::Centered),
-            "`centered` needs one pair per episode"
-        );
-        let moments = Moments::weighted(lift, data, |piece| weights[piece])?;
-        let classes = lift.features();
-        let prototypes = self.prototypes.as_ref().or(class_means);
-        ensure!(
-            prototypes.is_none_or(|h| (h.rows(), h.cols()) == (classes, classes)),
-            "`prototypes` must be {classes} rows of {classes}"
-        );
-
-        let per_kappa = |bound: &Bound| {
-            if matches!(bound, Bound::Erm | Bound::Kl) {
-                self.kappa.len()
+        for kappa in &self.kappa {
+            if kappa.names().any(|name| name == "fitted") {
+                ensure!(
+                    has_model,
+                    "`fitted` needs a `model`; give `kappa` as numbers"
+                );
             } else {
-                1
-            }
-        };
-        let statements =
-            self.bounds.iter().map(per_kappa).sum::<usize>() + usize::from(model.is_some());
-        let delta = if self.joint == Joint::Statements(false) {
-            self.delta
-        } else {
-            self.delta / (statements * cases) as f64
-        };
-        let sample = bounds::Sample {
-            units: units as f64,
-            delta,
-        };
-        let mut common = Certificate {
-            tolerance: self.tolerance,
-            units,
-            delta: self.delta,
-            delta_each: delta,
-            f_hat: moments.label_error,
-            s_hat: moments.scatter(&moments.next, moments.energy, &moments.successor_means()),
-            t_hat: moments.scatter(&moments.now, moments.gram.trace(), &moments.current_means()),
-            q_hat: prototypes.map(|h| moments.scatter(&moments.now, moments.gram.trace(), h) / 2.0),
-            margin_share: moments.margin_share,
-            underflows: moments.underflows,
-            uniform_fallbacks: moments.uniform_fallbacks,
-            ..Default::default()
-        };
-        let norm = model.map_or(Ok(f64::INFINITY), |model| {
-            judge_model(model, &moments, sample, &mut common)
-        })?;
-
-        let kappas = self
-            .kappa
-            .iter()
-            .map(|kappa| limit(kappa, norm))
-            .collect::<Result<Vec<_>>>()?;
-        let needs_floor = self
-            .bounds
-            .iter()
-            .any(|bound| matches!(bound, Bound::Erm | Bound::Kl));
-        let floors = kappas.iter().map(|&kappa| {
-            if needs_floor {
-                floor::least_error(&moments, kappa)
-            } else {
-                Ok(0.0)
-            }
-        });
-        let floors = floors.collect::<Result<Vec<_>>>()?;
-        let mut certificates = Vec::new();
-        for bound in &self.bounds {
-            for ((formula, &kappa), &floor) in self.kappa.iter().zip(&kappas).zip(&floors) {
-                let no_prototypes =
-                    || error!("`prototype` needs `prototypes`, or a lift with training data");
-                let (name, lower) = match bound {
-                    Bound::Label => (
-                        "label",
-                        sample.by_distance(common.s_hat, common.f_hat, kappa),
-                    ),
-                    Bound::Centered => (
-                        "centered",
-                        sample.centered(common.s_hat, common.t_hat, classes, kappa),
-                    ),
-                    Bound::Prototype => (
-                        "prototype",
-                        sample.by_distance(
-                            common.s_hat,
-                            common.q_hat.ok_or_else(no_prototypes)?,
-                            kappa,
-                        ),
-                    ),
-                    Bound::Erm => ("erm", sample.erm(floor, kappa)),
-                    Bound::Kl => ("kl", sample.kl(floor, kappa)),
-                };
-                let verdict = self.tolerance.map(|tolerance| match common.upper {
-                    _ if lower > tolerance => "excluded",
-                    Some(upper) if upper <= tolerance && norm <= kappa => "attained",
-                    _ => "inconclusive",
-                });
-                certificates.push(Certificate {
-                    bound: name.into(),
-                    kappa_formula: formula.text().into(),
-                    verdict: verdict.map(String::from),
-                    empirical_floor: matches!(bound, Bound::Erm | Bound::Kl).then_some(floor),
-                    kappa,
-                    lower,
-                    ..common.clone()
-                });
+                kappa_value(kappa, 0.0)?;
             }
         }
-        Ok(certificates)
+        for row in self.prototypes.iter().flat_map(Matrix::iter_rows) {
+            ensure!(
+                is_on_simplex(row),
+                "the prototype {row:?} is off the simplex"
+            );
+        }
+        for bound in &self.bounds {
+            ensure!(
+                self.limits.is_none() || bound.is_for_one_kappa(),
+                "`{}` does not hold for predictors that use inputs; with `limits`, use `kl` or `erm`",
+                bound.name()
+            );
+        }
+        Ok(())
+    }
+
+    /// The declared range of every input, if there are `limits`.
+    pub fn input_ranges(&self, layout: &Layout) -> Result<Option<Vec<[f64; 2]>>> {
+        let Some(limits) = &self.limits else {
+            return Ok(None);
+        };
+        ensure!(
+            !layout.inputs.is_empty(),
+            "there are `limits`, but the data has no inputs"
+        );
+        let ranges = limits.inputs.ranges(&layout.inputs).at("limits.inputs")?;
+        for (name, [low, high]) in layout.inputs.iter().zip(&ranges) {
+            ensure!(
+                (high - low).is_finite(),
+                "limits.inputs: `{name}` needs finite limits, or the error has no ceiling"
+            );
+        }
+        Ok(Some(ranges))
+    }
+
+    /// Refuses a model whose inputs may be of any size.
+    pub(crate) fn ensure_bounded(&self, has_inputs: bool) -> Result<()> {
+        ensure!(
+            !has_inputs || self.limits.is_some(),
+            "a model with input columns has no ceiling on its error; declare their range, as in \
+            `limits: {{inputs: [0, 100]}}`"
+        );
+        Ok(())
+    }
+
+    /// Refuses a bound that longer episodes would make false.
+    pub(crate) fn ensure_pairs(&self, are_single_pairs: bool) -> Result<()> {
+        ensure!(
+            are_single_pairs || !self.bounds.contains(&Bound::Centered),
+            "`centered` needs one pair per episode"
+        );
+        Ok(())
     }
 }
 
-fn limit(kappa: &Expression, fitted: f64) -> Result<f64> {
+fn kappa_value(kappa: &Expression, fitted: f64) -> Result<f64> {
     let value = kappa.evaluate(&[("fitted", fitted)])?;
     ensure!(
         (0.0..=1e6).contains(&value),
@@ -338,69 +281,4 @@ fn limit(kappa: &Expression, fitted: f64) -> Result<f64> {
         kappa.text()
     );
     Ok(value)
-}
-
-/// The weight of a transition in each piece, the number of episodes that have any, and whether each has just one.
-fn episode_weights(lift: &Lift, data: &Data) -> (Vec<f64>, usize, bool) {
-    let (mut weights, mut units, mut single_pairs) =
-        (Vec::with_capacity(data.pieces.len()), 0, true);
-    for pieces in data.episodes() {
-        let transitions: usize = pieces
-            .iter()
-            .map(|piece| piece.rows.saturating_sub(lift.embedding.warmup() + 1))
-            .sum();
-        weights.extend(
-            pieces
-                .iter()
-                .map(|piece| piece.count as f64 / transitions.max(1) as f64),
-        );
-        units += if transitions > 0 {
-            pieces[0].count as usize
-        } else {
-            0
-        };
-        single_pairs &= transitions <= 1;
-    }
-    weights
-        .iter_mut()
-        .for_each(|weight| *weight /= units.max(1) as f64);
-    (weights, units, single_pairs)
-}
-
-/// Adds the model's error, its upper bound and its decomposition, and returns its norm.
-fn judge_model(
-    model: &Lifted,
-    moments: &Moments,
-    sample: bounds::Sample,
-    into: &mut Certificate,
-) -> Result<f64> {
-    let (b, vertices) = (
-        model.coefficients.transposed(),
-        Matrix::identity(model.offset.len()),
-    );
-    let lowest = |row: &[f64]| {
-        (0..row.len())
-            .min_by(|&i, &j| row[i].total_cmp(&row[j]))
-            .unwrap_or(0)
-    };
-    let ceiling = b
-        .iter_rows()
-        .map(|row| squared_distance(row, vertices.row(lowest(row))))
-        .fold(0.0, f64::max);
-    let loss = moments.loss(&b);
-    (into.vector_rmse, into.upper) = (Some(loss.sqrt()), Some(sample.upper(loss, ceiling)));
-    if let Some(h) = model
-        .training
-        .as_ref()
-        .map(|training| &training.successor_means)
-    {
-        into.successor_variation = Some(moments.scatter(&moments.next, moments.energy, h).sqrt());
-        into.assignment_error = Some(
-            moments
-                .scatter(&moments.now.times(h), moments.mean_square(h), h)
-                .sqrt(),
-        );
-        into.matrix_error = Some(moments.mean_square(&h.plus(-1.0, &b)).sqrt());
-    }
-    model.a().spectral_norm()
 }

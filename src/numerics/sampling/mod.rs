@@ -10,14 +10,16 @@ mod places;
 mod planner;
 mod pool;
 mod terms;
+mod uncertainty;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::limits::Ranges;
+use super::model::Latent;
 use super::systems::{Start, System};
-use super::{Data, Layout, Lift, Limits, Model};
-use crate::error::{Result, ensure};
+use super::{Data, Layout, Lift, Limits, Matrix, Model};
+use crate::error::{Result, bail, ensure};
 use crate::expr::LANES;
 use crate::param::{self, Each, Seed};
 use experiment::{Experiment, Trial};
@@ -304,18 +306,46 @@ impl Selection {
             }
             Source::Model(model) => {
                 let experiment = Experiment::on_model(self, model, lift, given, seed)?;
-                let trial = experiment.play(&self.levels(&experiment, seed)?)?;
-                let gain = given.map(|_| Gain {
-                    objective: Objective::LeastEigenvalue,
-                    before: experiment.given.moments.spectra(0..regressors, None)[(0, 0)],
-                    after: planner::isotropy(&experiment, &trial)[0],
-                });
-                Ok(Selected::of(&experiment, &trial, gain))
+                match model.latent() {
+                    Some(latent) => self.on_identified(&experiment, latent, given, seed),
+                    None => self.on_fitted(&experiment, given.is_some(), seed),
+                }
             }
         }
     }
 
-    fn levels(&self, experiment: &Experiment, seed: &Seed) -> Result<super::Matrix> {
+    fn on_fitted(&self, experiment: &Experiment, has_given: bool, seed: &Seed) -> Result<Selected> {
+        let trial = experiment.play(&self.levels(experiment, seed)?)?;
+        let regressors = 0..experiment.lift.regressors();
+        let gain = has_given.then(|| Gain {
+            objective: Objective::LeastEigenvalue,
+            before: experiment.given.moments.spectra(regressors, None)[(0, 0)],
+            after: planner::isotropy(experiment, &trial)[0],
+        });
+        Ok(Selected::of(experiment, &trial, gain))
+    }
+
+    fn on_identified(
+        &self,
+        experiment: &Experiment,
+        latent: &Latent,
+        given: Option<&Data>,
+        seed: &Seed,
+    ) -> Result<Selected> {
+        let planner = given.map(|given| uncertainty::Planner::new(experiment, latent, given, seed));
+        let levels = match (self.method, &planner) {
+            (Sampler::Plan, Some(planner)) => planner.plan()?,
+            (Sampler::Plan, None) => {
+                bail!("a `plan` on an identified model needs `given`: the data that it came from")
+            }
+            _ => self.levels(experiment, seed)?,
+        };
+        let mut selected = Selected::of(experiment, &experiment.play(&levels)?, None);
+        selected.gain = planner.and_then(|planner| planner.gain(&selected.data));
+        Ok(selected)
+    }
+
+    fn levels(&self, experiment: &Experiment, seed: &Seed) -> Result<Matrix> {
         match (self.method, terms::defaults(self.method)) {
             (Sampler::Plan, _) => planner::plan(experiment, seed),
             (_, Some(defaults)) => greedy::levels(experiment, &self.weights.over(defaults)),

@@ -131,9 +131,9 @@ pub(super) fn remark(row: Row) -> Option<Remark> {
     let columns = ["initial", "lowest", "highest"].map(|column| reals(Some(row.cell(column))));
     for (i, signal) in signals.iter().enumerate().take(DESCRIBED) {
         let [initial, lowest, highest] = columns.map(|values| values.get(i).copied());
-        let digits = digits_between(lowest?, highest?);
+        let span = highest? - lowest?;
         let [initial, lowest, highest] =
-            [initial?, lowest?, highest?].map(|value| number(value, Some(digits)));
+            [initial?, lowest?, highest?].map(|value| rounded_to(span, value));
         text += &format!("; {signal} starts at {initial} and spans {lowest} to {highest}");
     }
     if row.has("objective") {
@@ -150,10 +150,13 @@ pub(super) fn remark(row: Row) -> Option<Remark> {
     Some(Remark::plain(text))
 }
 
-/// Significant digits that show a span to three, however far from zero it lies.
-fn digits_between(low: f64, high: f64) -> usize {
-    let offset = low.abs().max(high.abs()) / (high - low);
-    3 + (offset.log10().round() as usize).min(6)
+/// A value to the third digit of the span that it lies in, however far from zero that is.
+fn rounded_to(span: f64, value: f64) -> String {
+    if span <= 0.0 {
+        return number(value, Some(6));
+    }
+    let step = 10_f64.powf(span.log10().ceil() - 3.0);
+    number((value / step).round() * step + 0.0, Some(12))
 }
 
 pub(super) fn overview(rows: &Rows) -> Vec<Remark> {
