@@ -41,6 +41,7 @@ pub(super) struct Beam<'a> {
     pub most_coefficients: usize,
     /// It starts no round once the fold has had this much work.
     pub budget: f64,
+
 }
 
 impl Beam<'_> {
@@ -51,8 +52,10 @@ impl Beam<'_> {
             .flat_map(|&seed| FAMILIES.map(|family| (seed, Move::Widen(family))));
         let mut found = self.round(0, tries.collect(), tune("S0", 10.0) as usize);
         found.sort_by(|a, b| a.rank().total_cmp(&b.rank()));
-        let second = found
-            .iter()
+        let linear = seeds.iter().map(|seed| seed.score.log_error()).fold(f64::INFINITY, f64::min);
+let is_promising = found.iter().any(|judged| judged.score.log_error() < linear - tune("PROMISE", 0.02));
+if !is_promising && self.observables.is_none() { return found; }
+let second = found.iter()
             .take(tune("K1", 5.0) as usize)
             .map(|parent| (parent, Move::WidenAlike));
         let second = self.round(1, second.collect(), tune("S1", 20.0) as usize);
@@ -119,8 +122,7 @@ impl Beam<'_> {
             let start = self.changed(&parent.candidate, change, stream)?;
             let is_allowed = start.size() <= self.most_coefficients.max(parent.candidate.size())
                 || self.observables.is_some();
-            let fitted = is_allowed.then(|| descend(start, self.fold, Stop::early(steps)))??;
-            let judged = Judged::of(fitted, self.fold);
+            let judged = is_allowed.then(|| self.fitted(start, steps))??;
             judged.log(&format!("{round} {:.6}", format!("{change:?}")));
             Some(judged)
         };
@@ -132,7 +134,11 @@ impl Beam<'_> {
             .collect()
     }
 
-    fn changed(&self, parent: &Candidate, change: Move, stream: &mut Stream) -> Option<Candidate> {
+    pub fn fitted(&self, start: Candidate, steps: usize) -> Option<Judged> {
+Some(Judged::of(descend(start, self.fold, Stop::early(steps))?, self.fold))
+}
+
+fn changed(&self, parent: &Candidate, change: Move, stream: &mut Stream) -> Option<Candidate> {
         let fold = self.fold;
         let known = parent.member.observables();
         let added = match self.observables {

@@ -3,7 +3,7 @@
 use faer::c64;
 
 use super::candidate::{Candidate, Objective, StateMoments};
-use super::fold::{Fold, Role};
+use super::fold::Fold;
 use crate::numerics::Matrix;
 use crate::numerics::model::Member;
 
@@ -227,8 +227,7 @@ impl Candidate {
 
     /// A free-run model with a disturbance added to each output, as its errors suggest: a state that
     /// only the observer drives.
-    pub fn with_drifts(&self, fold: &Fold) -> Option<Candidate> {
-        let paths = self.run(fold)?;
+    pub fn with_drifts(&self, fold: &Fold) -> Option<Candidate> { let correlations = self.error_correlations(fold)?;
         let order = self.member.order();
         let outputs = self.member.outputs();
         let mut wider = Candidate {
@@ -237,21 +236,10 @@ impl Candidate {
             ..self.with_states(order, outputs)
         };
         for j in 0..outputs {
-            let product = |lag: usize| {
-                let mut sum = 0.0;
-                for (path, rows) in paths.segments.iter().zip(&fold.segments) {
-                    for k in
-                        (lag..rows.len()).filter(|k| fold.roles[rows.start + k] == Role::Fitted)
-                    {
-                        sum += path.errors[k * outputs + j] * path.errors[(k - lag) * outputs + j];
-                    }
-                }
-                sum
-            };
-            // White noise on top lowers the first lag's correlation, but not the decay after it.
-            let [variance, first, second] = [0, 1, 2].map(product);
-            let correlation = (first / variance.max(1e-300)).clamp(0.0, 0.999);
-            let pole = (second / first).max(correlation).min(0.999);
+// White noise on top lowers the first lag's correlation, but not the decay after it.
+let [first, second] = correlations[j];
+let correlation = first.clamp(0.0, 0.999);
+let pole = (second / first).max(correlation).min(0.999);
             wider.member.coefficients[(order + j, order + j)] = pole;
             wider.member.coefficients[(order + outputs + j, order + j)] = 1.0;
             wider.member.gain[(order + j, j)] = correlation * correlation;

@@ -63,11 +63,11 @@ pub struct WitnessRun {
 impl Tried {
     pub(super) fn of(judged: &Judged) -> Option<Tried> {
         let member = &judged.candidate.member;
-        judged.score.error.is_finite().then(|| Tried {
+        judged.score.error().is_finite().then(|| Tried {
             order: member.order(),
             observables: member.observables(),
             coefficients: judged.candidate.size(),
-            nrmse: judged.score.error.sqrt(),
+            nrmse: judged.score.error().sqrt(),
         })
     }
 }
@@ -90,7 +90,7 @@ impl Witness {
         }
         let members: Vec<Member> = members
             .iter()
-            .map(|judged| judged.candidate.member.clone())
+            .map(|judged| judged.confined.clone())
             .collect();
         for member in &members {
             let mut waiting = recorded.iter_mut();

@@ -3,14 +3,14 @@
 use super::candidate::{Candidate, Objective, Place};
 use super::descent::{Stop, descend_along};
 use super::fold::Fold;
-use super::judge::play;
+use super::judge::{play, stressed_peak};
 use super::tune;
 use crate::numerics::model::kernel::Kernel;
 use crate::numerics::model::{Band, Member};
 use crate::numerics::{Matrix, statistics};
 
 /// Observables level off this many training half-ranges from the middle of their range.
-const REACH: f64 = 1.75;
+const REACHES: [f64; 4] = [1.75, 1.4, 1.2, 1.05];
 /// The same for states.
 const STATE_REACH: f64 = 8.0;
 /// The furthest horizon at which short runs calibrate the band.
@@ -67,11 +67,11 @@ pub(super) fn observed(candidate: Candidate, fold: &Fold, may_add_states: bool) 
 
 /// The member with its observables and states held near where training took them. A stable linear
 /// model needs no limits, and an unstable plant's states get none.
-pub(super) fn confined(candidate: &Candidate, fold: &Fold, is_unstable: bool) -> Member {
+pub(super) fn confined(candidate: &Candidate, fold: &Fold) -> (Member, bool) {
     let mut member = candidate.member.clone();
     let is_bounded = member.observables() == 0 && candidate.radius() < 1.0;
     let Some(paths) = (!is_bounded).then(|| candidate.run(fold)).flatten() else {
-        return member;
+        return (member, true);
     };
     let empty = [f64::INFINITY, f64::NEG_INFINITY];
     let mut reach = vec![empty; member.observables()];
@@ -95,20 +95,18 @@ pub(super) fn confined(candidate: &Candidate, fold: &Fold, is_unstable: bool) ->
             [-factor, factor].map(|f| (low + high + f * (high - low)) / 2.0)
         }
     };
-    member.reach = reach
-        .into_iter()
-        .map(widened(tune("REACH", REACH)))
-        .collect();
-    if !is_unstable {
-        // A linear model that integrates is right far beyond its training range.
-        let factor = if member.observables() == 0 {
-            1e6
-        } else {
-            STATE_REACH
-        };
-        member.state_limits = limits.into_iter().map(widened(factor)).collect();
-    }
-    member
+if !fold.is_unstable() {
+// A linear model that integrates is right far beyond its training range.
+let factor = if member.observables() == 0 { 1e6 } else { STATE_REACH };
+member.state_limits = limits.into_iter().map(widened(factor)).collect();
+}
+for factor in REACHES {
+member.reach = reach.iter().copied().map(widened(factor)).collect();
+if member.observables() == 0 || fold.is_unstable() || stressed_peak(&member, fold.record) <= fold.stress_limit() {
+return (member, true);
+}
+}
+(member, false)
 }
 
 /// Standardized errors of one output, each with its steps since the last measurement.

@@ -4,10 +4,11 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::Monitor;
+use super::search::Form;
 use super::record::{Record, cut};
 
 /// A fold holds out this many blocks, spread over the record.
-const BLOCKS: usize = 3;
+const BLOCKS: usize = 1;
 /// A longer piece is fitted as several segments, each from a first state of its own.
 const LONGEST_SEGMENT: usize = 25_000;
 
@@ -30,6 +31,10 @@ pub(super) struct Fold<'a> {
     pub segments: Vec<Range<usize>>,
     /// How far candidates are asked to predict; `None` for free runs.
     pub horizon: Option<usize>,
+/// For each output, how much of one error of a free run carries over to the next.
+pub smoothing: Vec<f64>,
+pub is_coloured: bool,
+stress_limit: f64,
     /// About the multiplications spent on this fold.
     work: AtomicU64,
 }
@@ -37,7 +42,7 @@ pub(super) struct Fold<'a> {
 impl<'a> Fold<'a> {
     /// Holds out every `count`th block, from block `index` on. Fold 0 holds the record's end.
     pub fn new(record: &'a Record, monitor: &'a Monitor<'a>, index: usize, count: usize) -> Self {
-        let block = |row: usize| row * count * BLOCKS / record.rows();
+        let block = |row: usize| row * count * super::tune("BLOCKS", BLOCKS as f64) as usize / record.rows();
         Self::holding(record, monitor, |row| {
             block(row) % count == count - 1 - index
         })
@@ -91,14 +96,13 @@ impl<'a> Fold<'a> {
             roles,
             held,
             segments,
-            horizon: None,
+            horizon: None, smoothing: vec![1.0; record.outputs], is_coloured: false, stress_limit: f64::INFINITY,
             work: 0.into(),
         }
     }
 
-    pub fn up_to(self, horizon: Option<usize>) -> Self {
-        Fold { horizon, ..self }
-    }
+    /// The same fold, on which candidates are judged as `form` asks.
+pub fn under(self, form: &Form) -> Self { Fold { horizon: form.horizon, smoothing: form.smoothing.clone(), is_coloured: form.is_coloured, stress_limit: form.stress_limit, ..self } }
 
     /// Read it only while no fit runs on this fold, so that threads cannot change what is read.
     pub fn work(&self) -> f64 {
@@ -110,7 +114,12 @@ impl<'a> Fold<'a> {
         self.monitor.add_work(work as u64);
     }
 
-    pub fn fitted_rows(&self) -> usize {
+    /// Whether the plant is taken to be unstable.
+pub fn is_unstable(&self) -> bool { self.horizon.is_some() && self.record.inputs > 0 }
+
+pub fn stress_limit(&self) -> f64 { self.stress_limit }
+
+pub fn fitted_rows(&self) -> usize {
         self.roles
             .iter()
             .filter(|&&role| role == Role::Fitted)

@@ -3,19 +3,20 @@
 use std::ops::Range;
 
 use super::candidate::{Candidate, RUNAWAY};
-use super::fold::{Fold, Role};
+use super::score::Score;
+use super::fold::Fold;
 use super::record::Record;
 use super::tune;
+use super::finish::confined;
 use crate::numerics::model::kernel::Kernel;
 use crate::numerics::model::observer::observe;
 use crate::numerics::model::{Member, warmup};
+use crate::numerics::algebra::matrix::squared_distance;
 use crate::numerics::statistics;
 use crate::simd::vectorized;
 
 /// The most windows from which one judgement estimates a state.
 const MAX_WINDOWS: usize = 120;
-/// Held rows are compared in this many blocks, taken as independent.
-const BLOCKS: usize = 12;
 
 /// A free run from the end of a window of measured rows.
 #[derive(Clone)]
@@ -38,7 +39,9 @@ impl Fold<'_> {
         let step = self.held.len().div_ceil(MAX_WINDOWS).max(1);
         self.held.iter().step_by(step).filter_map(|held| {
             let piece = &self.record.pieces[self.record.piece_of(held.start)];
-            let known = warmup(piece.len());
+            // At a piece's start the window takes some of the held rows, but never most.
+let available = (held.start - piece.start).max(held.len() / 3).max(1);
+let known = warmup(piece.len()).min(available);
             let first = held.start.max(piece.start + known);
             (first < held.end).then_some((first - known..first, held, piece))
         })
@@ -55,10 +58,7 @@ impl Fold<'_> {
                     end: held.end,
                 });
             }
-            runs.push(Run {
-                window,
-                end: held.end,
-            });
+            runs.push(Run { window, end: held.end });
             for run in runs
                 .iter_mut()
                 .rev()
@@ -138,145 +138,29 @@ pub(super) fn play(
     true
 }
 
-/// Errors on a fold's held rows.
-#[derive(Clone, Default)]
-pub(super) struct Score {
-    /// The mean squared standardized error; infinite after a divergence.
-    pub error: f64,
-    /// Its parts from each block of held rows. They sum to it.
-    pub blocks: Vec<f64>,
-    /// Every error, in the order of the runs.
-    errors: Vec<f32>,
-    /// For each predicted row, its block; and the number of readings.
-    places: std::sync::Arc<(Vec<u8>, usize)>,
-}
-
-impl Score {
-    pub fn of(member: &Member, fold: &Fold) -> Score {
-        let mut positions = vec![0; fold.roles.len()];
-        let total: usize = fold.held.iter().map(Range::len).sum();
-        for (position, row) in fold.held.iter().flat_map(Range::clone).enumerate() {
-            positions[row] = (position * BLOCKS / total) as u8;
-        }
-        let (mut errors, mut blocks, mut readings) = (Vec::new(), Vec::new(), 0);
-        let visit = |_, row: usize, found: &[f64]| {
-            if fold.roles[row] == Role::Held {
-                errors.extend(found.iter().map(|&error| error as f32));
-                blocks.push(positions[row]);
-                readings += fold
-                    .record
-                    .output(row)
-                    .iter()
-                    .filter(|value| !value.is_nan())
-                    .count();
-            }
-        };
-        if !play(member, fold.record, &fold.runs(), |_| (), visit) {
-            return Score::diverged();
-        }
-        Score::of_errors(errors, (blocks, readings).into())
-    }
-
-    pub fn diverged() -> Score {
-        Score {
-            error: f64::INFINITY,
-            blocks: vec![f64::INFINITY; BLOCKS],
-            ..Score::default()
-        }
-    }
-
-    fn of_errors(errors: Vec<f32>, places: std::sync::Arc<(Vec<u8>, usize)>) -> Score {
-        let (of_rows, readings) = &*places;
-        let mut blocks = vec![0.0; BLOCKS];
-        for (row, &block) in errors
-            .chunks((errors.len() / of_rows.len().max(1)).max(1))
-            .zip(of_rows)
-        {
-            let square: f64 = row.iter().map(|&error| f64::from(error).powi(2)).sum();
-            blocks[usize::from(block)] += square / (*readings).max(1) as f64;
-        }
-        Score {
-            error: blocks.iter().sum(),
-            blocks,
-            errors,
-            places,
-        }
-    }
-
-    /// The score of the mean prediction of members that were judged on one fold.
-    pub fn of_mean(scores: &[&Score]) -> Score {
-        if scores.iter().any(|score| score.error.is_infinite()) {
-            return Score::diverged();
-        }
-        let mean = |k: usize| {
-            scores.iter().map(|score| score.errors[k]).sum::<f32>() / scores.len() as f32
-        };
-        Score::of_errors(
-            (0..scores[0].errors.len()).map(mean).collect(),
-            scores[0].places.clone(),
-        )
-    }
-
-    /// The score over several folds together.
-    pub fn pooled<'a>(scores: impl ExactSizeIterator<Item = &'a Score>) -> Score {
-        let count = scores.len() as f64;
-        let blocks: Vec<f64> = scores
-            .flat_map(|score| &score.blocks)
-            .map(|part| part / count)
-            .collect();
-        Score {
-            error: blocks.iter().sum(),
-            blocks,
-            ..Score::default()
-        }
-    }
-
-    /// Whether this is lower than `other` by more than the share `margin`, and by more than `sigmas`
-    /// standard errors of the blocks' paired differences.
-    pub fn beats(&self, other: &Score, margin: f64, sigmas: f64) -> bool {
-        if other.error.is_infinite() || self.error.is_infinite() {
-            return self.error < other.error;
-        }
-        // Roots keep one bad block from hiding a gain in all the others.
-        let gains: Vec<f64> = other
-            .blocks
-            .iter()
-            .zip(&self.blocks)
-            .map(|(theirs, ours)| theirs.sqrt() - ours.sqrt())
-            .collect();
-        let standard_error =
-            statistics::deviation(&gains).unwrap_or(0.0) / (gains.len() as f64).sqrt();
-        let is_rounding = other.error < tune("FLOOR", 1e-13);
-        !is_rounding
-            && self.error < (1.0 - margin) * other.error
-            && statistics::mean(&gains) > sigmas * standard_error
-    }
-}
-
 /// A candidate with its score.
 #[derive(Clone)]
 pub(super) struct Judged {
     pub candidate: Candidate,
     pub score: Score,
+/// The member as it would be used, within its limits.
+pub confined: Member,
+/// Whether it runs away under inputs a little unlike the record's.
+pub is_fragile: bool,
 }
 
 impl Judged {
     pub fn of(candidate: Candidate, fold: &Fold) -> Judged {
-        // A slowly growing mode can fit one record well, and is wrong all the same.
-        let may_grow = fold.horizon.is_some() || candidate.member.observables() > 0;
-        let grows = !may_grow && (candidate.radius() - 1.0) * fold.record.longest() as f64 > 3.0;
-        let score = if grows {
-            Score::diverged()
-        } else {
-            Score::of(&candidate.member, fold)
-        };
-        fold.monitor.report(score.error);
-        Judged { candidate, score }
-    }
+let (confined, is_sound) = confined(&candidate, fold);
+let score = Score::of(&confined, fold);
+fold.monitor.report(score.error());
+Judged { candidate, score, confined, is_fragile: !is_sound }
+}
 
     /// What a search ranks by: the log of the error, and a little for size.
     pub fn rank(&self) -> f64 {
-        self.score.error.max(1e-14).ln() + tune("ALPHA", 0.05) * (self.candidate.size() as f64).ln()
+        let doubt = if self.is_fragile { tune("FRAGILE", 2.0) } else { 0.0 };
+self.score.log_error() + doubt + tune("ALPHA", 0.05) * (self.candidate.size() as f64).ln()
     }
 
     pub fn log(&self, what: &str) {
@@ -298,16 +182,77 @@ impl Judged {
                 })
                 .collect();
             eprintln!(
-                "{what:8} n={:2}+{} {:?} ft={} P={:3} train {:.5} val {:.5} r={:.4} {p}",
+                "{what:8} n={:2}+{} {:?} ft={} P={:3} train {:.5} val {:.5} wh {:.5} r={:.4} {p} {}",
                 c.plant_order(),
                 c.drifts,
                 c.objective,
                 c.feedthrough as u8,
                 c.size(),
                 statistics::mean(&c.member.noise).sqrt(),
-                self.score.error.sqrt(),
-                c.radius()
-            );
+                self.score.error().sqrt(), self.score.whitened.total().sqrt(), c.radius(), if self.is_fragile {"FRAGILE"} else if self.score.is_slow {"SLOW"} else {""});
         }
     }
+}
+
+/// The largest standardized output under the record's inputs played backwards, and a little louder.
+pub(super) fn stressed_peak(member: &Member, record: &Record) -> f64 {
+    const ROWS: usize = 4000;
+    let louder = tune("LOUD", 1.6);
+    let mut kernel = Kernel::new(member);
+    let mut inputs = vec![0.0; record.inputs];
+    let mut peak: f64 = 0.0;
+    vectorized(
+        #[inline(always)]
+        || {
+            for piece in record.pieces.iter().take_while(|piece| piece.start < ROWS) {
+                kernel.set_state(&member.state_mean);
+                for row in piece.clone().rev().take(ROWS) {
+                    for (input, recorded) in inputs.iter_mut().zip(record.input(row)) {
+                        *input = louder * recorded;
+                    }
+                    kernel.evaluate(&inputs);
+                    peak = kernel.outputs().iter().fold(peak, |peak, y| peak.max(y.abs()));
+                    kernel.advance(false);
+                }
+            }
+        },
+    );
+    peak
+}
+
+/// Whether a change of the plant's first state still shows in the outputs an eighth of the record later.
+pub(super) fn remembers(member: &Member, fold: &Fold) -> bool {
+    let record = fold.record;
+    let span = record.rows() / tune("SPAN", 8.0) as usize;
+    let Some(piece) = record.pieces.iter().find(|piece| piece.len() > span) else { return false };
+    if fold.horizon.is_some() {
+        return false;
+    }
+    let plant = Candidate::recovered(member).plant_order();
+    let mut kernel = Kernel::new(member);
+    let mut late_outputs = |pattern: fn(usize) -> f64| {
+        let moved = member.state_mean.iter().enumerate().map(|(i, mean)| {
+            let deviation = member.state_precision[(i, i)].sqrt().recip();
+            if i < plant { mean + pattern(i) * deviation } else { *mean }
+        });
+        kernel.set_state(&moved.collect::<Vec<f64>>());
+        let mut outputs = Vec::new();
+        vectorized(
+            #[inline(always)]
+            || {
+                for k in 0..span {
+                    kernel.evaluate(record.input(piece.start + k));
+                    if 4 * k >= 3 * span {
+                        outputs.extend_from_slice(kernel.outputs());
+                    }
+                    kernel.advance(false);
+                }
+            },
+        );
+        outputs
+    };
+    let unmoved = late_outputs(|_| 0.0);
+    let patterns: [fn(usize) -> f64; 2] = [|_| 1.0, |i| if i % 2 == 0 { 1.0 } else { -1.0 }];
+    let mut shows = |pattern| squared_distance(&late_outputs(pattern), &unmoved) > tune("SHOWS", 0.05).powi(2) * unmoved.len() as f64;
+    patterns.into_iter().any(&mut shows)
 }

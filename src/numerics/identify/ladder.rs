@@ -6,6 +6,7 @@ use super::candidate::{Candidate, Objective};
 use super::coordinates::modal;
 use super::descent::{Stop, descend};
 use super::fold::Fold;
+use super::score::EXACT;
 use super::judge::Judged;
 use super::subspace::{Basis, Span};
 use super::tune;
@@ -40,7 +41,8 @@ const SPANS: [Span; 9] = [
 pub(super) struct Starts<'a> {
     fold: &'a Fold<'a>,
     bases: Vec<Basis>,
-}
+/// Those of the record without its slow part, if its errors are slow.
+filtered: Vec<Basis>, }
 
 impl<'a> Starts<'a> {
     pub fn new(fold: &'a Fold<'a>, most_states: usize) -> Self {
@@ -50,7 +52,10 @@ impl<'a> Starts<'a> {
             .filter_map(|span| span.basis(&record, fold, most_states))
             .collect();
         bases.push(Basis::of_outputs(&record, fold));
-        Starts { fold, bases }
+        let is_slow = fold.is_coloured;
+let record = record.high_passed(tune("HP", 0.9));
+let spans = SPANS.par_iter().filter(|span| is_slow && span.stride == 1 && span.lags <= 30 && !span.by_predictor);
+Starts { fold, bases, filtered: spans.filter_map(|span| span.basis(&record, fold, most_states)).collect() }
     }
 
     /// The starts of one order with the least error, as they stand.
@@ -139,10 +144,43 @@ impl<'a> Starts<'a> {
         let best = fits
             .into_iter()
             .min_by(|a, b| error(a).total_cmp(&error(b)))?;
-        descend(best, fold, Stop::converged(tune("FINE", 14.0) as usize))
-    }
+        let best = descend(best, fold, Stop::converged(tune("FINE", 14.0) as usize))?;
+if objective == Objective::FreeRun { self.held_stable(best) } else { Some(best) }
+}
 
-    /// The models of one order: by free run, by one step, and by free run with disturbances.
+/// A slowly growing mode can fit one record well, and is wrong all the same. Such a model is
+/// fitted again within the unit circle.
+fn held_stable(&self, candidate: Candidate) -> Option<Candidate> {
+if self.fold.horizon.is_some() || candidate.radius() <= 1.0 {
+return Some(candidate);
+}
+let grows = (candidate.radius() - 1.0) * self.fold.record.longest() as f64 > 0.5;
+if grows { stabilized(&candidate, self.fold, 10) } else { Some(candidate) }
+}
+
+    /// The best model of one order with a disturbance on each output.
+fn drifting(&self, order: usize, feedthrough: bool, plain: Option<&Candidate>) -> Option<Candidate> {
+let fold = self.fold;
+// A fit to the free run has spent states on the disturbance, so filtered data gives starts too.
+let from_filtered = |basis: &Basis| {
+let mut member = basis.member(order, feedthrough)?;
+let constant = member.arguments() - 1;
+for i in 0..member.coefficients.rows() {
+member.coefficients[(i, constant)] = 0.0;
+}
+self.prepared(member, Objective::FreeRun, feedthrough)?.whitened(fold)
+};
+let starts = self.filtered.iter().filter_map(from_filtered).chain(plain.cloned());
+let scored = starts.filter_map(|start| {
+let drifting = start.with_drifts(fold)?;
+let error: f64 = drifting.run(fold)?.fitted.iter().map(|square| square.ln()).sum();
+Some((error, drifting))
+});
+let (_, start) = scored.min_by(|a, b| a.0.total_cmp(&b.0))?;
+descend(start, fold, Stop { stays_stable: true, ..Stop::converged(12) })
+}
+
+/// The models of one order: by free run, by one step, and by free run with disturbances.
     pub fn rung(&self, order: usize, feedthrough: bool, may_add_states: bool) -> Vec<Judged> {
         let fold = self.fold;
         let by_free_run = || {
@@ -151,10 +189,7 @@ impl<'a> Starts<'a> {
                 .is_none()
                 .then(|| self.fitted(order, Objective::FreeRun, feedthrough))
                 .flatten();
-            let drifting = plain
-                .as_ref()
-                .filter(|_| may_add_states)
-                .and_then(|plain| descend(plain.with_drifts(fold)?, fold, Stop::converged(10)));
+            let drifting = (may_add_states && !self.filtered.is_empty()).then(|| self.drifting(order, feedthrough, plain.as_ref())).flatten();
             [plain, drifting]
                 .into_iter()
                 .flatten()
@@ -162,8 +197,7 @@ impl<'a> Starts<'a> {
                 .collect()
         };
         let by_one_step = || {
-            self.fitted(order, Objective::OneStep, feedthrough)
-                .map(|candidate| Judged::of(candidate, fold))
+            self.fitted(order, Objective::OneStep, feedthrough).and_then(|candidate| self.held_stable(candidate)).map(|candidate| Judged::of(candidate, fold))
         };
         let (mut rung, one_step): (Vec<Judged>, _) = rayon::join(by_free_run, by_one_step);
         rung.extend(one_step);
@@ -185,21 +219,20 @@ impl<'a> Starts<'a> {
                 break;
             }
             let rung = self.rung(order, feedthrough, true);
-            // Fitted errors count too: resonances often show there an order before they validate.
-            let validated = rung
-                .iter()
-                .map(|judged| judged.score.error)
-                .fold(f64::INFINITY, f64::min);
-            let plain = rung.first().map_or(f64::INFINITY, |judged| {
-                judged.candidate.member.noise.iter().sum()
-            });
-            let gains = validated < 0.97 * least[0] || plain < 0.8 * least[1];
+let validated = rung.iter().map(|judged| judged.score.log_error().exp()).fold(f64::INFINITY, f64::min);
+// Fitted errors count too: resonances often show there an order before they validate.
+let charged = |judged: &Judged| {
+let charge = 1.0 + 4.0 * judged.candidate.size() as f64 / record.readings() as f64;
+charge * judged.candidate.member.noise.iter().sum::<f64>()
+};
+let plain = rung.iter().map(charged).fold(f64::INFINITY, f64::min);
+let gains = validated < 0.97 * least[0] || plain < 0.85 * least[1];
             least = [least[0].min(validated), least[1].min(plain)];
             idle = if gains { 0 } else { idle + 1 };
             found.extend(rung);
             let is_past_outputs = order >= 4.max(record.outputs);
             if idle >= tune("IDLE", 3.0) as usize && is_past_outputs
-                || least[0] < 1e-13
+                || least[0] < EXACT
                 || self.fold.monitor.is_stopped()
             {
                 break;
@@ -207,4 +240,15 @@ impl<'a> Starts<'a> {
         }
         found
     }
+}
+
+/// The best stable model near a linear one, from its poles reflected into the unit circle.
+pub(super) fn stabilized(candidate: &Candidate, fold: &Fold, steps: usize) -> Option<Candidate> {
+if candidate.drifts > 0 {
+return None;
+}
+let member = modal(&candidate.member, true)?;
+let start = Candidate { member, is_modal: true, damping: None, ..candidate.clone() }.moved_to(fold);
+let stable = descend(start, fold, Stop { stays_stable: true, ..Stop::converged(steps) })?;
+Some(Candidate { is_modal: candidate.is_modal, ..stable })
 }

@@ -23,6 +23,7 @@ mod normal;
 mod observables;
 mod onset;
 mod record;
+mod score;
 mod search;
 mod sensitivities;
 mod subspace;

@@ -141,7 +141,7 @@ impl<'a> Proposer<'a> {
         let inputs = member.order()..member.arguments() - 1;
         let mut direction = vec![0.0; member.arguments()];
         let mut is_change = false;
-        let mut reads_inputs = random::index(stream, 3) > 0;
+        let mut reads_inputs = random::uniform(stream, 0.0, 1.0) < tune("READS", 0.4);
         let mut blur = 0.0;
         match random::index(stream, 10) {
             0 | 1 => {
@@ -164,7 +164,7 @@ impl<'a> Proposer<'a> {
             }
             _ => blur = 1.0,
         }
-        reads_inputs |= self.candidate.feedthrough;
+        
         for (j, weight) in direction.iter_mut().enumerate() {
             let is_read = j < plant || inputs.contains(&j) && reads_inputs;
             if is_read {

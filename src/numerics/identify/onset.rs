@@ -1,4 +1,4 @@
-//! Dead time: how late each input's effect on the outputs sets in.
+//! What long one-step regressions show of the timing: dead time, and feedback.
 
 use super::fold::Fold;
 use super::subspace::sample;
@@ -75,4 +75,28 @@ pub(super) fn dead_times(fold: &Fold) -> Vec<usize> {
         Some(if has_effect { best } else { 0 })
     };
     (0..inputs).map(|input| onset(input).unwrap_or(0)).collect()
+}
+
+/// Whether the outputs say more of the next inputs than the inputs' own past does.
+pub(super) fn has_feedback(fold: &Fold) -> bool {
+    let record = &fold.record.filled();
+    let (inputs, outputs) = (record.inputs, record.outputs);
+    let lags = (record.rows() / 10 / (inputs + outputs)).clamp(1, 10).min(record.longest() / 3);
+    let rows = sample(fold, lags, 0);
+    // The columns: one, past inputs, present and past outputs, the inputs.
+    let own = 1 + lags * inputs;
+    let known = own + (lags + 1) * outputs;
+    let all = Matrix::from_fn(rows.len(), known + inputs, |k, j| match j {
+        0 => 1.0,
+        _ if j < own => record.input(rows[k] - 1 - (j - 1) / inputs)[(j - 1) % inputs],
+        _ if j < known => record.output(rows[k] - (j - own) / outputs)[(j - own) % outputs],
+        _ => record.input(rows[k])[j - known],
+    });
+    let Some(factor) = all.gram().plus_diagonal(1e-10 * rows.len() as f64).cholesky() else { return false };
+    let spare = rows.len().saturating_sub(known) as f64;
+    (known..known + inputs).any(|input| {
+        let left = |regressors: usize| (regressors..=input).map(|i| factor[(i, input)].powi(2)).sum::<f64>();
+        let freedom = (known - own) as f64;
+        spare * (left(own) / left(known)).ln() > freedom + 5.0 * (2.0 * freedom).sqrt()
+    })
 }

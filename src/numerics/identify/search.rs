@@ -4,11 +4,13 @@ use rayon::prelude::*;
 
 use super::beam::{Beam, deepened};
 use super::candidate::{Candidate, Objective};
-use super::coordinates::modal;
+
 use super::descent::{Stop, descend};
 use super::fold::Fold;
-use super::judge::{Judged, Score};
-use super::ladder::Starts;
+use super::score::EXACT;
+use super::judge::{Judged, stressed_peak};
+use super::score::Score;
+use super::ladder::{Starts, stabilized};
 use super::record::{Record, Scaling};
 use super::{Identification, MAX_COEFFICIENTS, MAX_ORDER, Monitor, onset, tune};
 use crate::numerics::{Data, Streams};
@@ -24,6 +26,11 @@ pub(super) struct Form {
     pub feedthrough: bool,
     /// How far candidates must predict, if a free run cannot be asked of them.
     pub horizon: Option<usize>,
+/// For each output, how much of one error of a free run carries over to the next.
+pub smoothing: Vec<f64>,
+pub is_coloured: bool,
+/// The largest output that a sound model gives under stress.
+pub stress_limit: f64,
 }
 
 pub(super) struct Search<'a> {
@@ -49,11 +56,13 @@ impl Search<'_> {
             |dead_times: &[usize]| Record::of(self.data, stretches, self.scaling, dead_times);
         let none = vec![0; inputs];
         let plain = record_with(&none);
+let measured = (0..plain.rows()).flat_map(|row| plain.output(row)).fold(0.0, |peak: f64, y| peak.max(y.abs()));
+// A plant that integrates goes far under other inputs, as its linear model shows.
+let limit = |expected: f64| tune("STRESS", 1.6) * (1.6 * measured).max(expected);
         if inputs == 0 {
             return Form {
                 dead_times: none,
-                feedthrough: false,
-                horizon: Some((plain.longest() / 15).clamp(1, 40)),
+                feedthrough: false, smoothing: vec![1.0; plain.outputs], is_coloured: false, stress_limit: limit(0.0), horizon: Some((plain.longest() / 15).clamp(1, 40)),
             };
         }
         let mut options = vec![onset::dead_times(&Fold::whole(&plain, self.monitor)), none];
@@ -84,28 +93,30 @@ impl Search<'_> {
                 fit.as_ref()
                     .map_or(f64::INFINITY, |fit| fit.member.noise.iter().sum())
             };
-            ([error(&free_runs[0]), error(&free_runs[1])], horizon)
+            let fit = free_runs[1].as_ref();
+let correlations = fit.and_then(|fit| fit.error_correlations(&fold)).unwrap_or_default();
+let slowness = (correlations.iter().any(|[first, _]| *first > 0.3), fit.and_then(|fit| smoothing(fit, &fold)).unwrap_or(vec![1.0; plain.outputs]), fit.map_or(0.0, |fit| stressed_peak(&fit.member, &record)));
+([error(&free_runs[0]), error(&free_runs[1])], horizon, slowness)
         };
-        let probes: Vec<([f64; 2], Option<usize>)> = options.par_iter().map(probe).collect();
+        let probes: Vec<([f64; 2], Option<usize>, (bool, Vec<f64>, f64))> = options.par_iter().map(probe).collect();
         if tune("V", 0.0) > 0.0 {
             eprintln!("form {options:?} {probes:?}");
         }
-        if let Some(horizon) = probes[0].1 {
-            return Form {
-                dead_times: options.swap_remove(0),
-                feedthrough: false,
-                horizon: Some(horizon),
-            };
-        }
+        let (free_runs, horizon, _) = probes[probes.len() - 1];
+let stable_fits = free_runs[0] < 0.01 * plain.outputs as f64;
+if horizon.is_some() && !stable_fits && onset::has_feedback(&Fold::whole(&plain, self.monitor)) {
+// Feedback blurs the onset, so a dead time is left to the states.
+return Form { dead_times: vec![0; inputs], feedthrough: false, smoothing: vec![1.0; plain.outputs], is_coloured: false, stress_limit: limit(0.0), horizon };
+}
         // Each freedom must pay for itself, the more so on a short record.
         let price = 1.0
             + tune("PRICE", 0.02)
             + 20.0 * (inputs * plain.outputs) as f64 / plain.readings() as f64;
         let mut best = (f64::INFINITY, 0, false);
-        for (option, (errors, _)) in probes.iter().enumerate() {
+        for (option, (errors, ..)) in probes.iter().enumerate() {
             for (feedthrough, error) in [false, true].into_iter().zip(errors) {
                 let priced =
-                    error.max(1e-13) * price.powi((option + usize::from(feedthrough)) as i32);
+                    error.max(EXACT) * price.powi((option + usize::from(feedthrough)) as i32);
                 if priced < best.0 {
                     best = (priced, option, feedthrough);
                 }
@@ -113,12 +124,13 @@ impl Search<'_> {
         }
         Form {
             dead_times: options.swap_remove(best.1),
-            feedthrough: best.2,
+            feedthrough: best.2, stress_limit: limit(probes[best.1].2.2), is_coloured: probes[best.1].2.0, smoothing: probes[best.1].2.1.clone(),
             horizon: None,
         }
     }
 
     pub fn beam<'a>(&self, fold: &'a Fold<'a>, purpose: &str, budget: f64) -> Beam<'a> {
+
         Beam {
             fold,
             streams: Streams::new(self.seed, purpose),
@@ -127,6 +139,7 @@ impl Search<'_> {
             most_coefficients: (fold.record.readings() / tune("PERP", 4.0) as usize)
                 .min(tune("MAXP", 700.0) as usize),
             budget: fold.work() + budget,
+
         }
     }
 
@@ -136,7 +149,7 @@ impl Search<'_> {
             Some(order) => self.of_order(&starts, fold, order, form),
             None => starts.ladder(form.feedthrough, MAX_COEFFICIENTS / 2),
         };
-        let is_exact = linear.iter().any(|judged| judged.score.error < 1e-13);
+        let is_exact = linear.iter().any(|judged| judged.score.error() < EXACT);
         if self.options.observables == Some(0) || is_exact && self.options.observables.is_none() {
             return Race {
                 linear,
@@ -144,8 +157,7 @@ impl Search<'_> {
             };
         }
         let nonlinear = self
-            .beam(fold, &format!("fold {index}"), budget)
-            .search(&seeds(&linear));
+            .beam(fold, &format!("fold {index}"), budget).search(&seeds(&linear));
         Race { linear, nonlinear }
     }
 
@@ -174,7 +186,7 @@ fn seeds(linear: &[Judged]) -> Vec<&Judged> {
     let usable = || {
         linear
             .iter()
-            .filter(|judged| judged.score.error.is_finite())
+            .filter(|judged| judged.score.error().is_finite())
     };
     let Some(best) = usable().min_by(|a, b| a.rank().total_cmp(&b.rank())) else {
         return Vec::new();
@@ -186,7 +198,7 @@ fn seeds(linear: &[Judged]) -> Vec<&Judged> {
         let Some(first) = usable().find(|judged| judged.candidate.plant_order() == order) else {
             continue;
         };
-        let is_hopeless = first.score.error > tune("HOPE", 10.0) * best.score.error;
+        let is_hopeless = order > 2 && first.score.error() > tune("HOPE", 10.0) * best.score.error();
         if !is_hopeless && !seeds.iter().any(|seed| std::ptr::eq(*seed, first)) {
             seeds.push(first);
         }
@@ -198,9 +210,12 @@ fn seeds(linear: &[Judged]) -> Vec<&Judged> {
 ///
 /// It does when the best stable predictor that can be found is clearly worse than `model`.
 fn unstable_horizon(model: &Candidate, fold: &Fold) -> Option<usize> {
-    let radius = model.radius();
+    let order = model.member.order();
+let poles = model.member.coefficients.part(0..order, 0..order).eigenvalues().ok()?;
+// No controller holds a mode that turns faster than this. Such poles only mimic a smooth input.
+let radius = poles.iter().find(|pole| pole.arg().abs() < 1.0)?.norm();
     if tune("V", 0.0) > 0.0 {
-        eprintln!("pem radius {radius}");
+        let n = model.member.order(); eprintln!("pem {:.3?}", model.member.coefficients.part(0..n,0..n).eigenvalues().unwrap().iter().map(|z| (z.norm(), z.arg())).collect::<Vec<_>>());
     }
     if (radius - 1.0) * (fold.record.longest() as f64) < 5.0 {
         return None;
@@ -213,20 +228,7 @@ fn unstable_horizon(model: &Candidate, fold: &Fold) -> Option<usize> {
             .map(|noise| noise.ln())
             .sum::<f64>()
     };
-    let stable = modal(&model.member, true).and_then(|member| {
-        let start = Candidate {
-            is_modal: true,
-            ..Candidate::new(member, Objective::OneStep, false, fold)
-        };
-        descend(
-            start,
-            fold,
-            Stop {
-                stays_stable: true,
-                ..Stop::converged(30)
-            },
-        )
-    });
+    let stable = stabilized(model, fold, 30);
     let loss = stable.map_or(f64::INFINITY, |stable| {
         log_noise(&stable) - log_noise(model)
     });
@@ -235,11 +237,12 @@ fn unstable_horizon(model: &Candidate, fold: &Fold) -> Option<usize> {
     }
     let is_needed = loss > 0.015 && loss * fold.fitted_rows() as f64 > 25.0;
     is_needed.then(|| {
-        ((10f64.ln() / radius.ln()) as usize).clamp(1, fold.record.longest().div_ceil(15).min(200))
+        ((2f64.ln() / radius.ln()) as usize).clamp(1, fold.record.longest().div_ceil(15).min(200))
     })
 }
 
 /// The models that a choice keeps from each fold, with their score over all folds.
+#[derive(Clone)]
 pub(super) struct Choice<'a> {
     pub folds: Vec<Vec<&'a Judged>>,
     pub score: Score,
@@ -257,14 +260,14 @@ impl<'a> Choice<'a> {
         };
         let scores: Vec<Score> = folds.iter().map(of_fold).collect();
         Choice {
-            score: Score::pooled(scores.iter()),
+            score: Score::pooled(&scores),
             folds,
         }
     }
 }
 
 /// The smallest kind of linear model that is as good as the best, over all folds.
-pub(super) fn best_linear(races: &[Race]) -> Option<Choice<'_>> {
+pub(super) fn best_linear<'a>(races: &'a [Race], readings: usize, most: usize) -> Option<Choice<'a>> {
     let kind = |judged: &Judged| {
         (
             judged.candidate.plant_order(),
@@ -283,30 +286,37 @@ pub(super) fn best_linear(races: &[Race]) -> Option<Choice<'_>> {
         Some(Choice::new(alike.collect::<Option<_>>()?))
     };
     let mut choices: Vec<Choice> = races[0].linear.iter().filter_map(in_all_folds).collect();
-    choices.retain(|choice| choice.score.error.is_finite());
-    let least = choices
-        .iter()
-        .map(|choice| &choice.score)
-        .min_by(|a, b| a.error.total_cmp(&b.error))?
-        .clone();
-    choices
-        .retain(|choice| !least.beats(&choice.score, tune("LMARGIN", 0.01), tune("LSIGMA", 1.0)));
-    let order = |choice: &Choice| choice.folds[0][0].candidate.plant_order();
-    choices.into_iter().min_by(|a, b| {
-        order(a)
-            .cmp(&order(b))
-            .then(a.score.error.total_cmp(&b.score.error))
-    })
+    choices.retain(|choice| choice.score.error().is_finite());
+let order = |choice: &Choice| choice.folds[0][0].candidate.plant_order();
+choices.sort_by(|a, b| order(a).cmp(&order(b)).then(a.score.whitened.total().total_cmp(&b.score.whitened.total())));
+for c in &choices { if tune("V", 0.0) > 0.0 { eprintln!("pooled {:?} {:.4} {:.4}", kind(c.folds[0][0]), c.score.error().sqrt(), c.score.whitened.total().sqrt()); } }
+let price = |choice: &Choice| tune("LPRICE", 1.0) * choice.folds[0][0].candidate.size() as f64 / readings as f64;
+let mut best = choices.first()?.clone();
+for next in &choices {
+let margin = tune("LMARGIN", 0.01) + (price(next) - price(&best)).clamp(0.0, 0.5);
+if next.score.beats(&best.score, margin) {
+best = next.clone();
+}
+}
+while best.folds[0].len() < most {
+let with = |other: &Choice<'a>| Choice::new(best.folds.iter().zip(&other.folds).map(|(ours, theirs)| [&ours[..], theirs].concat()).collect());
+let is_new = |other: &&Choice| !best.folds[0].iter().any(|member| std::ptr::eq(*member, other.folds[0][0]));
+let joined = choices.iter().filter(is_new).map(with).min_by(|a, b| a.score.log_error().total_cmp(&b.score.log_error()));
+match joined {
+Some(joined) if joined.score.beats(&best.score, tune("LAVG", 0.02)) => best = joined,
+_ => break,
+}
+}
+Some(best)
 }
 
 /// The smallest candidate that is as good as the best, then those that improve on their mean.
 pub(super) fn committee(ranked: &[Judged], most: usize) -> Vec<&Judged> {
-    let Some(best) = ranked.first().filter(|best| best.score.error.is_finite()) else {
+    let Some(best) = ranked.first().filter(|best| best.score.error().is_finite()) else {
         return Vec::new();
     };
-    let as_good = ranked
-        .iter()
-        .filter(|judged| !best.score.beats(&judged.score, tune("NMARGIN", 0.02), 0.0));
+    let sound = || ranked.iter().filter(|judged| best.is_fragile || !judged.is_fragile);
+let as_good = sound().filter(|judged| judged.score.log_error() < best.score.log_error() + tune("NMARGIN", 0.02));
     let mut members = vec![
         as_good
             .min_by_key(|judged| judged.candidate.size())
@@ -323,21 +333,41 @@ pub(super) fn committee(ranked: &[Judged], most: usize) -> Vec<&Judged> {
                     .collect::<Vec<_>>(),
             )
         };
-        let others = ranked
-            .iter()
-            .take(12)
+        let others = sound().take(12)
             .filter(|other| !members.iter().any(|member| std::ptr::eq(*member, *other)));
         let Some((better, other)) = others
             .map(|other| (with(other), other))
-            .min_by(|a, b| a.0.error.total_cmp(&b.0.error))
+            .min_by(|a, b| a.0.log_error().total_cmp(&b.0.log_error()))
         else {
             break;
         };
-        if !better.beats(&score, tune("EMARGIN", 0.03), 0.0) {
+        if better.log_error() > score.log_error() - tune("EMARGIN", 0.03) {
             break;
         }
         members.push(other);
         score = better;
     }
     members
+}
+
+/// For each output, the gain of the following level that best predicts a model's errors.
+fn smoothing(model: &Candidate, fold: &Fold) -> Option<Vec<f64>> {
+    let paths = model.run(fold)?;
+    let outputs = fold.record.outputs;
+    // The level must be much quicker than a held block is long.
+    let least = (tune("LEASTG", 120.0) / fold.record.rows() as f64).min(1.0);
+    let gains = std::iter::successors(Some(1.0), |gain| Some(gain / 2.0)).take_while(|&gain| gain >= least);
+    let filtered = |j: usize, gain: f64| {
+        let mut sum = 0.0;
+        for path in &paths.segments {
+            let mut level = 0.0;
+            for error in path.errors[j..].iter().step_by(outputs).filter(|&&error| error != 0.0) {
+                sum += (error - level).powi(2);
+                level += gain * (error - level);
+            }
+        }
+        sum
+    };
+    let best = |j: usize| gains.clone().map(|gain| (filtered(j, gain), gain)).min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, gain)| gain);
+    (0..outputs).map(best).collect()
 }

@@ -78,7 +78,7 @@ impl Search<'_> {
         let form = self.form(&stretches);
         let record = Record::of(self.data, &stretches, self.scaling, &form.dead_times);
         let folds: Vec<Fold> = (0..plan.folds)
-            .map(|index| Fold::new(&record, self.monitor, index, FOLDS).up_to(form.horizon))
+            .map(|index| Fold::new(&record, self.monitor, index, FOLDS).under(&form))
             .collect();
         let races: Vec<Race> = folds
             .par_iter()
@@ -86,7 +86,7 @@ impl Search<'_> {
             .map(|(index, fold)| self.race(fold, index, &form, plan.budget))
             .collect();
 
-        let linear = best_linear(&races);
+        let linear = best_linear(&races, record.readings(), self.options.members.unwrap_or(1));
         let per_fold = self
             .options
             .members
@@ -106,14 +106,15 @@ impl Search<'_> {
             if tune("V", 0.0) > 0.0 {
                 eprintln!(
                     "leaders {} linear {:?}",
-                    leaders.score.error.sqrt(),
-                    linear.as_ref().map(|l| l.score.error.sqrt())
+                    leaders.score.error().sqrt(),
+                    linear.as_ref().map(|l| l.score.error().sqrt())
                 );
             }
             let is_better = |linear: &Choice| {
-                leaders
-                    .score
-                    .beats(&linear.score, tune("MARGIN", 0.05), tune("SIGMA", 2.0))
+                { let margin = tune("MARGIN", 0.03);
+// The leaders were picked on these rows, so imitating a disturbance there must not be enough.
+let is_real = leaders.score.beats_when_filtered(&linear.score, tune("WMARGIN", 0.02)) || leaders.score.error() < tune("REAL", 0.7) * linear.score.error();
+is_real && leaders.score.beats(&linear.score, margin) }
             };
             self.options.observables.is_some() || linear.as_ref().is_none_or(is_better)
         });
@@ -139,26 +140,17 @@ impl Search<'_> {
             winners: Vec::new(),
             validation_nrmse: 0.0,
             horizon: form.horizon,
-            linear_nrmse: linear.as_ref().map(|linear| linear.score.error.sqrt()),
+            linear_nrmse: linear.as_ref().map(|linear| linear.score.error().sqrt()),
             linear: linear.as_ref().map(witnesses).unwrap_or_default(),
         };
 
         let all = spread_stretches(self.data, plan.final_rows, plan.search_rows);
         let all = Record::of(self.data, &all, self.scaling, &form.dead_times);
-        let last_fold = Fold::new(&all, self.monitor, 0, 2 * FOLDS).up_to(form.horizon);
+        let last_fold = Fold::new(&all, self.monitor, 0, 2 * FOLDS).under(&form);
         let mut refined = Vec::new();
         if is_nonlinear && plan.final_budget > 0.0 {
-            let moved = |judged: &&Judged| {
-                Some(Judged::of(
-                    descend(
-                        judged.candidate.clone().moved_to(&last_fold),
-                        &last_fold,
-                        Stop::early(tune("S3", 30.0) as usize),
-                    )?,
-                    &last_fold,
-                ))
-            };
-            let beam = self.beam(&last_fold, "final", plan.final_budget);
+let beam = self.beam(&last_fold, "final", plan.final_budget);
+let moved = |judged: &&Judged| beam.fitted(judged.candidate.clone().moved_to(&last_fold), tune("S3", 30.0) as usize);
             let starts: Vec<Judged> = chosen.folds[0]
                 .par_iter()
                 .take(tune("K3", 2.0) as usize)
@@ -182,12 +174,12 @@ impl Search<'_> {
             .map(|(members, fold)| Witness::of(members, fold))
             .collect();
 
-        evidence.validation_nrmse = chosen.score.error.sqrt();
-        let whole = Fold::whole(&all, self.monitor).up_to(form.horizon);
-        let is_unstable = form.horizon.is_some() && record.inputs > 0;
+        evidence.validation_nrmse = chosen.score.error().sqrt();
+        let whole = Fold::whole(&all, self.monitor).under(&form);
+        let is_unstable = whole.is_unstable();
         let finished = |candidate: Candidate, fold: &Fold| {
             let candidate = observed(candidate, fold, self.options.order.is_none());
-            (confined(&candidate, fold, is_unstable), candidate.size())
+            (confined(&candidate, fold).0, candidate.size())
         };
         let of_fold = |(members, fold): (&Vec<&Judged>, &Fold)| {
             members
@@ -202,12 +194,9 @@ impl Search<'_> {
             .flat_map(|rank| (0..folds.len()).map(move |fold| (fold, rank)))
             .collect();
         places.retain(|&(fold, rank)| rank < by_fold[fold].len());
-        places.truncate(
-            self.options
-                .members
-                .unwrap_or(if is_nonlinear { usize::MAX } else { 1 }),
-        );
-        let refit_steps = if places.len() == 1 && !is_nonlinear {
+        places.retain(|&(fold, _)| is_nonlinear || fold == 0);
+places.truncate(self.options.members.unwrap_or(usize::MAX));
+        let refit_steps = if !is_nonlinear {
             30
         } else {
             tune("REFIT", 0.0) as usize
@@ -217,11 +206,7 @@ impl Search<'_> {
             chosen.folds[fold][rank].log("member");
             let refitted = (refit_steps > 0)
                 .then(|| {
-                    descend(
-                        candidate.clone().moved_to(&whole),
-                        &whole,
-                        Stop::converged(refit_steps),
-                    )
+                    descend(candidate.clone().moved_to(&whole), &whole, Stop { stays_stable: !is_nonlinear && candidate.radius() <= 1.0, ..Stop::converged(refit_steps) })
                 })
                 .flatten();
             refitted.map_or_else(

@@ -6,6 +6,9 @@ use crate::numerics::algebra::matrix::{add_scaled, dot};
 use crate::simd::vectorized;
 
 const MAX_STEPS: usize = 25;
+const ATTEMPTS: usize = 10;
+/// The cost is a chi-square, in which a change this small means nothing.
+const SETTLED: f64 = 0.05;
 
 /// Consecutive standardized rows, each after the other. Inputs are as they act, after their dead time.
 #[derive(Clone, Copy)]
@@ -31,37 +34,52 @@ impl<'a> Window<'a> {
 /// Leaves the kernel at the row after the window, by running the observer from the likeliest first state.
 pub(crate) fn observe(kernel: &mut Kernel, window: Window) {
     let first = first_state(kernel, window);
-    cost(kernel, window, &first);
+    misfit(kernel, window, &first);
 }
 
 /// The state at the window's first row that best explains it, given the member's prior and noise.
 pub(crate) fn first_state(kernel: &mut Kernel, window: Window) -> Vec<f64> {
     let member = kernel.member;
     let mut state = member.state_mean.clone();
-    let mut least = cost(kernel, window, &state);
+    // A long run of a nonlinear model has local minima, which a short one leads past.
+    let opening = 2 * member.order().div_ceil(member.outputs()) + 4;
+    if member.observables() > 0 && 2 * opening <= window.rows {
+        state = improved(kernel, Window { rows: opening, ..window }, state);
+    }
+    improved(kernel, window, state)
+}
+
+/// Levenberg-Marquardt on the posterior of the first state.
+fn improved(kernel: &mut Kernel, window: Window, mut state: Vec<f64>) -> Vec<f64> {
+    let member = kernel.member;
+    let readings = (window.rows * member.outputs()) as f64;
+    let mut errors = misfit(kernel, window, &state);
     let mut damping = 0.0;
     for _ in 0..MAX_STEPS {
-        let (curvature, descent) = normal_equations(kernel, window, &state);
-        let before = least;
-        for _ in 0..12 {
-            let damped = curvature.plus(damping, &member.state_precision);
-            if let Some(step) = damped.solve_definite(&descent) {
+        // Errors beyond the member's noise show that it is larger here. Were they trusted, they
+        // would push the state to where the model has never been.
+        let trust = 1.0 / (crate::numerics::identify::tune("TAU", 2.0) * (errors / readings).max(1.0));
+        let before = trust * errors + surprise(kernel, &state);
+        let (curvature, descent) = normal_equations(kernel, window, &state, trust);
+        let mut saved = 0.0;
+        for _ in 0..ATTEMPTS {
+            if let Some(step) = curvature.plus(damping, &member.state_precision).solve_definite(&descent) {
                 let mut trial = state.clone();
                 add_scaled(&mut trial, 1.0, step.values());
-                let lower = cost(kernel, window, &trial);
-                if lower < least {
-                    state = trial;
-                    least = lower;
+                let trial_errors = misfit(kernel, window, &trial);
+                saved = before - trust * trial_errors - surprise(kernel, &trial);
+                if saved > 0.0 {
+                    (state, errors) = (trial, trial_errors);
+                    break;
+                }
+                if saved > -SETTLED {
                     break;
                 }
             }
             // With no damping so far, start from a small share of the data's own curvature.
-            damping =
-                (10.0 * damping).max(1e-7 * curvature.trace() / member.state_precision.trace());
+            damping = (10.0 * damping).max(1e-6 * curvature.trace() / member.state_precision.trace());
         }
-        // The cost is a chi-square, in which a hundredth means nothing.
-        let has_settled = before - least < 0.01 + 1e-4 * least;
-        if has_settled || member.observables() == 0 && damping == 0.0 || !least.is_finite() {
+        if saved.is_nan() || saved < SETTLED {
             break;
         }
         damping /= 10.0;
@@ -69,11 +87,16 @@ pub(crate) fn first_state(kernel: &mut Kernel, window: Window) -> Vec<f64> {
     state
 }
 
-/// Twice the negative log posterior of a first state. It leaves the kernel after the window.
-fn cost(kernel: &mut Kernel, window: Window, first: &[f64]) -> f64 {
+/// The squared distance of a state from the member's mean, in its deviations.
+fn surprise(kernel: &Kernel, state: &[f64]) -> f64 {
+    let offset = from_mean(kernel, state);
+    dot(&offset, &kernel.member.state_precision.apply(&offset))
+}
+
+/// The squared errors from a first state, each over its noise. It leaves the kernel after the window.
+fn misfit(kernel: &mut Kernel, window: Window, first: &[f64]) -> f64 {
     let member = kernel.member;
-    let offset = from_mean(kernel, first);
-    let mut sum = dot(&offset, &member.state_precision.apply(&offset));
+    let mut sum = 0.0;
     kernel.set_state(first);
     vectorized(
         #[inline(always)]
@@ -100,7 +123,7 @@ fn from_mean(kernel: &Kernel, state: &[f64]) -> Vec<f64> {
 }
 
 /// The Gauss-Newton curvature of half the cost, and its direction of descent as a column.
-fn normal_equations(kernel: &mut Kernel, window: Window, first: &[f64]) -> (Matrix, Matrix) {
+fn normal_equations(kernel: &mut Kernel, window: Window, first: &[f64], trust: f64) -> (Matrix, Matrix) {
     let member = kernel.member;
     let order = member.order();
     let mut descent = member
@@ -123,10 +146,10 @@ fn normal_equations(kernel: &mut Kernel, window: Window, first: &[f64]) -> (Matr
         let errors = kernel.compare(measured);
         for j in (0..measured.len()).filter(|&j| !measured[j].is_nan()) {
             let slope = moved.row(order + j);
-            add_scaled(&mut descent, errors[j] / member.noise[j], slope);
+            add_scaled(&mut descent, trust * errors[j] / member.noise[j], slope);
             add_scaled(
                 weighted.row_mut(k * measured.len() + j),
-                member.noise[j].sqrt().recip(),
+                (trust / member.noise[j]).sqrt(),
                 slope,
             );
             for i in 0..order {
