@@ -103,7 +103,10 @@ impl StageKind for CertifyRisk {
 
     /// Only `check` refuses the manifest for this. A run gives the other stages' results.
     fn inspect(&self, _: &InputFiles, thorough: bool) -> Result<()> {
-        self.foreseen.clone().filter(|_| thorough).map_or(Ok(()), Err)
+        self.foreseen
+            .clone()
+            .filter(|_| thorough)
+            .map_or(Ok(()), Err)
     }
 
     fn run(&self, node: Node) -> Result<Output> {

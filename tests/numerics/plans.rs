@@ -1,7 +1,7 @@
 //! Plans on models: where they start, how they ramp, and what they promise.
 
-use koopflow::numerics::fit::Method;
 use koopflow::numerics::control::{Controller, Tracking};
+use koopflow::numerics::fit::Method;
 use koopflow::numerics::identify::{Effort, Identification};
 use koopflow::numerics::sampling::{Objective, Sampler, Selected, Selection, Source};
 use koopflow::numerics::systems::{Formulas, Simulation};

@@ -166,12 +166,22 @@ fn check_foresees_what_the_manifest_shows() {
     let project = recorded(STUDY, 20, 80);
     project.ok("check study.yaml");
     for (flags, cause) in [
-        ("stages.log.independent=false", "not known to be independent"),
+        (
+            "stages.log.independent=false",
+            "not known to be independent",
+        ),
         ("stages.features.dictionary=identity", "simplex coordinates"),
         ("stages.risk.data=train", "also goes into `features`"),
-        ("stages.log.states=[x1] --set stages.log.inputs=[x2]", "declare their range"),
+        (
+            "stages.log.states=[x1] --set stages.log.inputs=[x2]",
+            "declare their range",
+        ),
     ] {
         project.fails(&format!("check study.yaml --set {flags}"), 2, &[cause]);
     }
-    assert!(project.ok("run study.yaml").contains("too few episodes: about "));
+    assert!(
+        project
+            .ok("run study.yaml")
+            .contains("too few episodes: about ")
+    );
 }

@@ -9,10 +9,15 @@ use crate::project::{Project, assert_has, files_in, repository};
 /// Every model that a release stored, in each format that it is kept in.
 fn stored_models() -> Vec<std::path::PathBuf> {
     let folders = ["1", "1-dictionaries", "2"].map(|name| format!("tests/formats/{name}"));
-    let mut files: Vec<_> = folders.iter().flat_map(|folder| files_in(&repository(folder))).collect();
+    let mut files: Vec<_> = folders
+        .iter()
+        .flat_map(|folder| files_in(&repository(folder)))
+        .collect();
     files.retain(|file| {
         let extension = file.extension().unwrap_or_default();
-        ["json", "npz", "mat"].iter().any(|known| extension == *known)
+        ["json", "npz", "mat"]
+            .iter()
+            .any(|known| extension == *known)
     });
     files
 }
@@ -23,7 +28,10 @@ fn every_stored_model_goes_through_every_format_to_the_bit() {
     for file in stored_models() {
         let model = Model::load(&file).unwrap();
         let bytes = model.to_bytes();
-        assert_eq!(Model::load(file.with_extension("json")).unwrap().to_bytes(), bytes);
+        assert_eq!(
+            Model::load(file.with_extension("json")).unwrap().to_bytes(),
+            bytes
+        );
         for name in ["model.json", "model.npz", "model.mat"] {
             model.save(project.path(name)).unwrap();
             let again = Model::load(project.path(name)).unwrap();
@@ -36,8 +44,16 @@ fn every_stored_model_goes_through_every_format_to_the_bit() {
 fn a_fresh_model_is_the_same_after_storing() {
     for (states, inputs, dictionary) in [
         ("[x1]", "[]", "identity"),
-        ("[x1, x2]", "[u1]", "[{kind: rbf, count: 2}, {kind: fourier, count: 1}]"),
-        ("[x1, x2]", "[u1, u2]", "{kind: expressions, terms: [zscore(x1)^2]}"),
+        (
+            "[x1, x2]",
+            "[u1]",
+            "[{kind: rbf, count: 2}, {kind: fourier, count: 1}]",
+        ),
+        (
+            "[x1, x2]",
+            "[u1, u2]",
+            "{kind: expressions, terms: [zscore(x1)^2]}",
+        ),
         ("[x1, x2]", "[]", "{kind: kmeans-rbf, classes: 3}"),
     ] {
         let project = Project::new(&format!(
@@ -52,7 +68,10 @@ stages:
         project.write("log.csv", log.unwrap());
         project.run("");
         let retained = project.read("results/study/retained.jsonl");
-        let line = retained.lines().find(|line| line.contains("koopflow-model")).unwrap();
+        let line = retained
+            .lines()
+            .find(|line| line.contains("koopflow-model"))
+            .unwrap();
         let mut fresh = serde_json::from_str::<Value>(line).unwrap()["model"].take();
         fresh["node"] = Value::Null;
         for name in ["model.json", "model.npz", "model.mat"] {
@@ -67,12 +86,19 @@ stages:
 #[test]
 fn the_first_release_s_models_predict_as_its_recipe_does() {
     let project = Project::empty();
-    let read = |name: &str| std::fs::read(repository(&format!("tests/formats/1-dictionaries/{name}")));
+    let read =
+        |name: &str| std::fs::read(repository(&format!("tests/formats/1-dictionaries/{name}")));
     project.write("log.csv", read("log.csv").unwrap());
-    for line in String::from_utf8(read("recipe.txt").unwrap()).unwrap().lines() {
+    for line in String::from_utf8(read("recipe.txt").unwrap())
+        .unwrap()
+        .lines()
+    {
         let words: Vec<&str> = line.split(' ').collect();
         project.write("model.json", read(&format!("{}.json", words[0])).unwrap());
-        project.ok(&format!("predict model.json log.csv --to out.json --warmup {}", words[1]));
+        project.ok(&format!(
+            "predict model.json log.csv --to out.json --warmup {}",
+            words[1]
+        ));
         let predicted: Value = serde_json::from_str(&project.read("out.json")).unwrap();
         for (output, wanted) in ["x1", "x2"].iter().zip(&words[2..]) {
             let error = predicted[output][19].as_f64().unwrap() - wanted.parse::<f64>().unwrap();
@@ -99,7 +125,10 @@ fn places(value: &Value, place: &str) -> Vec<String> {
 #[test]
 fn a_damaged_model_is_refused_or_runs() {
     let mut refused = 0;
-    for file in stored_models().iter().filter(|file| file.extension().unwrap() == "json") {
+    for file in stored_models()
+        .iter()
+        .filter(|file| file.extension().unwrap() == "json")
+    {
         let whole: Value = serde_json::from_slice(&Model::load(file).unwrap().to_bytes()).unwrap();
         for place in places(&whole, "") {
             let mut shorter = whole.pointer(&place).unwrap().clone();
@@ -108,7 +137,14 @@ fn a_damaged_model_is_refused_or_runs() {
             if let Some(entries) = longer.as_array_mut() {
                 entries.extend(last);
             }
-            for damage in [shorter, longer, json!([]), json!(0), json!(99_999_999), Value::Null] {
+            for damage in [
+                shorter,
+                longer,
+                json!([]),
+                json!(0),
+                json!(99_999_999),
+                Value::Null,
+            ] {
                 let mut damaged = whole.clone();
                 *damaged.pointer_mut(&place).unwrap() = damage;
                 if damaged == whole {
@@ -132,10 +168,26 @@ fn damage_and_later_versions_are_named() {
     let project = Project::empty();
     let text = std::fs::read_to_string(repository("tests/formats/1/model.json")).unwrap();
     for (old, new, cause) in [
-        ("\"version\":1", "\"version\":3", "version 3 is not one that this release reads"),
-        ("\"offset\":[", "\"offset\":[1,", "`offset` has 6 entries, not 5"),
-        ("\"delays\":1", "\"delays\":\"one\"", "`delays`: a finite number is expected"),
-        ("\"input_lag\":0", "\"input_lag\":2", "`input_lag` disagrees"),
+        (
+            "\"version\":1",
+            "\"version\":3",
+            "version 3 is not one that this release reads",
+        ),
+        (
+            "\"offset\":[",
+            "\"offset\":[1,",
+            "`offset` has 6 entries, not 5",
+        ),
+        (
+            "\"delays\":1",
+            "\"delays\":\"one\"",
+            "`delays`: a finite number is expected",
+        ),
+        (
+            "\"input_lag\":0",
+            "\"input_lag\":2",
+            "`input_lag` disagrees",
+        ),
         ("\"a\":", "\"A\":", "missing field `a`"),
     ] {
         project.write("model.json", text.replace(old, new));
@@ -146,7 +198,10 @@ fn damage_and_later_versions_are_named() {
         let bytes = std::fs::read(repository(&format!("tests/formats/1/{name}"))).unwrap();
         for length in (0..bytes.len() - 8).step_by(97) {
             project.write(name, &bytes[..length]);
-            assert_eq!(Model::load(project.path(name)).unwrap_err().kind(), ErrorKind::Format);
+            assert_eq!(
+                Model::load(project.path(name)).unwrap_err().kind(),
+                ErrorKind::Format
+            );
         }
     }
 }
@@ -160,5 +215,8 @@ fn names_in_a_mat_file_are_identifiers() {
     project.run("");
     project.ok("export results/study log --to log.mat");
     let bytes = std::fs::read(project.path("log.mat")).unwrap();
-    assert_has(&String::from_utf8_lossy(&bytes), &["x2nd_T\0", "end_", "x2nd_T_2"]);
+    assert_has(
+        &String::from_utf8_lossy(&bytes),
+        &["x2nd_T\0", "end_", "x2nd_T_2"],
+    );
 }

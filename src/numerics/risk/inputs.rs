@@ -22,7 +22,8 @@ fn half([low, high]: [f64; 2]) -> f64 {
 /// Refuses data that shows the declared limits to be false.
 pub(super) fn ensure_within(data: &Data, limits: &[[f64; 2]]) -> Result<()> {
     let ranges = &data.ranges()[data.layout.states.len()..];
-    for ((name, &[least, most]), &[low, high]) in data.layout.inputs.iter().zip(ranges).zip(limits) {
+    for ((name, &[least, most]), &[low, high]) in data.layout.inputs.iter().zip(ranges).zip(limits)
+    {
         ensure!(
             low <= least && most <= high,
             Data: "`{name}` runs from {least} to {most}, beyond its declared limits [{low}, {high}]"

@@ -139,7 +139,9 @@ impl<'a> Planner<'a> {
         let scalings = self.latent.output_scaling.iter();
         let scalings = scalings.chain(&self.latent.input_scaling);
         let signals = self.usage.ranges().into_iter().zip(scalings).enumerate();
-        for (column, (range, [mean, deviation])) in signals.take(outputs + self.experiment.commands()) {
+        for (column, (range, [mean, deviation])) in
+            signals.take(outputs + self.experiment.commands())
+        {
             let [low, high] = range.map(|value| (value - mean) / deviation);
             if high <= low {
                 continue;

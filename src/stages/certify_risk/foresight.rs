@@ -6,13 +6,13 @@ use std::any::Any;
 
 use crate::engine::Stage;
 use crate::error::{Result, bail, ensure};
+use crate::logs::Load;
 use crate::manifest::Scope;
 use crate::numerics::dictionary::Dictionary;
 use crate::numerics::risk::Risk;
 use crate::numerics::systems::{Input, Keep};
 use crate::stages::LiftStage;
 use crate::stages::identify::Identify;
-use crate::stages::load::Load;
 use crate::stages::simulate::Simulate;
 use crate::stages::split::Split;
 
@@ -37,7 +37,7 @@ pub(super) fn check(risk: &Risk, scope: &Scope) -> Result<()> {
     for stage in std::iter::successors(Some(subject), towards_lift) {
         check_subject(scope, stage, data)?;
         for variant in &stage.variants.members {
-            if let Some(LiftStage(lift)) = variant.task() {
+            if let Some(LiftStage { options: lift, .. }) = variant.task() {
                 history = history.max(lift.delays + lift.dead_time);
             }
         }
@@ -60,14 +60,15 @@ pub(super) fn check(risk: &Risk, scope: &Scope) -> Result<()> {
         source.name
     );
     let loads_inputs = |load: &Load| load.inputs.len() + load.disturbances.len() > 0;
-    let has_inputs = always(source, loads_inputs)
-        || always(source, records_inputs);
+    let has_inputs = always(source, loads_inputs) || always(source, records_inputs);
     risk.ensure_bounded(has_inputs && scope.has("model"))
 }
 
 /// Checks one of the stages that lead to what is certified.
 fn check_subject(scope: &Scope, stage: &Stage, data: &Stage) -> Result<()> {
-    let has_none = always(stage, |LiftStage(lift): &LiftStage| is_plain(&lift.dictionary));
+    let has_none = always(stage, |lift: &LiftStage| {
+        is_plain(&lift.options.dictionary)
+    });
     ensure!(
         !has_none && !always(stage, |_: &Identify| true),
         "this needs simplex coordinates, such as `kahm`, `kmeans-rbf`, `table` or `columns`, and \
