@@ -5,11 +5,11 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use rayon::prelude::*;
 use serde_json::Value;
 
-use super::cases::{self, MAX_NODES};
+use super::cases;
 use super::de::Bindings;
 use super::kind::Prepared;
 use super::outline::{self, Declared};
-use super::sweep::Sweep;
+use super::sweep::{MAX_NODES, Sweep};
 use super::{Fault, Gather, Kind, Manifest, Port, Scope};
 use crate::engine::{self, Cases, Edge, Family, Graph, Variant};
 use crate::error::{Result, bail, ensure, guarded};

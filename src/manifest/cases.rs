@@ -1,11 +1,10 @@
 //! Expands a stage into its cases, and links each to its parents.
 
 use super::Gather;
-use super::sweep::Sweep;
+use super::sweep::{MAX_NODES, Sweep};
 use crate::engine::{Cases, Stage};
 use crate::error::{Result, ensure};
 
-pub(super) const MAX_NODES: usize = 10_000_000;
 const MAX_LINKS: usize = 200_000_000;
 
 /// Every combination of `axes` that is not excluded.

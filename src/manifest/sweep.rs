@@ -5,11 +5,12 @@ use std::collections::{BTreeSet, HashSet};
 use serde_json::Value;
 
 use super::Fault;
-use super::cases::MAX_NODES;
 use crate::engine::Axis;
 use crate::error::{Result, bail, ensure, unknown};
 use crate::expr::Expression;
 use crate::table::{Cell, Type};
+
+pub(super) const MAX_NODES: usize = 10_000_000;
 
 #[derive(Default)]
 pub(super) struct Sweep {

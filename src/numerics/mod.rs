@@ -16,7 +16,6 @@ pub mod identify;
 mod lift;
 mod limits;
 pub mod model;
-mod points;
 pub mod predict;
 mod random;
 pub mod risk;

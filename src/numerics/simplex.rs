@@ -5,36 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::algebra::block::Block;
 use super::algebra::matrix::{add_scaled, dot, multiply};
+pub use super::algebra::simplex::{is_on_simplex, project};
 use super::lift::transitions::{self, Pairs};
 use super::{Data, Lift, Matrix, statistics};
 use crate::error::{Result, ensure};
-
-/// Room for coordinates that were saved with six digits.
-const TOLERANCE: f64 = 1e-5;
-
-/// Whether the values are nonnegative and sum to one.
-pub fn is_on_simplex(values: &[f64]) -> bool {
-    values.iter().all(|&x| x >= -1e-12) && (values.iter().sum::<f64>() - 1.0).abs() <= TOLERANCE
-}
-
-/// Moves `values` to the nearest point of the simplex.
-pub fn project(values: &mut [f64]) {
-    // Michelot's method: the level rises until no further coordinate drops below it.
-    let mut level = f64::NEG_INFINITY;
-    let mut kept = usize::MAX;
-    loop {
-        let above = values.iter().filter(|&&x| x > level);
-        let (sum, count) = above.fold((0.0, 0), |(sum, count), x| (sum + x, count + 1));
-        if count >= kept || count == 0 {
-            break;
-        }
-        level = (sum - 1.0) / count as f64;
-        kept = count;
-    }
-    for x in values {
-        *x = if *x < level { 0.0 } else { *x - level };
-    }
-}
 
 /// Means over transitions, of current coordinates `U`, next coordinates `Z` and labels `J`.
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -1,7 +1,6 @@
 //! Tells inputs from outputs by their values: held levels, and which predicts which.
 
-use super::roles::Signal;
-use super::survey::{share, steps};
+use super::survey::{Signal, share, steps};
 use crate::numerics::{Matrix, statistics};
 
 const MAX_LAGS: usize = 8;

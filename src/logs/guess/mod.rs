@@ -14,7 +14,7 @@ use super::{Load, Loaded, Purpose, merge, names_of, segments};
 use crate::error::{At, Result, bail, ensure, position_of};
 use crate::io::{self, Dialect, InputFile, Request};
 use frame::Frame;
-use roles::Signal;
+use survey::Signal;
 
 /// Roles are judged on so many files.
 const MAX_FILES: usize = 16;

@@ -2,6 +2,7 @@
 
 use super::behaviour::{self, Behaviour};
 use super::names::Sense;
+use super::survey::Signal;
 use super::{Guess, Hints};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -10,17 +11,6 @@ enum Role {
     Input,
     Disturbance,
     Reference,
-}
-
-/// A column that varies.
-pub(super) struct Signal {
-    pub name: String,
-    /// Where its meaning is read: its name, or that of a file that holds only this signal.
-    pub title: String,
-    /// As written. Once its blanks are filled, a slow signal would seem to hold levels.
-    pub readings: Vec<f64>,
-    /// With its blanks filled from above, and NaN between episodes.
-    pub values: Vec<f64>,
 }
 
 fn by_name(title: &str, behaviour: Behaviour) -> Option<Role> {

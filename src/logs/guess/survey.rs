@@ -10,6 +10,17 @@ pub(super) struct Series {
     pub values: Vec<f64>,
 }
 
+/// A column that varies.
+pub(super) struct Signal {
+    pub name: String,
+    /// Where its meaning is read: its name, or that of a file that holds only this signal.
+    pub title: String,
+    /// As written. Once its blanks are filled, a slow signal would seem to hold levels.
+    pub readings: Vec<f64>,
+    /// With its blanks filled from above, and NaN between episodes.
+    pub values: Vec<f64>,
+}
+
 pub(super) struct Survey<'a> {
     pub file: &'a InputFile,
     pub header: Header,

@@ -7,3 +7,4 @@ pub(crate) mod extreme;
 pub(crate) mod factor;
 pub(crate) mod matrix;
 pub(crate) mod parallel;
+pub(crate) mod simplex;

@@ -1,6 +1,7 @@
 //! Data-quality certificates: can this data identify a model, and if not, which layer fails?
 
 mod advice;
+mod geometry;
 mod layers;
 
 use std::borrow::Cow;
@@ -11,12 +12,12 @@ use serde::{Deserialize, Serialize};
 use super::algebra::factor::RANK_TOLERANCE;
 use super::lift::embedding;
 use super::lift::transitions::BATCH;
-use super::points::geometry::{self, GEOMETRY_ROWS};
 use super::{Data, Design, Lift, statistics};
 use crate::error::{Result, ensure};
 use crate::param;
 use crate::table::record;
 use advice::Judgement;
+pub(crate) use geometry::GEOMETRY_ROWS;
 use layers::{Excitation, Regression};
 
 /// Below this conditional variance, an input's effect cannot be told from the features'.

@@ -3,10 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::kmeans;
 use super::map::{Training, ensure_size, standardized};
 use crate::error::{Result, bail, ensure};
 use crate::numerics::algebra::matrix::squared_distance;
-use crate::numerics::points::kmeans;
 use crate::numerics::{Matrix, statistics};
 use crate::param::{Files, Seed};
 

@@ -8,6 +8,7 @@ mod columns;
 mod expressions;
 mod fourier;
 mod kahm;
+mod kmeans;
 mod map;
 mod nearest;
 mod polynomial;

@@ -4,12 +4,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::centers::{self, Centers};
+use super::kmeans;
 use super::map::{Classification, Recipe, SimplexMap, Training};
 use crate::error::Result;
 use crate::numerics::Matrix;
 use crate::numerics::algebra::block::Block;
 use crate::numerics::algebra::matrix::squared_distance;
-use crate::numerics::points::kmeans;
 use crate::param::Seed;
 
 /// How the classes are found.

@@ -7,7 +7,7 @@ use super::map::{Classification, Recipe, SimplexMap, Training};
 use crate::error::{Result, ensure};
 use crate::numerics::Matrix;
 use crate::numerics::algebra::block::Block;
-use crate::numerics::simplex::is_on_simplex;
+use crate::numerics::algebra::simplex::is_on_simplex;
 
 /// Parameters of the table dictionary.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -10,8 +10,8 @@ use super::moments::{Moments, Paths};
 use super::places::Places;
 use super::{LANES, Lanes, Sampler};
 use crate::error::Result;
+use crate::numerics::certify::GEOMETRY_ROWS;
 use crate::numerics::lift::embedding::{self, Stretch};
-use crate::numerics::points::geometry::GEOMETRY_ROWS;
 use crate::numerics::{Data, Lift, Matrix, statistics};
 
 macro_rules! terms {

@@ -11,8 +11,8 @@ use crate::numerics::Matrix;
 use crate::numerics::algebra::block::Block;
 use crate::numerics::algebra::elementary::{acos, exp, fused, ln, mul_add, normal_exp2};
 use crate::numerics::algebra::matrix::{dot, squared_distance};
+use crate::numerics::dictionary::kmeans;
 use crate::numerics::dictionary::map::Classification;
-use crate::numerics::points::kmeans;
 
 const WIDTH: usize = 16;
 type Lanes = [f64; WIDTH];

@@ -19,7 +19,7 @@ use crate::error::{At, Result, ensure};
 use crate::numerics::Matrix;
 use crate::numerics::algebra::block::Block;
 use crate::numerics::algebra::elementary::fused;
-use crate::numerics::points::kmeans;
+use crate::numerics::dictionary::kmeans;
 use crate::param::{self, Seed};
 pub use kernel::Numerics;
 use kernel::{Scorer, Sharpness};
