@@ -43,7 +43,8 @@ pub fn bootstrap(values: &[f64], seed: &Seed) -> [f64; 2] {
     if values.iter().all(|&x| x == values[0]) {
         return [mean(values); 2];
     }
-    let (stream, count) = (&mut Streams::new(seed, "bootstrap").stream(0), values.len());
+    let stream = &mut Streams::new(seed, "bootstrap").stream(0);
+    let count = values.len();
     let resample = |_| {
         (0..count)
             .map(|_| values[random::index(stream, count)])
@@ -56,7 +57,8 @@ pub fn bootstrap(values: &[f64], seed: &Seed) -> [f64; 2] {
 
 /// The exact 95% interval of a rate.
 pub fn clopper_pearson(successes: usize, trials: usize) -> [f64; 2] {
-    let (k, n) = (successes as f64, trials as f64);
+    let k = successes as f64;
+    let n = trials as f64;
     let beta_quantile = |a, b, share| bisect(0.0, 1.0, |x| beta_reg(a, b, x) >= share);
     [
         if successes == 0 {
@@ -88,7 +90,11 @@ pub fn paired_effect(differences: &[f64]) -> Option<f64> {
 pub(crate) fn bisect(mut from: f64, mut to: f64, reached: impl Fn(f64) -> bool) -> f64 {
     for _ in 0..60 {
         let middle = (from + to) / 2.0;
-        *(if reached(middle) { &mut to } else { &mut from }) = middle;
+        if reached(middle) {
+            to = middle;
+        } else {
+            from = middle;
+        }
     }
     to
 }

@@ -44,7 +44,7 @@ impl Lifted {
 
     /// Predicts as many leading features as `out` has rows, for each lane of `regressors`.
     pub(crate) fn predict(&self, regressors: &Block, out: &mut Block, scratch: &mut Vec<f64>) {
-        let (rows, count) = (out.rows(), self.coefficients.cols());
+        let rows = out.rows();
         out.set_lanes(regressors.lanes());
         if regressors.lanes() == 1 {
             scratch.clear();
@@ -59,22 +59,23 @@ impl Lifted {
                 },
             );
         }
-        (0..rows).for_each(|i| out.row_mut(i).fill(self.offset[i]));
+        for i in 0..rows {
+            out.row_mut(i).fill(self.offset[i]);
+        }
         multiply(
             out.view_mut(0, rows),
             Accum::Add,
             self.coefficients.view().subrows(0, rows),
-            regressors.view(0, count),
+            regressors.view(0, self.coefficients.cols()),
         );
     }
 
     /// Turns the leading features in each row of `features` into entries of `z`.
     pub(crate) fn read_out(&self, features: &mut Block, rows: usize) {
         for (j, [mean, deviation]) in self.lift.scaling.iter().enumerate().take(rows) {
-            features
-                .row_mut(j)
-                .iter_mut()
-                .for_each(|x| *x = mean + deviation * *x);
+            for x in features.row_mut(j) {
+                *x = mean + deviation * *x;
+            }
         }
     }
 }

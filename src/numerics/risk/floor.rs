@@ -20,16 +20,18 @@ pub(super) fn least_error(moments: &Moments, kappa: f64) -> Result<f64> {
             0.0
         }
     };
-    let mut b = clipped(
-        &axes.times(&axes.t_times(&moments.cross).map(|i, _, x| x * inverse(i))),
-        kappa,
-    )?;
-    let (mut ahead, mut momentum, mut floor) = (b.clone(), 0.0, 0.0f64);
+    let rotated = axes.t_times(&moments.cross);
+    let unconstrained = axes.times(&rotated.map(|i, _, x| x * inverse(i)));
+    let mut b = clipped(&unconstrained, kappa)?;
+    let mut ahead = b.clone();
+    let mut momentum = 0.0;
+    let mut floor = 0.0f64;
     for round in 0..MAX_ROUNDS {
         if round % 5 == 0 {
-            let (loss, slope) = (moments.loss(&b), gradient(&b));
-            floor = floor
-                .max(loss - slope.inner(&b) - kappa * slope.singular_values()?.iter().sum::<f64>());
+            let loss = moments.loss(&b);
+            let slope = gradient(&b);
+            let nuclear_norm: f64 = slope.singular_values()?.iter().sum();
+            floor = floor.max(loss - slope.inner(&b) - kappa * nuclear_norm);
             if loss - floor <= GAP {
                 break;
             }
@@ -42,7 +44,8 @@ pub(super) fn least_error(moments: &Moments, kappa: f64) -> Result<f64> {
         } else {
             momentum + 1.0
         };
-        (ahead, b) = (next.plus(momentum / (momentum + 3.0), &moved), next);
+        ahead = next.plus(momentum / (momentum + 3.0), &moved);
+        b = next;
     }
     Ok(floor)
 }

@@ -26,7 +26,8 @@ pub(super) use each;
 
 /// The eigenvalues, in no order, of finite packed matrices of size `n`, which are overwritten.
 pub(super) fn eigenvalues(matrices: &mut [Lanes], n: usize) -> Vec<Lanes> {
-    let (mut diagonal, mut beside) = (vec![[0.0; LANES]; n], vec![[0.0; LANES]; n]);
+    let mut diagonal = vec![[0.0; LANES]; n];
+    let mut beside = vec![[0.0; LANES]; n];
     vectorized(
         #[inline(always)]
         || {
@@ -42,7 +43,8 @@ pub(super) fn eigenvalues(matrices: &mut [Lanes], n: usize) -> Vec<Lanes> {
 fn tridiagonalize(a: &mut [Lanes], diagonal: &mut [Lanes], beside: &mut [Lanes]) {
     for i in (1..diagonal.len()).rev() {
         let (a, row) = a.split_at_mut(packed(i, 0));
-        let (v, image) = (&mut row[..i], &mut diagonal[..i]);
+        let v = &mut row[..i];
+        let image = &mut diagonal[..i];
         let mut square = [0.0; LANES];
         for x in v.iter() {
             square = each!(|l| square[l] + x[l] * x[l]);
@@ -54,9 +56,11 @@ fn tridiagonalize(a: &mut [Lanes], diagonal: &mut [Lanes], beside: &mut [Lanes])
         } else {
             0.0
         });
-        (beside[i - 1], v[i - 1]) = (length, each!(|l| last[l] - length[l]));
+        beside[i - 1] = length;
+        v[i - 1] = each!(|l| last[l] - length[l]);
         for j in 0..i {
-            let (row, along) = (&a[packed(j, 0)..][..=j], v[j]);
+            let row = &a[packed(j, 0)..][..=j];
+            let along = v[j];
             let mut sum = each!(|l| row[j][l] * along[l]);
             for k in 0..j {
                 sum = each!(|l| sum[l] + row[k][l] * v[k][l]);
@@ -69,10 +73,8 @@ fn tridiagonalize(a: &mut [Lanes], diagonal: &mut [Lanes], beside: &mut [Lanes])
             overlap = each!(|l| overlap[l] + image[j][l] * v[j][l]);
         }
         for j in 0..i {
-            let (along, own) = (
-                v[j],
-                each!(|l| factor[l] * (image[j][l] - 0.5 * factor[l] * overlap[l] * v[j][l])),
-            );
+            let along = v[j];
+            let own = each!(|l| factor[l] * (image[j][l] - 0.5 * factor[l] * overlap[l] * v[j][l]));
             image[j] = own;
             for (k, entry) in a[packed(j, 0)..][..=j].iter_mut().enumerate() {
                 *entry = each!(|l| entry[l] - (along[l] * image[k][l] + own[l] * v[k][l]));
@@ -104,7 +106,8 @@ fn diagonalize(d: &mut [Lanes], e: &mut [Lanes]) {
                 d[top][l]
                     - e[top][l] / (half + (half * half + e[top][l] + 1e-300).sqrt().copysign(half))
             });
-            let (mut c, mut s) = ([1.0; LANES], [0.0; LANES]);
+            let mut c = [1.0; LANES];
+            let mut s = [0.0; LANES];
             let mut gamma = each!(|l| d[n - 1][l] - shift[l]);
             let mut p = each!(|l| gamma[l] * gamma[l]);
             for i in (top..n - 1).rev() {
@@ -115,11 +118,11 @@ fn diagonalize(d: &mut [Lanes], e: &mut [Lanes]) {
                 });
                 let r = each!(|l| p[l] + coupling[l]);
                 e[i + 1] = each!(|l| s[l] * r[l]);
-                let (old_c, old_gamma, inverse) = (c, gamma, each!(|l| 1.0 / r[l]));
-                (c, s) = (
-                    each!(|l| p[l] * inverse[l]),
-                    each!(|l| coupling[l] * inverse[l]),
-                );
+                let old_c = c;
+                let old_gamma = gamma;
+                let inverse = each!(|l| 1.0 / r[l]);
+                c = each!(|l| p[l] * inverse[l]);
+                s = each!(|l| coupling[l] * inverse[l]);
                 gamma = each!(|l| c[l] * (d[i][l] - shift[l]) - s[l] * old_gamma[l]);
                 d[i + 1] = each!(|l| old_gamma[l] + (d[i][l] - gamma[l]));
                 p = each!(|l| if c[l] > 1e-100 {
@@ -128,7 +131,8 @@ fn diagonalize(d: &mut [Lanes], e: &mut [Lanes]) {
                     old_c[l] * coupling[l]
                 });
             }
-            (e[top], d[top]) = (each!(|l| s[l] * p[l]), each!(|l| shift[l] + gamma[l]));
+            e[top] = each!(|l| s[l] * p[l]);
+            d[top] = each!(|l| shift[l] + gamma[l]);
         }
     }
 }

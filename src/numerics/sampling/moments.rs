@@ -32,12 +32,7 @@ pub(super) struct Moments<'a> {
 
 impl<'a> Moments<'a> {
     pub fn new(lift: &'a Lift) -> Self {
-        let size = lift.regressors()
-            + if lift.is_simplex() {
-                lift.embedding.states
-            } else {
-                0
-            };
+        let size = lift.regressors() + lift.embedding.states - lift.read_states();
         let zero = [0.0; LANES];
         Moments {
             lift,
@@ -51,18 +46,16 @@ impl<'a> Moments<'a> {
 
     /// No command can excite a disturbance, so a plan that was scored on one would be arbitrary.
     pub fn without_disturbances(lift: &'a Lift) -> Self {
-        let (layout, features) = (&lift.layout, lift.features());
-        let delayed = lift
-            .embedding
-            .taps()
-            .enumerate()
-            .filter(|_| !lift.is_simplex());
-        let delayed = delayed
-            .filter(|(_, (column, _))| *column >= layout.width() - layout.disturbances)
-            .map(|(i, _)| i);
-        let ignored = delayed
-            .chain(features + layout.commands().len()..features + layout.inputs.len())
-            .collect();
+        let layout = &lift.layout;
+        let first_disturbance = layout.width() - layout.disturbances;
+        let mut ignored = Vec::new();
+        for (feature, (column, _)) in lift.taps().enumerate() {
+            if column >= first_disturbance {
+                ignored.push(feature);
+            }
+        }
+        let features = lift.features();
+        ignored.extend(features + layout.commands().len()..features + layout.inputs.len());
         Moments {
             ignored,
             ..Moments::new(lift)
@@ -84,11 +77,8 @@ impl<'a> Moments<'a> {
     }
 
     pub fn states(&self) -> Range<usize> {
-        let first = if self.lift.is_simplex() {
-            self.lift.regressors()
-        } else {
-            0
-        };
+        let are_apart = self.sums.len() > self.lift.regressors();
+        let first = if are_apart { self.lift.regressors() } else { 0 };
         first..first + self.lift.embedding.states
     }
 
@@ -99,16 +89,19 @@ impl<'a> Moments<'a> {
 
     /// The same, leaving out each lane's rows from `ends` on.
     pub fn add_where(&mut self, paths: &Paths, rows: Range<usize>, ends: Option<&[usize; LANES]>) {
-        let (lift, embedding, size) = (self.lift, &self.lift.embedding, self.sums.len());
-        let [mut z, mut lifted] = [embedding.dimension(), size]
-            .map(|count| Block::new(count, STEPS.min(rows.len()) * LANES));
+        let lift = self.lift;
+        let embedding = &lift.embedding;
+        let size = self.sums.len();
+        let capacity = STEPS.min(rows.len()) * LANES;
+        let mut z = Block::new(embedding.dimension(), capacity);
+        let mut lifted = Block::new(size, capacity);
         for first in rows.clone().step_by(STEPS) {
             let steps = STEPS.min(rows.end - first);
             let of = |column: usize, row: usize| paths[column][row..][..steps].as_flattened();
             z.set_lanes(steps * LANES);
-            embedding.taps().enumerate().for_each(|(i, (column, lag))| {
-                z.row_mut(i).copy_from_slice(of(column, first - lag))
-            });
+            for (i, (column, lag)) in embedding.taps().enumerate() {
+                z.row_mut(i).copy_from_slice(of(column, first - lag));
+            }
             lift.apply(&z, &mut lifted, &mut Classification::default());
             for j in 0..embedding.inputs {
                 lifted
@@ -116,9 +109,9 @@ impl<'a> Moments<'a> {
                     .copy_from_slice(of(embedding.states + j, embedding.input_row(first)));
             }
             lift.multiply_inputs(&mut lifted);
-            (lift.regressors()..size)
-                .enumerate()
-                .for_each(|(j, row)| lifted.row_mut(row).copy_from_slice(z.row(j)));
+            for (j, row) in (lift.regressors()..size).enumerate() {
+                lifted.row_mut(row).copy_from_slice(z.row(j));
+            }
             if self.shift.is_empty() {
                 self.shift = lifted
                     .lane(0)
@@ -127,9 +120,9 @@ impl<'a> Moments<'a> {
             }
             for lane in 0..LANES {
                 let kept = ends.map_or(steps, |ends| ends[lane].saturating_sub(first).min(steps));
-                (kept..steps).for_each(|step| {
-                    lifted.set_lane(step * LANES + lane, self.shift.iter().copied())
-                });
+                for step in kept..steps {
+                    lifted.set_lane(step * LANES + lane, self.shift.iter().copied());
+                }
                 self.count[lane] += kept as f64;
             }
             vectorized(
@@ -173,8 +166,9 @@ impl<'a> Moments<'a> {
 
     /// Makes every lane a copy of `lane`.
     pub fn keep(&mut self, lane: usize) {
-        self.every_value()
-            .for_each(|values| *values = [values[lane]; LANES]);
+        for values in self.every_value() {
+            *values = [values[lane]; LANES];
+        }
     }
 
     /// Makes every lane the sum of all lanes, and adds `base`, which must have the same shift.
@@ -198,13 +192,15 @@ impl<'a> Moments<'a> {
     }
 
     pub fn variance(&self, i: usize) -> Lanes {
-        let (sum, square) = (&self.sums[i], &self.products[packed(i, i)]);
+        let sum = &self.sums[i];
+        let square = &self.products[packed(i, i)];
         each!(|l| (square[l] - sum[l] * sum[l] / self.count[l]) / self.count[l].max(1.0))
     }
 
     /// One over each variable's standard deviation, or 0 where only rounding varies.
     pub fn units(&self, i: usize) -> Lanes {
-        let (variance, square) = (self.variance(i), &self.products[packed(i, i)]);
+        let variance = self.variance(i);
+        let square = &self.products[packed(i, i)];
         let floor = |l: usize| 1e-13 * square[l] / self.count[l] + 1e-24 * self.shift[i].powi(2);
         each!(|l| if self.count[l] > 0.0 && variance[l] > floor(l) {
             1.0 / variance[l].sqrt()
@@ -220,24 +216,19 @@ impl<'a> Moments<'a> {
             .clone()
             .map(|i| fixed.map_or_else(|| self.units(i), |units| units[i]))
             .collect();
-        let (first, n) = (variables.start, variables.len());
+        let first = variables.start;
+        let n = variables.len();
         let mut matrices = Vec::with_capacity(packed(n, 0));
-        let (centering, weight) = match fixed {
-            Some(_) => ([0.0; LANES], [1.0; LANES]),
-            None => (
-                each!(|l| 1.0 / self.count[l]),
-                each!(|l| 1.0 / self.count[l]),
-            ),
-        };
+        let per_row = each!(|l| 1.0 / self.count[l]);
+        let centering = fixed.map_or(per_row, |_| [0.0; LANES]);
+        let weight = fixed.map_or(per_row, |_| [1.0; LANES]);
         vectorized(
             #[inline(always)]
             || {
                 for (i, j) in (0..n).flat_map(|i| (0..=i).map(move |j| (i, j))) {
-                    let (product, a, b) = (
-                        &self.products[packed(first + i, first + j)],
-                        &self.sums[first + i],
-                        &self.sums[first + j],
-                    );
+                    let product = &self.products[packed(first + i, first + j)];
+                    let a = &self.sums[first + i];
+                    let b = &self.sums[first + j];
                     let entry = each!(|l| (product[l] - a[l] * b[l] * centering[l])
                         * weight[l]
                         * units[i][l]
@@ -256,14 +247,19 @@ impl<'a> Moments<'a> {
             .filter(|i| variables.contains(i))
             .map(|i| i - first)
         {
-            (0..n).for_each(|j| matrices[packed(i.max(j), i.min(j))] = [f64::from(i == j); LANES]);
+            for j in 0..n {
+                matrices[packed(i.max(j), i.min(j))] = [f64::from(i == j); LANES];
+            }
         }
         let values = eigenvalues(&mut matrices, n);
         let mut spectra = Matrix::from_fn(LANES, n, |lane, i| values[i][lane].max(0.0));
-        (0..LANES).for_each(|lane| spectra.row_mut(lane).sort_unstable_by(f64::total_cmp));
+        for lane in 0..LANES {
+            spectra.row_mut(lane).sort_unstable_by(f64::total_cmp);
+        }
         // Simplex coordinates sum to one, and that dependency says nothing about the data.
-        if self.lift.is_simplex() && first == 0 && n > 1 {
-            spectra.columns(1..n)
+        let empty = self.lift.dependencies();
+        if empty > 0 && first == 0 && n > empty {
+            spectra.columns(empty..n)
         } else {
             spectra
         }

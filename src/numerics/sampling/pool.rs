@@ -23,7 +23,9 @@ pub(super) fn select(
             && options.limits == Limits::default(),
         "a pool takes no `start`, `rest_inputs` or `limits`"
     );
-    let (length, history, budget) = (options.segment, lift.embedding.warmup(), options.budget);
+    let length = options.segment;
+    let history = lift.embedding.warmup();
+    let budget = options.budget;
     let cut = |run: Stretch| {
         (0..run.transitions / length).map(move |i| Stretch {
             start: run.start + i * length,
@@ -85,7 +87,8 @@ fn greedy(
     given: Option<&Data>,
     mut left: Vec<Stretch>,
 ) -> Result<Vec<Stretch>> {
-    let (history, mut whole) = (lift.embedding.warmup(), Moments::new(lift));
+    let history = lift.embedding.warmup();
+    let mut whole = Moments::new(lift);
     terms::add_data(&mut whole, lift, pool)?;
     ensure!(
         whole.is_finite(0),
@@ -93,12 +96,13 @@ fn greedy(
     );
     let units: Vec<Lanes> = (0..lift.regressors()).map(|i| whole.units(i)).collect();
     let fixed = (options.method == Sampler::RegDopt).then_some(&units[..]);
-    let (mut collected, mut chosen) =
-        (Collected::new(lift, whole.about_mean(), given)?, Vec::new());
+    let mut collected = Collected::new(lift, whole.about_mean(), given)?;
+    let mut chosen = Vec::new();
     collected.weigh_inputs(&pool.ranges()[pool.layout.states.len()..]);
     while chosen.len() < options.budget {
         let score = |runs: &[Stretch]| {
-            let (paths, mut moments) = (paths_of(pool, runs, history), collected.moments.clone());
+            let paths = paths_of(pool, runs, history);
+            let mut moments = collected.moments.clone();
             moments.add(&paths, history..history + options.segment);
             collected.terms(weights, &moments, &paths, history, fixed)
         };
@@ -106,8 +110,8 @@ fn greedy(
         let candidates: Vec<_> = (0..left.len())
             .map(|i| (i, batches[i / LANES].row(i % LANES)))
             .collect();
-        let winner = left
-            .remove(terms::best(weights, &candidates).ok_or_else(|| error!("the pool is empty"))?);
+        let best = terms::best(weights, &candidates).ok_or_else(|| error!("the pool is empty"))?;
+        let winner = left.remove(best);
         let paths = paths_of(pool, &[winner], history);
         collected
             .moments
