@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::engine::{CODE_DIGEST, Graph, Node, Observer, Outcome, Policy, Run};
 use crate::error::{At, Result, bail, ensure};
 use crate::manifest::{Manifest, yaml};
-use crate::store::Store;
+use crate::store::{Store, list};
 
 const FORMAT: u32 = 1;
 const ORDERS: &str = "wave.json";
@@ -111,16 +111,9 @@ impl<'a> Campaign<'a> {
 
     /// What the tasks of all waves so far have reported.
     pub fn failures(&self) -> Failures {
-        let files = |folder: PathBuf| {
-            folder
-                .read_dir()
-                .into_iter()
-                .flatten()
-                .flatten()
-                .map(|entry| entry.path())
-        };
-        let reports = files(self.folder.clone())
-            .flat_map(files)
+        let reports = list(&self.folder)
+            .into_iter()
+            .flat_map(|wave| list(&wave))
             .filter(|path| path.extension().is_some_and(|end| end == "done"));
         reports
             .filter_map(|path| serde_json::from_slice::<Failures>(&std::fs::read(path).ok()?).ok())

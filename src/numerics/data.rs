@@ -254,6 +254,12 @@ impl Data {
             .sum()
     }
 
+    /// The rows of the longest stretch without a gap.
+    pub(crate) fn longest_piece(&self) -> usize {
+        let lengths = self.pieces.iter().map(|piece| piece.rows);
+        lengths.max().unwrap_or(0)
+    }
+
     /// The bytes of memory that it keeps alive.
     pub fn bytes(&self) -> usize {
         self.columns

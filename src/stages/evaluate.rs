@@ -92,12 +92,7 @@ impl StageKind for Evaluate {
             .map(|target| lift_for(target, &data.layout))
             .transpose()?;
         // A candidate with too many delays for the data fails alone.
-        let longest = data
-            .pieces()
-            .iter()
-            .map(|piece| piece.rows)
-            .max()
-            .unwrap_or(0);
+        let longest = data.longest_piece();
         let common_warmup = self.common_warmup.filter(|&rows| rows < longest);
         let evaluation = Evaluation {
             warmup: self.evaluation.warmup.or(common_warmup),

@@ -43,7 +43,8 @@ fn packs_folder(cache: &Path) -> PathBuf {
     cache.join("packs")
 }
 
-fn list(folder: &Path) -> Vec<PathBuf> {
+/// The paths in a folder; none if it cannot be read.
+pub(crate) fn list(folder: &Path) -> Vec<PathBuf> {
     folder
         .read_dir()
         .into_iter()

@@ -58,7 +58,7 @@ impl Figures {
         } = regression;
         let features = lift.features();
         let inputs = lift.embedding.inputs;
-        let dependent = lift.is_simplex() && columns.active(0..features).len() > 1;
+        let dependent = lift.dependencies() > 0 && columns.active(0..features).len() > 1;
         let varying = columns.standardized(features..features + inputs);
         let all_vary = varying.len() == inputs;
         let of_features = Svd::of(columns.standardized(0..features), varying, Vec::new());

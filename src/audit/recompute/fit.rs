@@ -116,10 +116,8 @@ impl<'a, 'b> Claimed<'a, 'b> {
         if errors.len() == lift.features() {
             self.compare_error("one_step_lift_rmse", &errors, |_| 1.0);
         }
-        if let Some(errors) = errors
-            .get(..lift.embedding.states)
-            .filter(|_| !lift.is_simplex())
-        {
+        let states = lift.read_states();
+        if let Some(errors) = errors.get(..states).filter(|_| states > 0) {
             self.compare_error("one_step_state_rmse", errors, |i| lift.read_out(i)[1]);
         }
     }

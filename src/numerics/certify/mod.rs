@@ -244,7 +244,7 @@ impl Certificates {
 
 /// A design whose leading regressors are the states. Simplex coordinates need one of their own.
 fn design_of_states<'a>(design: &'a Design, lift: &Lift, data: &Data) -> Result<Cow<'a, Design>> {
-    if !lift.is_simplex() {
+    if lift.read_states() > 0 {
         return Ok(Cow::Borrowed(design));
     }
     let plain = Lift {

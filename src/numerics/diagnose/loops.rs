@@ -55,10 +55,7 @@ impl<'a> Record<'a> {
         }
     }
 
-    fn longest(&self) -> usize {
-        let lengths = self.data.pieces().iter().map(|piece| piece.rows);
-        lengths.max().unwrap_or(0)
-    }
+    
 
     /// Granger's test. In open loop, past outputs tell only of older inputs, and the `simulated`
     /// outputs, which depend on nothing else, tell the same.
@@ -120,7 +117,7 @@ impl<'a> Record<'a> {
     /// the controller. Its uncertainty comes from leaving out one block at a time.
     pub fn unstable_pole(&self) -> Option<f64> {
         let outputs = self.outputs.len();
-        let span = (80 / outputs).min(40).min(self.longest() / 8).max(1);
+        let span = (80 / outputs).min(40).min(self.data.longest_piece() / 8).max(1);
         let is_whole = |place: Place| place.age() >= span && self.data.is_complete(place.row);
         let places = Place::among(self.data, is_whole);
         let lags = windows(1..span + 1, 1.4);
@@ -145,7 +142,7 @@ impl<'a> Record<'a> {
         let jackknife = (BLOCKS - 1) as f64 / (BLOCKS as f64).sqrt();
         let error = statistics::deviation(&radii)? * jackknife;
         let is_real = chance_above((radius - 1.0) / error, BLOCKS) < FALSE_ALARMS;
-        (is_real && radius.powf(self.longest() as f64) > VISIBLE_GROWTH).then_some(radius)
+        (is_real && radius.powf(self.data.longest_piece() as f64) > VISIBLE_GROWTH).then_some(radius)
     }
 }
 

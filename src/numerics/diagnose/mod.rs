@@ -165,7 +165,7 @@ impl Diagnose {
         // An unstable operating point may lie within a cycle that free runs follow well.
         let needs_horizon = horizon.is_none() && stability.is_unstable && worst_fit < FAIR;
         if needs_horizon {
-            horizon = Some(stability.doubling_time().min(longest(data) / 8).max(1));
+            horizon = Some(stability.doubling_time().min(data.longest_piece() / 8).max(1));
             runs = Runs::of(&*system, data, self.warmup, horizon)?;
         }
 
@@ -183,7 +183,7 @@ impl Diagnose {
         if stability.radius <= 1.0 && may_be_in_a_loop {
             warning = record.unstable_pole().map(Warning::ErasedPole);
         } else if needs_horizon && !may_be_in_a_loop && !model.layout.commands().is_empty() {
-            let should_show = stability.radius.powf(longest(data) as f64) > VISIBLE_GROWTH;
+            let should_show = stability.radius.powf(data.longest_piece() as f64) > VISIBLE_GROWTH;
             if record.unstable_pole().is_some() {
                 // An unstable plant that stays bounded is in a loop, however faint its trace.
                 has_feedback = true;
@@ -217,7 +217,7 @@ impl Diagnose {
             predictions: predictions.into_iter().flatten().collect(),
             overview: Overview::of(&whole, training.map(|data| data.columns[0].len())),
             // A model with no finite slope has no responses to draw, but it has a verdict.
-            responses: Responses::of(model, &doubt, longest(&whole)).unwrap_or_default(),
+            responses: Responses::of(model, &doubt, whole.longest_piece()).unwrap_or_default(),
         };
         Ok(Diagnosis { verdicts, pictures })
     }
@@ -230,10 +230,7 @@ fn own_rows(model: &Model, data: &Data) -> Result<Data> {
     Ok(own)
 }
 
-fn longest(data: &Data) -> usize {
-    let lengths = data.pieces().iter().map(|piece| piece.rows);
-    lengths.max().unwrap_or(0)
-}
+
 
 fn leading_rows(data: &Data) -> Data {
     let cut = |piece: &Piece| Piece {
@@ -384,7 +381,7 @@ impl Evidence<'_> {
 
     /// Whether the model remembers a whole free run, and its error grows along it.
     fn integrates(&self, output: usize, accuracy: Accuracy) -> bool {
-        let rows = longest(self.data);
+        let rows = self.data.longest_piece();
         let remembers = self.stability.radius.powf(rows as f64 / 8.0) > 0.5;
         let errors = self.runs.residual(self.data, output).into_iter();
         let is_early = |&(error, &ahead): &(f64, &usize)| !error.is_nan() && ahead <= rows / 20;

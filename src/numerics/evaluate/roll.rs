@@ -44,12 +44,7 @@ pub(crate) fn free_starts(
             });
         }
     }
-    let longest = data
-        .pieces()
-        .iter()
-        .map(|piece| piece.rows)
-        .max()
-        .unwrap_or(0);
+    let longest = data.longest_piece();
     ensure!(
         !starts.is_empty(),
         Data: "too few rows: a prediction needs {} in a row, and the longest stretch has {longest}",

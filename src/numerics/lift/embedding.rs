@@ -2,8 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::{Result, ensure};
 use crate::numerics::algebra::block::Block;
+use crate::numerics::dictionary::ensure_size;
 use crate::numerics::{Data, Layout, Matrix};
+
+/// The most delays, and the longest dead time.
+const MAX_LAG: usize = 10_000;
+
+pub(crate) fn ensure_lag(name: &str, rows: usize) -> Result<()> {
+    ensure!(rows <= MAX_LAG, Limit: "`{name}` is {rows}, over the limit of {MAX_LAG}");
+    Ok(())
+}
 
 /// How the embedded state `z` and the acting input are read from the rows.
 ///
@@ -33,6 +43,26 @@ pub(crate) struct Stretch {
 }
 
 impl Embedding {
+    /// Refuses one that is too large.
+    pub(crate) fn new(
+        layout: &Layout,
+        delays: usize,
+        dead_time: usize,
+        feedthrough: bool,
+    ) -> Result<Embedding> {
+        ensure_lag("delays", delays)?;
+        ensure_lag("dead_time", dead_time)?;
+        let embedding = Embedding {
+            states: layout.states.len(),
+            inputs: layout.inputs.len(),
+            delays,
+            dead_time,
+            feedthrough,
+        };
+        ensure_size(embedding.dimension() as f64)?;
+        Ok(embedding)
+    }
+
     /// How many rows before the current one the acting input stands; -1 with feedthrough alone.
     pub fn input_lag(&self) -> isize {
         self.dead_time as isize - isize::from(self.feedthrough)

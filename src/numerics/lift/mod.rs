@@ -189,7 +189,7 @@ impl Lift {
         self.layout.ensure_matches(&data.layout)?;
         let stretches = self.embedding.runs(data);
         let needed = self.embedding.warmup() + 2;
-        let longest = data.pieces.iter().map(|p| p.rows).max().unwrap_or(0);
+        let longest = data.longest_piece();
         ensure!(
             !stretches.is_empty(),
             Data: "too few rows: a transition needs {needed} in a row, and the longest stretch has {longest}"

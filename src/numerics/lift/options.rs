@@ -12,9 +12,6 @@ use crate::numerics::dictionary::{Dictionary, Training, ensure_size, standardize
 use crate::numerics::{Data, Layout, Matrix};
 use crate::param::{self, Files};
 
-/// The most delays, and the longest dead time.
-const MAX_LAG: usize = 10_000;
-
 /// How to turn states into features.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LiftOptions {
@@ -56,18 +53,7 @@ impl LiftOptions {
         data: Option<&Data>,
         read: ReadCenters,
     ) -> Result<Lift> {
-        ensure!(
-            self.delays.max(self.dead_time) <= MAX_LAG,
-            Limit: "`delays` and `dead_time` may be at most {MAX_LAG}"
-        );
-        let embedding = Embedding {
-            states: layout.states.len(),
-            inputs: layout.inputs.len(),
-            delays: self.delays,
-            dead_time: self.dead_time,
-            feedthrough: self.feedthrough,
-        };
-        ensure_size(embedding.dimension() as f64)?;
+        let embedding = Embedding::new(layout, self.delays, self.dead_time, self.feedthrough)?;
         let data = data
             .filter(|_| self.learns() || self.dictionary.standardizes())
             .map(Data::expanded)

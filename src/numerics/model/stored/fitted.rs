@@ -5,9 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{ensure_lag, ensure_length, ensure_shape, scaling, to_value, unzipped};
+use super::{ensure_length, ensure_shape, scaling, to_value, unzipped};
 use crate::error::{At, Result, ensure, error};
-use crate::numerics::dictionary::{Map, ensure_size};
+use crate::numerics::dictionary::Map;
 use crate::numerics::model::{Lifted, SimplexTraining};
 use crate::numerics::{Embedding, Layout, Lift, Matrix};
 
@@ -41,7 +41,7 @@ impl Fitted {
     pub fn of(model: &Lifted) -> Fitted {
         let lift = &model.lift;
         let embedding = &lift.embedding;
-        let has_outputs = !lift.is_simplex();
+        let has_outputs = lift.read_states() > 0;
         let read_outs: Vec<_> = (0..embedding.dimension())
             .map(|j| lift.read_out(j))
             .collect();
@@ -106,16 +106,7 @@ impl Fitted {
     }
 
     fn lift(&self, layout: &Arc<Layout>) -> Result<Lift> {
-        ensure_lag("delays", self.delays)?;
-        ensure_lag("dead_time", self.dead_time)?;
-        let embedding = Embedding {
-            states: layout.states.len(),
-            inputs: layout.inputs.len(),
-            delays: self.delays,
-            dead_time: self.dead_time,
-            feedthrough: self.feedthrough,
-        };
-        ensure_size(embedding.dimension() as f64)?;
+        let embedding = Embedding::new(layout, self.delays, self.dead_time, self.feedthrough)?;
         let mut scaling = scaling(
             ("z_mean", &self.z_mean),
             ("z_scale", &self.z_scale),

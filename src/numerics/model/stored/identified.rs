@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ensure_lag, ensure_length, ensure_shape, scaling, unzipped};
+use super::{ensure_length, ensure_shape, scaling, unzipped};
 use crate::error::{At, Result, ensure};
 use crate::numerics::Layout;
+use crate::numerics::lift::embedding::ensure_lag;
 use crate::numerics::model::{Latent, Member};
 
 #[derive(Serialize, Deserialize)]

@@ -322,14 +322,3 @@ fn scaling(means: Named, scales: Named, length: usize) -> Result<Vec<[f64; 2]>> 
     );
     zipped(means, scales, length)
 }
-
-/// As in a manifest.
-const MAX_LAG: usize = 10_000;
-
-fn ensure_lag(name: &str, rows: usize) -> Result<()> {
-    ensure!(
-        rows <= MAX_LAG,
-        "`{name}` is {rows}, over the limit of {MAX_LAG}"
-    );
-    Ok(())
-}
