@@ -27,13 +27,13 @@ fn observable(profile: Profile, z: f64) -> f64 {
     }
 }
 
-/// Moves `state` to the next row, and adds this row's standardized outputs to `sums`.
+/// Moves `state` to the next row, and appends each of this row's standardized outputs to its list.
 fn step(
     member: &Member,
     state: &mut [f64],
     inputs: &[f64],
     features: &mut Vec<f64>,
-    sums: &mut [f64],
+    outputs: &mut [Vec<f64>],
 ) {
     features.clear();
     features.extend_from_slice(state);
@@ -47,8 +47,8 @@ fn step(
     for (i, (x, row)) in state.iter_mut().zip(rows.by_ref()).enumerate() {
         *x = within(weighted(row, features), member.state_limits.get(i));
     }
-    for (sum, row) in sums.iter_mut().zip(rows) {
-        *sum += weighted(row, features);
+    for (values, row) in outputs.iter_mut().zip(rows) {
+        values.push(weighted(row, features));
     }
 }
 
@@ -63,17 +63,19 @@ pub(crate) struct FreeRun {
 
 impl FreeRun {
     /// Calls `visit` with the row, the output and the error of the members' mean, for each reading.
+    /// The mean leaves out the `trimmed` least and greatest values.
     /// The members take `latent`'s scaling and dead times, and the errors are in the log's units.
     pub fn play(
         mut self,
         latent: &Latent,
         members: &[Member],
+        trimmed: usize,
         data: &Data,
         mut visit: impl FnMut(usize, usize, f64),
     ) {
         let (measured, commanded) = data.columns.split_at(data.layout.states.len());
         let mut inputs = vec![0.0; commanded.len()];
-        let mut sums = vec![0.0; measured.len()];
+        let mut outputs = vec![Vec::new(); measured.len()];
         let mut features = Vec::new();
         for row in self.rows {
             for (j, input) in inputs.iter_mut().enumerate() {
@@ -83,19 +85,19 @@ impl FreeRun {
                     .max(self.known_from);
                 *input = (commanded[j][acting] - mean) / deviation;
             }
-            sums.fill(0.0);
+
             for (member, state) in members.iter().zip(&mut self.states) {
-                step(member, state, &inputs, &mut features, &mut sums);
+                step(member, state, &inputs, &mut features, &mut outputs);
             }
-            for (j, sum) in sums.iter().enumerate() {
+            for (j, values) in outputs.iter_mut().enumerate() {
+                values.sort_by(f64::total_cmp);
+                let kept = &values[trimmed..members.len() - trimmed];
+                let predicted = kept.iter().sum::<f64>() / kept.len() as f64;
+                values.clear();
                 let [mean, deviation] = latent.output_scaling[j];
                 let reading = measured[j][row];
                 if !reading.is_nan() {
-                    visit(
-                        row,
-                        j,
-                        reading - mean - deviation * sum / members.len() as f64,
-                    );
+                    visit(row, j, reading - mean - deviation * predicted);
                 }
             }
         }

@@ -36,7 +36,7 @@ fn held_error(witness: &Witness, latent: &Latent, data: &Data, variances: &[f64]
             rows: first..end,
             states: run.states.clone(),
         };
-        run.play(latent, &witness.members, data, |row, output, error| {
+        run.play(latent, &witness.members, 0, data, |row, output, error| {
             if is_held[row] {
                 sum += error * error / variances[output];
                 count += 1.0;
@@ -82,10 +82,16 @@ fn training_nrmse(model: &Model, latent: &Latent, data: &Data) -> Result<f64> {
             rows: start.predicted(),
             states,
         };
-        run.play(latent, &latent.members, data, |_, output, error| {
-            errors[output] += error * error;
-            counts[output] += 1.0;
-        });
+        run.play(
+            latent,
+            &latent.members,
+            latent.trimmed(),
+            data,
+            |_, output, error| {
+                errors[output] += error * error;
+                counts[output] += 1.0;
+            },
+        );
     }
     let mut sum = 0.0;
     for (j, (error, count)) in errors.iter().zip(counts).enumerate() {

@@ -7,7 +7,7 @@ use super::descent::{Stop, descend};
 use super::fold::Fold;
 use super::judge::Judged;
 use super::observables::widened;
-use super::tune;
+use super::search::Search;
 use crate::numerics::Streams;
 use crate::numerics::model::Profile::{self, Cube, Ramp, Sigmoid, Square};
 use crate::numerics::random::{self, Stream};
@@ -32,118 +32,135 @@ enum Move {
     Release,
 }
 
+/// Steps of a fit in the first round, in the second, and in later ones.
+const STEPS: [usize; 3] = [10, 20, 30];
+/// The candidates that go on to the second round, and to later ones.
+const WIDTHS: [usize; 2] = [5, 2];
+/// The search ends after this many rounds in which no rank falls by `GAIN`.
+const IDLE_ROUNDS: usize = 2;
+const GAIN: f64 = 0.04;
+/// It ends at once if the first observables do not lower the log of the error by this much.
+const PROMISE: f64 = 0.02;
+/// The fewest observables added at once.
+const ADDED: usize = 4;
+/// A nonlinear candidate has at most this many coefficients, and this many readings for each.
+const MOST_COEFFICIENTS: usize = 700;
+const READINGS_EACH: usize = 4;
+
 /// What a search may try, and how much work it may do.
 pub(super) struct Beam<'a> {
-    pub fold: &'a Fold<'a>,
-    pub streams: Streams,
-    pub order_is_fixed: bool,
-    pub observables: Option<usize>,
-    pub most_coefficients: usize,
+    fold: &'a Fold<'a>,
+    streams: Streams,
+    order_is_fixed: bool,
+    observables: Option<usize>,
     /// It starts no round once the fold has had this much work.
-    pub budget: f64,
-
+    work_limit: f64,
 }
 
-impl Beam<'_> {
-    /// All candidates tried, from these linear ones.
+impl<'a> Beam<'a> {
+    pub fn new(search: &Search, fold: &'a Fold<'a>, purpose: &str, work: f64) -> Self {
+        Beam {
+            fold,
+            streams: Streams::new(search.seed, purpose),
+            order_is_fixed: search.options.order.is_some(),
+            observables: search.options.observables,
+            work_limit: fold.work() + work,
+        }
+    }
+
+    /// All candidates tried from these linear ones, best first.
     pub fn search(&self, seeds: &[&Judged]) -> Vec<Judged> {
-        let tries = seeds
-            .iter()
-            .flat_map(|&seed| FAMILIES.map(|family| (seed, Move::Widen(family))));
-        let mut found = self.round(0, tries.collect(), tune("S0", 10.0) as usize);
-        found.sort_by(|a, b| a.rank().total_cmp(&b.rank()));
-        let linear = seeds.iter().map(|seed| seed.score.log_error()).fold(f64::INFINITY, f64::min);
-let is_promising = found.iter().any(|judged| judged.score.log_error() < linear - tune("PROMISE", 0.02));
-if !is_promising && self.observables.is_none() { return found; }
-let second = found.iter()
-            .take(tune("K1", 5.0) as usize)
-            .map(|parent| (parent, Move::WidenAlike));
-        let second = self.round(1, second.collect(), tune("S1", 20.0) as usize);
-        found.extend(second);
-        self.refine(found, tune("K2", 2.0) as usize)
+        let widenings = |&seed| FAMILIES.map(|family| (seed, Move::Widen(family)));
+        let mut found = self.round(0, seeds.iter().flat_map(widenings).collect());
+        sort(&mut found);
+        let errors = seeds.iter().map(|seed| seed.score.log_error());
+        let needed = errors.fold(f64::INFINITY, f64::min) - PROMISE;
+        let is_promising = found.iter().any(|judged| judged.score.log_error() < needed);
+        if !is_promising && self.observables.is_none() {
+            return found;
+        }
+        let best = found.iter().take(WIDTHS[0]);
+        let children = self.round(1, best.map(|parent| (parent, Move::WidenAlike)).collect());
+        found.extend(children);
+        self.refine(found, WIDTHS[1])
+    }
+
+    /// All candidates tried from the winners of another fold, best first.
+    pub fn resume(&self, winners: &[&Judged], count: Option<usize>) -> Vec<Judged> {
+        let moved =
+            |winner: &&Judged| self.fitted(winner.candidate.clone().moved_to(self.fold), STEPS[2]);
+        let starts = winners.par_iter().take(count.unwrap_or(WIDTHS[1]));
+        self.refine(starts.filter_map(moved).collect(), 1)
     }
 
     /// Rounds of moves on the `width` best, until they stop helping.
-    pub fn refine(&self, mut found: Vec<Judged>, width: usize) -> Vec<Judged> {
+    fn refine(&self, mut found: Vec<Judged>, width: usize) -> Vec<Judged> {
         let mut idle = 0;
         for round in 2.. {
-            found.sort_by(|a, b| a.rank().total_cmp(&b.rank()));
-            let Some(best) = found.first().map(Judged::rank) else {
-                break;
-            };
-            if self.fold.work() > self.budget
-                || idle == tune("BIDLE", 2.0) as usize
-                || self.fold.monitor.is_stopped()
-            {
+            sort(&mut found);
+            let is_spent = self.fold.work() > self.work_limit || self.fold.monitor.is_stopped();
+            if found.is_empty() || is_spent || idle == IDLE_ROUNDS {
                 break;
             }
             let mut tries = Vec::new();
             for (place, parent) in found.iter().take(width).enumerate() {
-                let candidate = &parent.candidate;
-                tries.push((
-                    parent,
-                    if (round + place) % 2 == 0 {
-                        Move::Widen(MIXED)
-                    } else {
-                        Move::WidenAlike
-                    },
-                ));
-                if candidate.objective == Objective::OneStep && self.fold.horizon.is_none() {
-                    tries.push((parent, Move::Release));
-                } else if place == 0 {
-                    let may_feed =
-                        !candidate.feedthrough && self.fold.horizon.is_none() && round % 3 == 2;
-                    tries.push((
-                        parent,
-                        if may_feed {
-                            Move::Feedthrough
-                        } else {
-                            Move::Continue
-                        },
-                    ));
-                }
-                if place == 0 && !self.order_is_fixed {
-                    tries.push((parent, Move::Deepen));
-                }
+                let moves = self.moves(&parent.candidate, round, place);
+                tries.extend(moves.into_iter().map(|change| (parent, change)));
             }
-            let children = self.round(round, tries, tune("S2", 30.0) as usize);
-            let gains = children
-                .iter()
-                .any(|child| child.rank() < best - tune("BGAIN", 0.04));
+            let children = self.round(round, tries);
+            let needed = found[0].rank() - GAIN;
+            let gains = children.iter().any(|child| child.rank() < needed);
             idle = if gains { 0 } else { idle + 1 };
             found.extend(children);
         }
         found
     }
 
-    fn round(&self, round: usize, tries: Vec<(&Judged, Move)>, steps: usize) -> Vec<Judged> {
+    /// What is tried on the candidate at this place in the ranking.
+    fn moves(&self, candidate: &Candidate, round: usize, place: usize) -> Vec<Move> {
+        let mut moves = match (round + place) % 2 {
+            0 => vec![Move::Widen(MIXED)],
+            _ => vec![Move::WidenAlike],
+        };
+        let runs_freely = self.fold.criteria.horizon.is_none();
+        if runs_freely && candidate.objective == Objective::OneStep {
+            moves.push(Move::Release);
+        } else if place == 0 && runs_freely && !candidate.feedthrough && round % 3 == 2 {
+            moves.push(Move::Feedthrough);
+        } else if place == 0 {
+            moves.push(Move::Continue);
+        }
+        if place == 0 && !self.order_is_fixed {
+            moves.push(Move::Deepen);
+        }
+        moves
+    }
+
+    fn round(&self, round: usize, tries: Vec<(&Judged, Move)>) -> Vec<Judged> {
+        let most = (self.fold.record.readings() / READINGS_EACH).min(MOST_COEFFICIENTS);
         let attempt = |(i, (parent, change)): (usize, (&Judged, Move))| {
             let stream = &mut self.streams.stream(1000 * round + i);
             let start = self.changed(&parent.candidate, change, stream)?;
-            let is_allowed = start.size() <= self.most_coefficients.max(parent.candidate.size())
-                || self.observables.is_some();
-            let judged = is_allowed.then(|| self.fitted(start, steps))??;
-            judged.log(&format!("{round} {:.6}", format!("{change:?}")));
-            Some(judged)
+            if self.observables.is_none() && start.size() > most.max(parent.candidate.size()) {
+                return None;
+            }
+            self.fitted(start, STEPS[round.min(2)])
         };
-        tries
-            .into_par_iter()
-            .with_max_len(1)
-            .enumerate()
-            .filter_map(attempt)
-            .collect()
+        let tries = tries.into_par_iter().with_max_len(1).enumerate();
+        tries.filter_map(attempt).collect()
     }
 
-    pub fn fitted(&self, start: Candidate, steps: usize) -> Option<Judged> {
-Some(Judged::of(descend(start, self.fold, Stop::early(steps))?, self.fold))
-}
+    fn fitted(&self, start: Candidate, steps: usize) -> Option<Judged> {
+        let fitted = descend(start, self.fold, Stop::early(steps))?;
+        Some(Judged::of(fitted, self.fold))
+    }
 
-fn changed(&self, parent: &Candidate, change: Move, stream: &mut Stream) -> Option<Candidate> {
+    fn changed(&self, parent: &Candidate, change: Move, stream: &mut Stream) -> Option<Candidate> {
         let fold = self.fold;
         let known = parent.member.observables();
         let added = match self.observables {
             Some(wanted) => wanted - known,
-            None => (tune("ADD", 4.0) as usize).max(known / 3),
+            None => ADDED.max(known / 3),
         };
         match change {
             Move::Widen(profiles) if added > 0 => {
@@ -167,6 +184,10 @@ fn changed(&self, parent: &Candidate, change: Move, stream: &mut Stream) -> Opti
             Move::Deepen => deepened(parent, fold, stream),
         }
     }
+}
+
+fn sort(found: &mut [Judged]) {
+    found.sort_by(|a, b| a.rank().total_cmp(&b.rank()));
 }
 
 /// The candidate with a new state, which lags a random mix of its features about as the others move.

@@ -127,8 +127,8 @@ impl Candidate {
     pub fn reads_inputs(&self, observable: usize) -> bool {
         let inputs = self.member.order()..self.member.arguments() - 1;
         self.member.projections.row(observable)[inputs]
-                .iter()
-                .any(|&weight| weight != 0.0)
+            .iter()
+            .any(|&weight| weight != 0.0)
     }
 
     /// The coefficients that a fit may change, each row's in order.
@@ -187,6 +187,16 @@ impl Candidate {
         self.free_places().len()
     }
 
+    /// The sum over the outputs of the mean squared error that it was fitted to.
+    pub fn noise(&self) -> f64 {
+        self.member.noise.iter().sum()
+    }
+
+    /// The sum of their logs, as in a likelihood.
+    pub fn log_noise(&self) -> f64 {
+        self.member.noise.iter().map(|noise| noise.ln()).sum()
+    }
+
     /// `None` if it diverges.
     pub fn run(&self, fold: &Fold) -> Option<Paths> {
         let run_group = |group: Range<usize>| {
@@ -231,23 +241,24 @@ impl Candidate {
     }
 
     /// For each output, the correlation of its fitted errors with those one and two rows before.
-pub fn error_correlations(&self, fold: &Fold) -> Option<Vec<[f64; 2]>> {
-let paths = self.run(fold)?;
-let outputs = self.member.outputs();
-let product = |j: usize, lag: usize| {
-let mut sum = 0.0;
-for (path, rows) in paths.segments.iter().zip(&fold.segments) {
-for k in (lag..rows.len()).filter(|k| fold.roles[rows.start + k] == Role::Fitted) {
-sum += path.errors[k * outputs + j] * path.errors[(k - lag) * outputs + j];
-}
-}
-sum
-};
-let of_output = |j: usize| [1, 2].map(|lag| product(j, lag) / paths.fitted[j].max(LEAST_NOISE));
-Some((0..outputs).map(of_output).collect())
-}
+    pub fn error_correlations(&self, fold: &Fold) -> Option<Vec<[f64; 2]>> {
+        let paths = self.run(fold)?;
+        let outputs = self.member.outputs();
+        let product = |j: usize, lag: usize| {
+            let mut sum = 0.0;
+            for (path, rows) in paths.segments.iter().zip(&fold.segments) {
+                for k in (lag..rows.len()).filter(|k| fold.roles[rows.start + k] == Role::Fitted) {
+                    sum += path.errors[k * outputs + j] * path.errors[(k - lag) * outputs + j];
+                }
+            }
+            sum
+        };
+        let of_output =
+            |j: usize| [1, 2].map(|lag| product(j, lag) / paths.fitted[j].max(LEAST_NOISE));
+        Some((0..outputs).map(of_output).collect())
+    }
 
-fn run_segment(&self, kernel: &mut Kernel, fold: &Fold, segment: usize) -> Option<Path> {
+    fn run_segment(&self, kernel: &mut Kernel, fold: &Fold, segment: usize) -> Option<Path> {
         let rows = fold.segments[segment].clone();
         let corrected = self.objective == Objective::OneStep;
         let mut states = Vec::with_capacity(rows.len() * self.member.order());

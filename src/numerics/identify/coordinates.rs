@@ -16,7 +16,8 @@ pub(super) fn transformed(
     let order = member.order();
     let svd = basis.svd().ok()?;
     let inverse = svd.solve(&Matrix::identity(order), order, 0.0);
-    if !(svd.values[order - 1] > 1e-10 * svd.values[0]) {
+    let is_regular = svd.values[order - 1] > 1e-10 * svd.values[0];
+    if !is_regular {
         return None;
     }
     let constant = member.arguments() - 1;
@@ -113,12 +114,15 @@ pub(super) fn modal(member: &Member, stable: bool) -> Option<Member> {
 }
 
 impl Candidate {
+    /// The coefficients of the state in the next state.
+    pub fn linear_step(&self) -> Matrix {
+        let order = self.member.order();
+        self.member.coefficients.part(0..order, 0..order)
+    }
+
     /// The largest modulus of a pole of the linear part.
     pub fn radius(&self) -> f64 {
-        let order = self.member.order();
-        self.member
-            .coefficients
-            .part(0..order, 0..order)
+        self.linear_step()
             .spectral_radius()
             .unwrap_or(f64::INFINITY)
     }
@@ -227,7 +231,8 @@ impl Candidate {
 
     /// A free-run model with a disturbance added to each output, as its errors suggest: a state that
     /// only the observer drives.
-    pub fn with_drifts(&self, fold: &Fold) -> Option<Candidate> { let correlations = self.error_correlations(fold)?;
+    pub fn with_drifts(&self, fold: &Fold) -> Option<Candidate> {
+        let correlations = self.error_correlations(fold)?;
         let order = self.member.order();
         let outputs = self.member.outputs();
         let mut wider = Candidate {
@@ -236,10 +241,10 @@ impl Candidate {
             ..self.with_states(order, outputs)
         };
         for j in 0..outputs {
-// White noise on top lowers the first lag's correlation, but not the decay after it.
-let [first, second] = correlations[j];
-let correlation = first.clamp(0.0, 0.999);
-let pole = (second / first).max(correlation).min(0.999);
+            // White noise on top lowers the first lag's correlation, but not the decay after it.
+            let [first, second] = correlations[j];
+            let correlation = first.clamp(0.0, 0.999);
+            let pole = (second / first).max(correlation).min(0.999);
             wider.member.coefficients[(order + j, order + j)] = pole;
             wider.member.coefficients[(order + outputs + j, order + j)] = 1.0;
             wider.member.gain[(order + j, j)] = correlation * correlation;

@@ -3,12 +3,16 @@
 use super::candidate::{Candidate, LEAST_NOISE, Objective, Paths, Place, StateMoments};
 use super::fold::{Fold, Role};
 use super::normal::{Normal, Weights};
-use super::tune;
-use crate::numerics::Matrix;
+
 use crate::numerics::algebra::matrix::dot;
+use crate::numerics::{Matrix, statistics};
 
 /// Dampings tried in one step before the descent gives up.
 const ATTEMPTS: usize = 14;
+const FIRST_DAMPING: f64 = 1e-3;
+/// The precision of the priors on observables' coefficients and on their projections, in natural sizes.
+const OBSERVABLE_PRIOR: f64 = 1.0;
+const PROJECTION_PRIOR: f64 = 0.1;
 
 /// How far a descent goes.
 #[derive(Clone, Copy)]
@@ -38,7 +42,7 @@ impl Stop {
         Stop {
             steps,
             tolerance: 1e-4,
-            patience: Some(tune("PATIENCE", 12.0) as usize),
+            patience: Some(12),
             stays_stable: false,
         }
     }
@@ -83,12 +87,12 @@ impl Penalty {
                 Place::Coefficient(i, j) => (
                     slowness(i),
                     if j >= member.arguments() {
-                        tune("KPRIOR", 1.0)
+                        OBSERVABLE_PRIOR
                     } else {
                         0.0
                     },
                 ),
-                Place::Projection(..) => (1.0, tune("WPRIOR", 0.1)),
+                Place::Projection(..) => (1.0, PROJECTION_PRIOR),
                 Place::Gain(i, j) => (slowness(i) * noise[j], 0.0),
             };
             penalty.metric.push(metric);
@@ -107,16 +111,12 @@ impl Penalty {
     /// own noise, as in a likelihood.
     pub fn weights(&self, candidate: &Candidate, paths: &Paths) -> Weights {
         let noise = self.noise(paths);
-        let typical = crate::numerics::statistics::mean(&noise);
-        let power = if candidate.objective == Objective::OneStep {
-            1.0
-        } else {
-            tune("POWER", 0.0)
+        let typical = statistics::mean(&noise);
+        let weight = |noise: &f64| match candidate.objective {
+            Objective::OneStep => (typical / noise).min(1e6),
+            Objective::FreeRun => 1.0,
         };
-        let outputs: Vec<f64> = noise
-            .iter()
-            .map(|noise| (typical / noise).min(1e6).powf(power))
-            .collect();
+        let outputs: Vec<f64> = noise.iter().map(weight).collect();
         let priors = dot(&outputs, &noise) / noise.len() as f64;
         Weights { outputs, priors }
     }
@@ -130,6 +130,16 @@ impl Penalty {
         let starts = candidate.starts.map(|_, j, x| x - member.state_mean[j]);
         priors += starts.times(&member.state_precision).inner(&starts);
         dot(&weights.outputs, &paths.fitted) + weights.priors * priors
+    }
+
+    /// The mean curvature of a coefficient of natural size, which dampings are shares of.
+    pub fn level(&self, normal: &Normal) -> f64 {
+        let curvatures = self
+            .metric
+            .iter()
+            .enumerate()
+            .map(|(i, metric)| normal.curvature[(i, i)] / metric);
+        curvatures.sum::<f64>() / self.metric.len() as f64
     }
 
     /// The equations of a step, with the priors in them.
@@ -241,11 +251,8 @@ fn step(
     let normal = penalty.normal(candidate, fold, paths, &weights);
     let cost = penalty.cost(candidate, paths, &weights);
     let size = penalty.places.len();
-    let level = (0..size)
-        .map(|i| normal.curvature[(i, i)] / penalty.metric[i])
-        .sum::<f64>()
-        / size as f64;
-    let mut damping = candidate.damping.unwrap_or(tune("DAMP", 1e-3));
+    let level = penalty.level(&normal);
+    let mut damping = candidate.damping.unwrap_or(FIRST_DAMPING);
     let descent = Matrix::from_values(size, 1, normal.descent.clone());
     for attempt in 0..ATTEMPTS {
         let mut damped = normal.curvature.clone();
@@ -267,9 +274,9 @@ fn step(
                 if saved > 0.0 {
                     let promised = dot(change.values(), &normal.descent);
                     let easing = match saved / promised {
-                        0.9.. => tune("EASE", 6.0),
-                        0.4.. => tune("EASE2", 2.5),
-                        _ => tune("EASE3", 1.0),
+                        0.9.. => 6.0,
+                        0.4.. => 2.5,
+                        _ => 1.0,
                     };
                     trial.damping = Some((damping / easing).max(1e-14));
                     return Some(Step {

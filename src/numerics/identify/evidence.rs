@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::fold::Fold;
-use super::judge::{Judged, play};
+use super::choice::Team;
+use super::judge::Judged;
+use super::runs::play;
 use crate::numerics::model::Member;
 
 /// The record of a search.
@@ -74,7 +75,8 @@ impl Tried {
 
 impl Witness {
     /// The fold's record must come from compacted data.
-    pub(super) fn of(members: &[&Judged], fold: &Fold) -> Witness {
+    pub(super) fn of(team: &Team) -> Witness {
+        let Team { fold, members } = team;
         let record = fold.record;
         let in_data =
             |first: usize, end: usize| [record.origin(first), record.origin(first) + end - first];
@@ -95,10 +97,9 @@ impl Witness {
         for member in &members {
             let mut waiting = recorded.iter_mut();
             let begin = |state: &[f64]| {
-                waiting
-                    .next()
-                    .into_iter()
-                    .for_each(|run| run.states.push(state.to_vec()))
+                if let Some(run) = waiting.next() {
+                    run.states.push(state.to_vec());
+                }
             };
             play(member, record, &runs, begin, |_, _, _| ());
         }

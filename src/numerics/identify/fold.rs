@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::Monitor;
-use super::search::Form;
+
 use super::record::{Record, cut};
 
-/// A fold holds out this many blocks, spread over the record.
-const BLOCKS: usize = 1;
+/// A record is cut into this many folds, of which a long one uses fewer.
+pub(super) const FOLDS: usize = 5;
 /// A longer piece is fitted as several segments, each from a first state of its own.
 const LONGEST_SEGMENT: usize = 25_000;
 
@@ -20,6 +20,30 @@ pub(super) enum Role {
     Unused,
 }
 
+/// How candidates are judged.
+#[derive(Clone)]
+pub(super) struct Criteria {
+    /// How far they are asked to predict; `None` for free runs.
+    pub horizon: Option<usize>,
+    /// For each output, the gain of a level that follows the slow part of the errors.
+    pub smoothing: Vec<f64>,
+    /// Whether the errors of a free run have a slow part at all.
+    pub is_coloured: bool,
+    /// The largest output that a sound model gives under stress.
+    pub stress_limit: f64,
+}
+
+impl Criteria {
+    pub fn plain(outputs: usize) -> Criteria {
+        Criteria {
+            horizon: None,
+            smoothing: vec![1.0; outputs],
+            is_coloured: false,
+            stress_limit: f64::INFINITY,
+        }
+    }
+}
+
 pub(super) struct Fold<'a> {
     pub record: &'a Record,
     pub monitor: &'a Monitor<'a>,
@@ -29,23 +53,17 @@ pub(super) struct Fold<'a> {
     pub held: Vec<Range<usize>>,
     /// The stretches that have fitted rows.
     pub segments: Vec<Range<usize>>,
-    /// How far candidates are asked to predict; `None` for free runs.
-    pub horizon: Option<usize>,
-/// For each output, how much of one error of a free run carries over to the next.
-pub smoothing: Vec<f64>,
-pub is_coloured: bool,
-stress_limit: f64,
+    pub criteria: Criteria,
     /// About the multiplications spent on this fold.
     work: AtomicU64,
 }
 
 impl<'a> Fold<'a> {
-    /// Holds out every `count`th block, from block `index` on. Fold 0 holds the record's end.
+    /// Holds out one of `count` blocks, counted from the record's end. One long block lies far from
+    /// the fitted rows, so it does not share their drift.
     pub fn new(record: &'a Record, monitor: &'a Monitor<'a>, index: usize, count: usize) -> Self {
-        let block = |row: usize| row * count * super::tune("BLOCKS", BLOCKS as f64) as usize / record.rows();
-        Self::holding(record, monitor, |row| {
-            block(row) % count == count - 1 - index
-        })
+        let is_held = |row: usize| row * count / record.rows() == count - 1 - index;
+        Self::holding(record, monitor, is_held)
     }
 
     /// Holds out nothing.
@@ -53,7 +71,7 @@ impl<'a> Fold<'a> {
         Self::holding(record, monitor, |_| false)
     }
 
-    pub fn holding(
+    fn holding(
         record: &'a Record,
         monitor: &'a Monitor<'a>,
         is_held: impl Fn(usize) -> bool,
@@ -96,13 +114,15 @@ impl<'a> Fold<'a> {
             roles,
             held,
             segments,
-            horizon: None, smoothing: vec![1.0; record.outputs], is_coloured: false, stress_limit: f64::INFINITY,
+            criteria: Criteria::plain(record.outputs),
             work: 0.into(),
         }
     }
 
-    /// The same fold, on which candidates are judged as `form` asks.
-pub fn under(self, form: &Form) -> Self { Fold { horizon: form.horizon, smoothing: form.smoothing.clone(), is_coloured: form.is_coloured, stress_limit: form.stress_limit, ..self } }
+    pub fn under(self, criteria: &Criteria) -> Self {
+        let criteria = criteria.clone();
+        Fold { criteria, ..self }
+    }
 
     /// Read it only while no fit runs on this fold, so that threads cannot change what is read.
     pub fn work(&self) -> f64 {
@@ -115,11 +135,15 @@ pub fn under(self, form: &Form) -> Self { Fold { horizon: form.horizon, smoothin
     }
 
     /// Whether the plant is taken to be unstable.
-pub fn is_unstable(&self) -> bool { self.horizon.is_some() && self.record.inputs > 0 }
+    pub fn is_unstable(&self) -> bool {
+        self.criteria.horizon.is_some() && self.record.inputs > 0
+    }
 
-pub fn stress_limit(&self) -> f64 { self.stress_limit }
+    pub fn held_rows(&self) -> usize {
+        self.held.iter().map(Range::len).sum()
+    }
 
-pub fn fitted_rows(&self) -> usize {
+    pub fn fitted_rows(&self) -> usize {
         self.roles
             .iter()
             .filter(|&&role| role == Role::Fitted)

@@ -6,16 +6,24 @@ use super::candidate::{Candidate, Objective};
 use super::coordinates::modal;
 use super::descent::{Stop, descend};
 use super::fold::Fold;
-use super::score::EXACT;
 use super::judge::Judged;
+use super::score::EXACT;
 use super::subspace::{Basis, Span};
-use super::tune;
+
 use crate::numerics::Matrix;
 use crate::numerics::model::Member;
 
 /// Above this order the step is kept in modal form, with far fewer coefficients.
 const MAX_DENSE: usize = 8;
 const ORDERS: [usize; 16] = [1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 26, 32, 40, 50, 64];
+
+/// The ladder ends after this many rungs in a row that gain nothing.
+const IDLE_RUNGS: usize = 3;
+/// The share of the row before that is taken from each row, to remove slow disturbances.
+const HIGH_PASS: f64 = 0.9;
+/// Steps of a fit from each start, and of the best of them after that.
+const ROUGH_STEPS: usize = 6;
+const FINE_STEPS: usize = 14;
 
 const fn span(lags: usize, stride: usize, by_predictor: bool) -> Span {
     Span {
@@ -39,10 +47,11 @@ const SPANS: [Span; 9] = [
 
 /// The subspace starts of one fold.
 pub(super) struct Starts<'a> {
-    fold: &'a Fold<'a>,
+    pub fold: &'a Fold<'a>,
     bases: Vec<Basis>,
-/// Those of the record without its slow part, if its errors are slow.
-filtered: Vec<Basis>, }
+    /// Those of the record without its slow part, if its errors are slow.
+    filtered: Vec<Basis>,
+}
 
 impl<'a> Starts<'a> {
     pub fn new(fold: &'a Fold<'a>, most_states: usize) -> Self {
@@ -52,10 +61,22 @@ impl<'a> Starts<'a> {
             .filter_map(|span| span.basis(&record, fold, most_states))
             .collect();
         bases.push(Basis::of_outputs(&record, fold));
-        let is_slow = fold.is_coloured;
-let record = record.high_passed(tune("HP", 0.9));
-let spans = SPANS.par_iter().filter(|span| is_slow && span.stride == 1 && span.lags <= 30 && !span.by_predictor);
-Starts { fold, bases, filtered: spans.filter_map(|span| span.basis(&record, fold, most_states)).collect() }
+        let mut filtered = Vec::new();
+        if fold.criteria.is_coloured {
+            let record = record.high_passed(HIGH_PASS);
+            let is_short = |span: &&Span| span.stride == 1 && span.lags <= 30 && !span.by_predictor;
+            let basis = |span: &Span| span.basis(&record, fold, most_states);
+            filtered = SPANS
+                .par_iter()
+                .filter(is_short)
+                .filter_map(basis)
+                .collect();
+        }
+        Starts {
+            fold,
+            bases,
+            filtered,
+        }
     }
 
     /// The starts of one order with the least error, as they stand.
@@ -123,118 +144,129 @@ Starts { fold, bases, filtered: spans.filter_map(|span| span.basis(&record, fold
         feedthrough: bool,
     ) -> Option<Candidate> {
         let fold = self.fold;
+        // A free run's error has more local minima.
         let tries = if objective == Objective::FreeRun {
-            tune("TRIES", 2.0) as usize
+            2
         } else {
             1
         };
-        let rough = |start: Candidate| {
-            descend(
-                start.whitened(fold)?,
-                fold,
-                Stop::converged(tune("ROUGH", 6.0) as usize),
-            )
-        };
-        let fits: Vec<Candidate> = self
-            .leading(order, objective, feedthrough, tries)
-            .into_par_iter()
-            .filter_map(rough)
-            .collect();
-        let error = |candidate: &Candidate| candidate.member.noise.iter().sum::<f64>();
+        let starts = self.leading(order, objective, feedthrough, tries);
+        let rough =
+            |start: Candidate| descend(start.whitened(fold)?, fold, Stop::converged(ROUGH_STEPS));
+        let fits: Vec<Candidate> = starts.into_par_iter().filter_map(rough).collect();
         let best = fits
             .into_iter()
-            .min_by(|a, b| error(a).total_cmp(&error(b)))?;
-        let best = descend(best, fold, Stop::converged(tune("FINE", 14.0) as usize))?;
-if objective == Objective::FreeRun { self.held_stable(best) } else { Some(best) }
-}
+            .min_by(|a, b| a.noise().total_cmp(&b.noise()))?;
+        let best = descend(best, fold, Stop::converged(FINE_STEPS))?;
+        match objective {
+            Objective::FreeRun => self.held_stable(best),
+            Objective::OneStep => Some(best),
+        }
+    }
 
-/// A slowly growing mode can fit one record well, and is wrong all the same. Such a model is
-/// fitted again within the unit circle.
-fn held_stable(&self, candidate: Candidate) -> Option<Candidate> {
-if self.fold.horizon.is_some() || candidate.radius() <= 1.0 {
-return Some(candidate);
-}
-let grows = (candidate.radius() - 1.0) * self.fold.record.longest() as f64 > 0.5;
-if grows { stabilized(&candidate, self.fold, 10) } else { Some(candidate) }
-}
+    /// A slowly growing mode can fit one record well, and is wrong all the same. Such a model is
+    /// fitted again within the unit circle.
+    fn held_stable(&self, candidate: Candidate) -> Option<Candidate> {
+        let growth = (candidate.radius() - 1.0) * self.fold.record.longest() as f64;
+        if self.fold.criteria.horizon.is_none() && growth > 0.5 {
+            return stabilized(&candidate, self.fold, 10);
+        }
+        Some(candidate)
+    }
 
     /// The best model of one order with a disturbance on each output.
-fn drifting(&self, order: usize, feedthrough: bool, plain: Option<&Candidate>) -> Option<Candidate> {
-let fold = self.fold;
-// A fit to the free run has spent states on the disturbance, so filtered data gives starts too.
-let from_filtered = |basis: &Basis| {
-let mut member = basis.member(order, feedthrough)?;
-let constant = member.arguments() - 1;
-for i in 0..member.coefficients.rows() {
-member.coefficients[(i, constant)] = 0.0;
-}
-self.prepared(member, Objective::FreeRun, feedthrough)?.whitened(fold)
-};
-let starts = self.filtered.iter().filter_map(from_filtered).chain(plain.cloned());
-let scored = starts.filter_map(|start| {
-let drifting = start.with_drifts(fold)?;
-let error: f64 = drifting.run(fold)?.fitted.iter().map(|square| square.ln()).sum();
-Some((error, drifting))
-});
-let (_, start) = scored.min_by(|a, b| a.0.total_cmp(&b.0))?;
-descend(start, fold, Stop { stays_stable: true, ..Stop::converged(12) })
-}
+    fn drifting(
+        &self,
+        order: usize,
+        feedthrough: bool,
+        plain: Option<&Candidate>,
+    ) -> Option<Candidate> {
+        let fold = self.fold;
+        // A fit to the free run has spent states on the disturbance, so filtered data gives starts too.
+        let from_filtered = |basis: &Basis| {
+            let mut member = basis.member(order, feedthrough)?;
+            let constant = member.arguments() - 1;
+            for i in 0..member.coefficients.rows() {
+                member.coefficients[(i, constant)] = 0.0;
+            }
+            self.prepared(member, Objective::FreeRun, feedthrough)?
+                .whitened(fold)
+        };
+        let starts = self
+            .filtered
+            .iter()
+            .filter_map(from_filtered)
+            .chain(plain.cloned());
+        let scored = starts.filter_map(|start| {
+            let drifting = start.with_drifts(fold)?;
+            let error: f64 = drifting
+                .run(fold)?
+                .fitted
+                .iter()
+                .map(|square| square.ln())
+                .sum();
+            Some((error, drifting))
+        });
+        let (_, start) = scored.min_by(|a, b| a.0.total_cmp(&b.0))?;
+        descend(
+            start,
+            fold,
+            Stop {
+                stays_stable: true,
+                ..Stop::converged(12)
+            },
+        )
+    }
 
-/// The models of one order: by free run, by one step, and by free run with disturbances.
+    /// The models of one order: by free run, by one step, and by free run with disturbances.
     pub fn rung(&self, order: usize, feedthrough: bool, may_add_states: bool) -> Vec<Judged> {
         let fold = self.fold;
         let by_free_run = || {
-            let plain = fold
-                .horizon
-                .is_none()
-                .then(|| self.fitted(order, Objective::FreeRun, feedthrough))
-                .flatten();
-            let drifting = (may_add_states && !self.filtered.is_empty()).then(|| self.drifting(order, feedthrough, plain.as_ref())).flatten();
-            [plain, drifting]
-                .into_iter()
-                .flatten()
-                .map(|candidate| Judged::of(candidate, fold))
-                .collect()
+            let runs_freely = fold.criteria.horizon.is_none();
+            let plain = runs_freely.then(|| self.fitted(order, Objective::FreeRun, feedthrough));
+            let plain = plain.flatten();
+            let may_drift = may_add_states && !self.filtered.is_empty();
+            let drifting = may_drift.then(|| self.drifting(order, feedthrough, plain.as_ref()));
+            let both = plain.into_iter().chain(drifting.flatten());
+            both.map(|candidate| Judged::of(candidate, fold)).collect()
         };
         let by_one_step = || {
-            self.fitted(order, Objective::OneStep, feedthrough).and_then(|candidate| self.held_stable(candidate)).map(|candidate| Judged::of(candidate, fold))
+            let fitted = self.fitted(order, Objective::OneStep, feedthrough)?;
+            Some(Judged::of(self.held_stable(fitted)?, fold))
         };
         let (mut rung, one_step): (Vec<Judged>, _) = rayon::join(by_free_run, by_one_step);
         rung.extend(one_step);
-        for j in &rung {
-            j.log("linear");
-        }
         rung
     }
 
-    /// Every rung up to where two in a row gain nothing, or the data runs out.
+    /// Every rung up to where several in a row gain nothing, or the data runs out.
     pub fn ladder(&self, feedthrough: bool, most_coefficients: usize) -> Vec<Judged> {
         let record = self.fold.record;
+        let readings = record.readings();
+        let validated = |judged: &Judged| judged.score.log_error().exp();
+        // Fitted errors count too: resonances often show there an order before they validate.
+        let fitted = |judged: &Judged| {
+            let charge = 1.0 + 4.0 * judged.candidate.size() as f64 / readings as f64;
+            charge * judged.candidate.noise()
+        };
+        let least = |found: &[Judged], error: &dyn Fn(&Judged) -> f64| {
+            found.iter().map(error).fold(f64::INFINITY, f64::min)
+        };
         let mut found: Vec<Judged> = Vec::new();
-        let mut least = [f64::INFINITY; 2];
         let mut idle = 0;
         for order in ORDERS {
             let identifiable = order * (record.inputs + record.outputs);
-            if order > 1 && identifiable > most_coefficients.min(record.readings() / 6) {
+            if order > 1 && identifiable > most_coefficients.min(readings / 6) {
                 break;
             }
             let rung = self.rung(order, feedthrough, true);
-let validated = rung.iter().map(|judged| judged.score.log_error().exp()).fold(f64::INFINITY, f64::min);
-// Fitted errors count too: resonances often show there an order before they validate.
-let charged = |judged: &Judged| {
-let charge = 1.0 + 4.0 * judged.candidate.size() as f64 / record.readings() as f64;
-charge * judged.candidate.member.noise.iter().sum::<f64>()
-};
-let plain = rung.iter().map(charged).fold(f64::INFINITY, f64::min);
-let gains = validated < 0.97 * least[0] || plain < 0.85 * least[1];
-            least = [least[0].min(validated), least[1].min(plain)];
+            let gains = least(&rung, &validated) < 0.97 * least(&found, &validated)
+                || least(&rung, &fitted) < 0.85 * least(&found, &fitted);
             idle = if gains { 0 } else { idle + 1 };
             found.extend(rung);
-            let is_past_outputs = order >= 4.max(record.outputs);
-            if idle >= tune("IDLE", 3.0) as usize && is_past_outputs
-                || least[0] < EXACT
-                || self.fold.monitor.is_stopped()
-            {
+            let has_stalled = idle >= IDLE_RUNGS && order >= record.outputs.max(4);
+            let is_exact = least(&found, &validated) < EXACT;
+            if has_stalled || is_exact || self.fold.monitor.is_stopped() {
                 break;
             }
         }
@@ -244,11 +276,27 @@ let gains = validated < 0.97 * least[0] || plain < 0.85 * least[1];
 
 /// The best stable model near a linear one, from its poles reflected into the unit circle.
 pub(super) fn stabilized(candidate: &Candidate, fold: &Fold, steps: usize) -> Option<Candidate> {
-if candidate.drifts > 0 {
-return None;
-}
-let member = modal(&candidate.member, true)?;
-let start = Candidate { member, is_modal: true, damping: None, ..candidate.clone() }.moved_to(fold);
-let stable = descend(start, fold, Stop { stays_stable: true, ..Stop::converged(steps) })?;
-Some(Candidate { is_modal: candidate.is_modal, ..stable })
+    if candidate.drifts > 0 {
+        return None;
+    }
+    let member = modal(&candidate.member, true)?;
+    let start = Candidate {
+        member,
+        is_modal: true,
+        damping: None,
+        ..candidate.clone()
+    }
+    .moved_to(fold);
+    let stable = descend(
+        start,
+        fold,
+        Stop {
+            stays_stable: true,
+            ..Stop::converged(steps)
+        },
+    )?;
+    Some(Candidate {
+        is_modal: candidate.is_modal,
+        ..stable
+    })
 }

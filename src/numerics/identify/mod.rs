@@ -2,38 +2,46 @@
 //!
 //! | step | where |
 //! | --- | --- |
-//! | Dead time, feedthrough, and whether the plant is unstable | `onset`, `search` |
-//! | Linear models of rising order, from subspace starts | `subspace`, `ladder` |
-//! | Observables and states, added to the best of them | `observables`, `beam` |
+//! | The whole, and how much work each part gets | `search`, `budget` |
+//! | Dead time, feedthrough, and whether the plant is unstable | `form`, `onset` |
+//! | On each fold, linear models of rising order from subspace starts | `race`, `ladder`, `subspace` |
+//! | Observables and states, added to the best of them | `beam`, `observables`, `coordinates` |
 //! | Each fit, by Levenberg-Marquardt with exact derivatives | `descent`, `normal`, `sensitivities` |
-//! | Each judgement, on rows that the fit did not see | `fold`, `judge` |
-//! | The winner's observer, limits and band | `finish` |
+//! | Each judgement, on rows that the fit did not see | `judge`, `confinement`, `runs`, `score` |
+//! | The winners, their observers and their band | `choice`, `gain`, `calibration` |
 
 mod beam;
+mod budget;
+mod calibration;
 mod candidate;
+mod choice;
+mod confinement;
 mod coordinates;
 mod descent;
 mod evidence;
-mod finish;
 mod fold;
+mod form;
+mod gain;
 mod judge;
 mod ladder;
 mod monitor;
 mod normal;
 mod observables;
 mod onset;
+mod race;
 mod record;
+mod runs;
 mod score;
 mod search;
 mod sensitivities;
 mod subspace;
 mod summary;
 mod uncertainty;
-mod winner;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use self::budget::Budget;
 pub use self::evidence::{Evidence, Tried, Witness, WitnessRun};
 use self::monitor::Monitor;
 pub use self::monitor::{Listener, Progress};
@@ -53,19 +61,8 @@ const MAX_MEMBERS: usize = 25;
 const MAX_COLUMNS: usize = 64;
 /// The most coefficients of one member.
 const MAX_COEFFICIENTS: usize = 4000;
-/// The race sees about this many readings of the outputs; only its winner sees more.
-const SEARCH_READINGS: usize = 25_000;
 /// The fewest transitions from which a model is both fitted and judged.
 const LEAST_TRANSITIONS: usize = 20;
-
-pub(crate) fn tune(name: &str, default: f64) -> f64 {
-    static ALL: std::sync::LazyLock<Vec<(String, f64)>> = std::sync::LazyLock::new(|| {
-        std::env::vars()
-            .filter_map(|(k, v)| Some((k.strip_prefix("T_")?.to_owned(), v.parse().ok()?)))
-            .collect()
-    });
-    ALL.iter().find(|(k, _)| k == name).map_or(default, |e| e.1)
-}
 
 /// A budget of work, never of time, so that results repeat.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -116,16 +113,17 @@ impl Identification {
         let data = &data.expanded()?.compacted();
         self.check(data)?;
         let scaling = &Scaling::of(data)?;
-        let plan = winner::Plan::new(self, data);
-        let monitor = &Monitor::new(listener, plan.expected_work());
-        let found = Search {
+        let budget = &Budget::new(self, data);
+        let monitor = &Monitor::new(listener, budget.expected_work());
+        let search = Search {
             options: self,
             data,
             scaling,
             seed,
+            budget,
             monitor,
-        }
-        .winner(&plan);
+        };
+        let found = search.run();
         ensure!(!monitor.is_stopped(), Cancelled: "the search was cancelled");
         let model = summary::model_of(found?, data)?;
         let summary = Summary::of(&model, data)?;

@@ -46,9 +46,7 @@ impl Normal {
         weights: &Weights,
     ) -> Normal {
         let values = fold.fitted_rows() * fold.record.outputs;
-        let stride = (values as f64
-            / (super::tune("SAMPLED", SAMPLED as f64) * (places.len() + 40) as f64))
-            .max(1.0);
+        let stride = (values as f64 / (SAMPLED * (places.len() + 40)) as f64).max(1.0);
         let of_groups = |groups: &[Range<usize>]| {
             let mut sums = Sums::new(candidate, places, weights, stride);
             for s in groups.iter().flat_map(Range::clone) {

@@ -5,7 +5,7 @@
 use super::candidate::{Candidate, Paths, Place};
 use super::descent::Penalty;
 use super::fold::Fold;
-use super::tune;
+
 use crate::numerics::Matrix;
 use crate::numerics::algebra::matrix::{add_scaled, dot};
 use crate::numerics::model::kernel::Kernel;
@@ -15,6 +15,10 @@ use crate::numerics::statistics;
 
 /// Rows from which a proposal's scale and center are taken.
 const SAMPLE: usize = 256;
+/// All proposals together have about this many coefficients.
+const PROPOSED_COEFFICIENTS: usize = 200;
+/// The share of them that read the inputs as well as the state.
+const READS_INPUTS: f64 = 0.4;
 
 #[derive(Clone)]
 struct Observable {
@@ -58,15 +62,13 @@ pub(super) fn widened(
 ) -> Option<Candidate> {
     let paths = candidate.run(fold)?;
     let proposer = Proposer::new(candidate, fold, &paths);
-    let pool = (tune("POOL", 200.0) as usize / candidate.member.coefficients.rows())
+    let pool = (PROPOSED_COEFFICIENTS / candidate.member.coefficients.rows())
         .clamp(2 * count, 48.max(2 * count));
     let mut proposals = Vec::new();
     for k in 0..pool {
         proposals.push(proposer.propose(profiles[k % profiles.len()], stream));
     }
-    if tune("GREEDY", 1.0) == 0.0 {
-        return Some(candidate.with_observables(&proposals[..count]));
-    }
+
     let chosen = most_promising(
         &candidate.with_observables(&proposals),
         proposals.len(),
@@ -141,7 +143,7 @@ impl<'a> Proposer<'a> {
         let inputs = member.order()..member.arguments() - 1;
         let mut direction = vec![0.0; member.arguments()];
         let mut is_change = false;
-        let mut reads_inputs = random::uniform(stream, 0.0, 1.0) < tune("READS", 0.4);
+        let mut reads_inputs = random::uniform(stream, 0.0, 1.0) < READS_INPUTS;
         let mut blur = 0.0;
         match random::index(stream, 10) {
             0 | 1 => {
@@ -164,7 +166,7 @@ impl<'a> Proposer<'a> {
             }
             _ => blur = 1.0,
         }
-        
+
         for (j, weight) in direction.iter_mut().enumerate() {
             let is_read = j < plant || inputs.contains(&j) && reads_inputs;
             if is_read {
@@ -184,7 +186,7 @@ impl<'a> Proposer<'a> {
             // Friction turns where the motion does.
             Profile::Sigmoid if is_change => (random::uniform(stream, 0.0, 3.0).exp(), 0.0),
             _ => (
-                random::uniform(stream, -0.5, tune("SHARP", 1.5)).exp(),
+                random::uniform(stream, -0.5, 1.5).exp(),
                 values[random::index(stream, values.len())],
             ),
         };
@@ -230,13 +232,9 @@ fn most_promising(
     }
     let penalty = Penalty::new(trial, places, fold, paths);
     let normal = penalty.normal(trial, fold, paths, &penalty.weights(trial, paths));
-    let size = normal.descent.len();
-    let level = (0..size)
-        .map(|i| normal.curvature[(i, i)] / penalty.metric[i])
-        .sum::<f64>()
-        / size as f64;
+
     // Some damping keeps a proposal from winning by a step too long for the first order to hold.
-    let damping = tune("GDAMP", 1e-7) * level;
+    let damping = 1e-7 * penalty.level(&normal);
     let curvature = normal.symmetric().map(|i, j, x| {
         if i == j {
             x + damping * penalty.metric[i]

@@ -65,7 +65,7 @@ pub(super) fn dead_times(fold: &Fold) -> Vec<usize> {
             for (error, part) in errors.iter_mut().zip(parts.row(known - dropped)) {
                 *error += part * part;
             }
-            let cost = deviance(&errors) - super::tune("ONSET", 2.0) * (dropped * outputs) as f64;
+            let cost = deviance(&errors) - 2.0 * (dropped * outputs) as f64;
             if cost < least {
                 (least, best) = (cost, dropped);
             }
@@ -81,7 +81,9 @@ pub(super) fn dead_times(fold: &Fold) -> Vec<usize> {
 pub(super) fn has_feedback(fold: &Fold) -> bool {
     let record = &fold.record.filled();
     let (inputs, outputs) = (record.inputs, record.outputs);
-    let lags = (record.rows() / 10 / (inputs + outputs)).clamp(1, 10).min(record.longest() / 3);
+    let lags = (record.rows() / 10 / (inputs + outputs))
+        .clamp(1, 10)
+        .min(record.longest() / 3);
     let rows = sample(fold, lags, 0);
     // The columns: one, past inputs, present and past outputs, the inputs.
     let own = 1 + lags * inputs;
@@ -92,10 +94,20 @@ pub(super) fn has_feedback(fold: &Fold) -> bool {
         _ if j < known => record.output(rows[k] - (j - own) / outputs)[(j - own) % outputs],
         _ => record.input(rows[k])[j - known],
     });
-    let Some(factor) = all.gram().plus_diagonal(1e-10 * rows.len() as f64).cholesky() else { return false };
+    let Some(factor) = all
+        .gram()
+        .plus_diagonal(1e-10 * rows.len() as f64)
+        .cholesky()
+    else {
+        return false;
+    };
     let spare = rows.len().saturating_sub(known) as f64;
     (known..known + inputs).any(|input| {
-        let left = |regressors: usize| (regressors..=input).map(|i| factor[(i, input)].powi(2)).sum::<f64>();
+        let left = |regressors: usize| {
+            (regressors..=input)
+                .map(|i| factor[(i, input)].powi(2))
+                .sum::<f64>()
+        };
         let freedom = (known - own) as f64;
         spare * (left(own) / left(known)).ln() > freedom + 5.0 * (2.0 * freedom).sqrt()
     })

@@ -181,20 +181,23 @@ impl Record {
     }
 
     /// A record with no holes, less `share` of the row before. A linear plant takes the filtered
-/// inputs to the filtered outputs, and slow disturbances are mostly gone.
-pub fn high_passed(mut self, share: f64) -> Record {
-for (values, width) in [(&mut self.input_values, self.inputs), (&mut self.output_values, self.outputs)] {
-for piece in &self.pieces {
-let first = piece.start * width;
-for k in (first..piece.end * width).rev() {
-values[k] -= share * values[if k < first + width { k } else { k - width }];
-}
-}
-}
-self
-}
+    /// inputs to the filtered outputs, and slow disturbances are mostly gone.
+    pub fn high_passed(mut self, share: f64) -> Record {
+        for (values, width) in [
+            (&mut self.input_values, self.inputs),
+            (&mut self.output_values, self.outputs),
+        ] {
+            for piece in &self.pieces {
+                let first = piece.start * width;
+                for k in (first..piece.end * width).rev() {
+                    values[k] -= share * values[if k < first + width { k } else { k - width }];
+                }
+            }
+        }
+        self
+    }
 
-/// The same record with straight lines across missing readings, for regressions that only
+    /// The same record with straight lines across missing readings, for regressions that only
     /// give a start.
     pub fn filled(&self) -> Record {
         let mut values = self.output_values.clone();

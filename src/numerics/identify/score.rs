@@ -4,12 +4,10 @@
 //! them. So the same errors are also summed with their slow part filtered out, and that decides
 //! where the plain sums cannot.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::fold::{Fold, Role};
-use super::judge::{play, remembers};
-use super::tune;
+use super::runs::play;
 use crate::numerics::model::Member;
 use crate::numerics::statistics;
 
@@ -17,13 +15,20 @@ use crate::numerics::statistics;
 const BLOCKS: usize = 8;
 /// A squared error this small is rounding.
 pub(super) const EXACT: f64 = 1e-13;
+/// Standard errors by which a plain sum must lead to win, and may trail without losing.
+const PLAIN_LEAD: f64 = 2.5;
+const PLAIN_LAG: f64 = 1.5;
+/// The same for a filtered sum.
+const FILTERED_LEAD: f64 = 1.5;
+/// What a slow model adds to the log of its error.
+const SLOW_PENALTY: f64 = 0.25;
 
 /// A mean squared error, as the parts that blocks of rows add to it.
 #[derive(Clone)]
-pub(super) struct Parts(Vec<f64>);
+struct Parts(Vec<f64>);
 
 impl Parts {
-    pub fn total(&self) -> f64 {
+    fn total(&self) -> f64 {
         self.0.iter().sum()
     }
 
@@ -31,7 +36,9 @@ impl Parts {
     fn lead(&self, other: &Parts) -> f64 {
         // Roots keep one bad block from hiding a gain in all the others.
         let pairs = other.0.iter().zip(&self.0);
-        let gains: Vec<f64> = pairs.map(|(theirs, ours)| theirs.sqrt() - ours.sqrt()).collect();
+        let gains: Vec<f64> = pairs
+            .map(|(theirs, ours)| theirs.sqrt() - ours.sqrt())
+            .collect();
         let deviation = statistics::deviation(&gains).unwrap_or(0.0).max(1e-300);
         statistics::mean(&gains) / deviation * (gains.len() as f64).sqrt()
     }
@@ -44,12 +51,12 @@ impl Parts {
 /// The filter takes from each error a level that follows the errors before it.
 #[derive(Clone, Copy)]
 enum Filter {
-/// There is no reading.
-Skip,
-/// The level starts here.
-Start,
-/// The level follows with this gain.
-Follow(f32),
+    /// There is no reading.
+    Skip,
+    /// The level starts here.
+    Start,
+    /// The level follows with this gain.
+    Follow(f32),
 }
 
 /// Where each error of a fold's runs belongs.
@@ -58,17 +65,17 @@ struct Places {
     /// For each predicted row, its block.
     blocks: Vec<u8>,
     /// For each error, what the filter does with it.
-filter: Vec<Filter>,
+    filter: Vec<Filter>,
     readings: usize,
 }
 
 #[derive(Clone)]
 pub(super) struct Score {
-    pub plain: Parts,
-    pub whitened: Parts,
-/// Whether the model remembers its first state over much of the record, so that it could pass a
-/// disturbance off as its own.
-pub is_slow: bool,
+    plain: Parts,
+    filtered: Parts,
+    /// Whether the model remembers its first state over much of the record, so that it could pass a
+    /// disturbance off as its own.
+    pub is_slow: bool,
     /// Every error, in the order of the runs.
     errors: Vec<f32>,
     places: Arc<Places>,
@@ -77,72 +84,84 @@ pub is_slow: bool,
 impl Score {
     pub fn of(member: &Member, fold: &Fold) -> Score {
         let mut blocks = vec![0; fold.roles.len()];
-        let held: usize = fold.held.iter().map(Range::len).sum();
-        for (position, row) in fold.held.iter().flat_map(Range::clone).enumerate() {
+        let held = fold.held_rows();
+        for (position, row) in fold.held.iter().cloned().flatten().enumerate() {
             blocks[row] = (position * BLOCKS / held) as u8;
         }
         let mut errors = Vec::new();
         let mut places = Places::default();
-let mut has_level = vec![false; fold.record.outputs];
+        let mut has_level = vec![false; fold.record.outputs];
         let visit = |steps: usize, row: usize, found: &[f64]| {
             if fold.roles[row] != Role::Held {
                 return;
             }
             places.blocks.push(blocks[row]);
-let follows = steps > 1 && fold.roles[row - 1] == Role::Held;
-for (j, (&error, measured)) in found.iter().zip(fold.record.output(row)).enumerate() {
-errors.push(error as f32);
-places.readings += usize::from(!measured.is_nan());
-has_level[j] &= follows;
-places.filter.push(match has_level[j] {
-_ if measured.is_nan() => Filter::Skip,
-true => Filter::Follow(fold.smoothing[j] as f32),
-false => Filter::Start,
-});
-has_level[j] |= !measured.is_nan();
-}
+            let follows = steps > 1 && fold.roles[row - 1] == Role::Held;
+            for (j, (&error, measured)) in found.iter().zip(fold.record.output(row)).enumerate() {
+                errors.push(error as f32);
+                places.readings += usize::from(!measured.is_nan());
+                has_level[j] &= follows;
+                places.filter.push(match has_level[j] {
+                    _ if measured.is_nan() => Filter::Skip,
+                    true => Filter::Follow(fold.criteria.smoothing[j] as f32),
+                    false => Filter::Start,
+                });
+                has_level[j] |= !measured.is_nan();
+            }
         };
         if !play(member, fold.record, &fold.runs(), |_| (), visit) {
             return Score::diverged();
         }
-        Score { is_slow: remembers(member, fold), ..Score::of_errors(errors, places.into()) }
+        Score::of_errors(errors, places.into())
     }
 
-    pub fn diverged() -> Score {
+    fn diverged() -> Score {
         let infinite = Parts(vec![f64::INFINITY; BLOCKS]);
         Score::of_parts(infinite.clone(), infinite)
     }
 
-    fn of_parts(plain: Parts, whitened: Parts) -> Score {
-        Score { plain, whitened, is_slow: false, errors: Vec::new(), places: Arc::default() }
+    fn of_parts(plain: Parts, filtered: Parts) -> Score {
+        Score {
+            plain,
+            filtered,
+            is_slow: false,
+            errors: Vec::new(),
+            places: Arc::default(),
+        }
     }
 
     fn of_errors(errors: Vec<f32>, places: Arc<Places>) -> Score {
         let outputs = errors.len() / places.blocks.len().max(1);
         let mut plain = vec![0.0; BLOCKS];
-        let mut whitened = vec![0.0; BLOCKS];
+        let mut filtered = vec![0.0; BLOCKS];
         let mut levels = vec![0.0; outputs];
-let share = 1.0 / places.readings.max(1) as f64;
+        let share = 1.0 / places.readings.max(1) as f64;
         for (row, &block) in places.blocks.iter().enumerate() {
             for k in row * outputs..(row + 1) * outputs {
                 plain[usize::from(block)] += share * f64::from(errors[k]).powi(2);
-let level = &mut levels[k % outputs];
-match places.filter[k] {
-Filter::Skip => {}
-Filter::Start => *level = errors[k],
-Filter::Follow(gain) => {
-let filtered = errors[k] - *level;
-whitened[usize::from(block)] += share * f64::from(filtered).powi(2);
-*level += gain * filtered;
-}
-}
+                let level = &mut levels[k % outputs];
+                match places.filter[k] {
+                    Filter::Skip => {}
+                    Filter::Start => *level = errors[k],
+                    Filter::Follow(gain) => {
+                        let quick = errors[k] - *level;
+                        filtered[usize::from(block)] += share * f64::from(quick).powi(2);
+                        *level += gain * quick;
+                    }
+                }
             }
         }
         // Where no two readings are neighbours there is nothing to filter.
-        if whitened.iter().all(|&part| part == 0.0) {
-            whitened.clone_from(&plain);
+        if filtered.iter().all(|&part| part == 0.0) {
+            filtered.clone_from(&plain);
         }
-        Score { plain: Parts(plain), whitened: Parts(whitened), is_slow: false, errors, places }
+        Score {
+            plain: Parts(plain),
+            filtered: Parts(filtered),
+            is_slow: false,
+            errors,
+            places,
+        }
     }
 
     /// The score of the mean prediction of members that were judged on one fold.
@@ -150,9 +169,14 @@ whitened[usize::from(block)] += share * f64::from(filtered).powi(2);
         if scores.iter().any(|score| score.error().is_infinite()) {
             return Score::diverged();
         }
-        let mean = |k: usize| scores.iter().map(|score| score.errors[k]).sum::<f32>() / scores.len() as f32;
+        let mean = |k: usize| {
+            scores.iter().map(|score| score.errors[k]).sum::<f32>() / scores.len() as f32
+        };
         let errors = (0..scores[0].errors.len()).map(mean).collect();
-Score { is_slow: scores.iter().any(|score| score.is_slow), ..Score::of_errors(errors, scores[0].places.clone()) }
+        Score {
+            is_slow: scores.iter().any(|score| score.is_slow),
+            ..Score::of_errors(errors, scores[0].places.clone())
+        }
     }
 
     /// The score over several folds together.
@@ -162,7 +186,10 @@ Score { is_slow: scores.iter().any(|score| score.is_slow), ..Score::of_errors(er
             Parts(all.map(|part| part / scores.len() as f64).collect())
         };
         let slow = scores.iter().filter(|score| score.is_slow).count();
-Score { is_slow: 3 * slow > scores.len(), ..Score::of_parts(pool(|score| &score.plain), pool(|score| &score.whitened)) }
+        Score {
+            is_slow: 3 * slow > scores.len(),
+            ..Score::of_parts(pool(|score| &score.plain), pool(|score| &score.filtered))
+        }
     }
 
     /// The mean squared standardized error; infinite after a divergence.
@@ -170,11 +197,15 @@ Score { is_slow: 3 * slow > scores.len(), ..Score::of_parts(pool(|score| &score.
         self.plain.total()
     }
 
+    /// The same with the slow part filtered out.
+    pub fn filtered_error(&self) -> f64 {
+        self.filtered.total()
+    }
+
     /// One figure to sort by, from both sums.
     pub fn log_error(&self) -> f64 {
         let log = |parts: &Parts| parts.total().max(0.1 * EXACT).ln();
-        let w = tune("WHITE", 0.5);
-        (1.0 - w) * log(&self.plain) + w * log(&self.whitened) + if self.is_slow { tune("SLOWPEN", 0.25) } else { 0.0 }
+        (log(&self.plain) + log(&self.filtered)) / 2.0 + SLOW_PENALTY * f64::from(self.is_slow)
     }
 
     /// Whether this is lower than `other` by more than the share `margin`, and more than by chance.
@@ -182,17 +213,21 @@ Score { is_slow: 3 * slow > scores.len(), ..Score::of_parts(pool(|score| &score.
         if other.error().is_infinite() || self.error().is_infinite() {
             return self.error() < other.error();
         }
-        let is_plainly_better = self.plain.beats(&other.plain, margin, tune("ZP", 2.5));
-        let is_plainly_worse = other.plain.beats(&self.plain, margin, tune("ZW", 1.5));
+        let is_plainly_better = self.plain.beats(&other.plain, margin, PLAIN_LEAD);
+        let is_plainly_worse = other.plain.beats(&self.plain, margin, PLAIN_LAG);
         let is_better = match (self.is_slow, other.is_slow) {
-(true, false) => self.beats_when_filtered(other, margin + tune("SLOWM", 0.05)) || is_plainly_better && self.error() < tune("SLOWR", 0.25) * other.error(),
-(false, true) => !other.beats(self, 0.0),
-_ => is_plainly_better || !is_plainly_worse && self.beats_when_filtered(other, margin),
-};
+            // A slow model must be right about the quick part too, or be far better.
+            (true, false) => {
+                let is_far_better = is_plainly_better && self.error() < other.error() / 4.0;
+                is_far_better || self.beats_when_filtered(other, margin + 0.05)
+            }
+            (false, true) => !other.beats(self, 0.0),
+            _ => is_plainly_better || !is_plainly_worse && self.beats_when_filtered(other, margin),
+        };
         other.error() > EXACT && is_better
     }
 
     pub fn beats_when_filtered(&self, other: &Score, margin: f64) -> bool {
-        self.whitened.beats(&other.whitened, margin, tune("ZF", 1.5))
+        self.filtered.beats(&other.filtered, margin, FILTERED_LEAD)
     }
 }

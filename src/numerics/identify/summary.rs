@@ -4,7 +4,7 @@ use faer::c64;
 
 use super::Evidence;
 use super::candidate::Candidate;
-use super::winner::Found;
+use super::search::Found;
 use crate::error::{Result, bail};
 use crate::numerics::evaluate::roll::{every_start, free_starts, groups, roll};
 use crate::numerics::evaluate::{Evaluation, LANES};

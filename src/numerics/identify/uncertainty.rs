@@ -1,11 +1,12 @@
 //! How well data fixes an identified model's coefficients.
 
+use super::budget::SEARCH_READINGS;
 use super::candidate::{Candidate, Objective, Place};
 use super::descent::Penalty;
 use super::fold::Fold;
 use super::monitor::Monitor;
+use super::normal::{Normal, Weights};
 use super::record::{Record, Scaling, spread_stretches};
-use super::{SEARCH_READINGS, normal::Normal};
 use crate::error::{Result, error};
 use crate::numerics::model::{Latent, Member};
 use crate::numerics::{Data, Matrix, Model, Streams, random};
@@ -98,7 +99,7 @@ impl Information {
             .collect();
         let penalty = Penalty::new(&candidate, places, &fold, &paths);
         let outputs = member.noise.iter().map(|noise| noise.recip()).collect();
-        let weights = super::normal::Weights {
+        let weights = Weights {
             outputs,
             priors: 1.0,
         };

@@ -1,4 +1,4 @@
-//! A model with a latent state: the mean of one or more members, in the log's units.
+//! A model with a latent state: the trimmed mean of one or more members, in the log's units.
 
 use std::ops::Range;
 
@@ -10,6 +10,7 @@ use super::kernel::Kernel;
 use super::observer::{Window, observe};
 use super::state_space::{Batch, Derivatives, StateSpace};
 use crate::numerics::algebra::block::Block;
+use crate::numerics::algebra::matrix::add_scaled;
 use crate::numerics::{Data, Matrix};
 use crate::simd::vectorized;
 
@@ -36,6 +37,20 @@ impl Latent {
         delayed(Box::new(Ensemble(self)), &self.dead_times)
     }
 
+    /// How many of the members' values of an output are dropped at each end before the mean. One
+    /// nonlinear member that strays then does no harm, and a mean of linear ones stays linear.
+    pub fn trimmed(&self) -> usize {
+        if self.is_linear() {
+            0
+        } else {
+            (self.members.len() + 1) / 4
+        }
+    }
+
+    fn is_linear(&self) -> bool {
+        self.members.iter().all(|member| member.observables() == 0)
+    }
+
     /// Each member's part of the state.
     fn parts(&self) -> impl Iterator<Item = Range<usize>> {
         self.members.iter().scan(0, |end, member| {
@@ -57,6 +72,15 @@ fn standardize(values: impl Iterator<Item = f64>, scaling: &[[f64; 2]], into: &m
             .zip(scaling)
             .map(|(value, [mean, deviation])| (value - mean) / deviation),
     );
+}
+
+#[inline(always)]
+fn trimmed_mean(values: &mut [f64], trimmed: usize) -> f64 {
+    if trimmed > 0 {
+        values.sort_unstable_by(f64::total_cmp);
+    }
+    let kept = &values[trimmed..values.len() - trimmed];
+    kept.iter().sum::<f64>() / kept.len() as f64
 }
 
 /// The members side by side: the state is each of theirs in turn.
@@ -113,6 +137,7 @@ impl StateSpace for Ensemble<'_> {
             d: Matrix::zeros(self.outputs(), inputs.len()),
             gain: Matrix::zeros(state.len(), self.outputs()),
         };
+        let mut found = Vec::new();
         for (member, part) in members.iter().zip(self.0.parts()) {
             let order = member.order();
             let mut kernel = Kernel::new(member);
@@ -128,13 +153,18 @@ impl StateSpace for Ensemble<'_> {
                     whole.gain[(row, j)] = member.gain[(i, j)] / unit;
                 }
             }
-            for (i, [_, deviation]) in output_scaling.iter().enumerate() {
-                let share = deviation / members.len() as f64;
-                for (j, column) in part.clone().enumerate() {
-                    whole.c[(i, column)] = share * slopes[(order + i, j)];
-                }
+            found.push((kernel, slopes, part));
+        }
+        let trimmed = self.0.trimmed();
+        for (i, [_, deviation]) in output_scaling.iter().enumerate() {
+            found.sort_by(|a, b| a.0.outputs()[i].total_cmp(&b.0.outputs()[i]));
+            let kept = &found[trimmed..members.len() - trimmed];
+            let share = deviation / kept.len() as f64;
+            for (_, slopes, part) in kept {
+                let (by_state, by_inputs) = slopes.row(part.len() + i).split_at(part.len());
+                add_scaled(&mut whole.c.row_mut(i)[part.clone()], share, by_state);
                 for (j, [_, unit]) in input_scaling.iter().enumerate() {
-                    whole.d[(i, j)] += share * slopes[(order + i, order + j)] / unit;
+                    whole.d[(i, j)] += share * by_inputs[j] / unit;
                 }
             }
         }
@@ -142,8 +172,7 @@ impl StateSpace for Ensemble<'_> {
     }
 
     fn is_linear(&self) -> bool {
-        let members = &self.0.members;
-        members.iter().all(|member| member.observables() == 0)
+        self.0.is_linear()
     }
 
     fn batch(&self, lanes: usize) -> Box<dyn Batch + '_> {
@@ -160,6 +189,8 @@ struct EnsembleBatch<'a> {
     /// Standardized rows, for the kernels to read.
     inputs: Vec<f64>,
     measured: Vec<f64>,
+    /// Room for each member's value of one output.
+    values: Vec<f64>,
 }
 
 impl<'a> EnsembleBatch<'a> {
@@ -176,6 +207,7 @@ impl<'a> EnsembleBatch<'a> {
             lanes,
             inputs: Vec::new(),
             measured: Vec::new(),
+            values: Vec::new(),
         }
     }
 
@@ -270,31 +302,26 @@ impl Batch for EnsembleBatch<'_> {
     fn output(&mut self, inputs: &Block, outputs: &mut Block) {
         outputs.set_lanes(self.lanes);
         let model = self.model;
-        let mut sums = std::mem::take(&mut self.measured);
+        let trimmed = model.trimmed();
         vectorized(
             #[inline(always)]
             || {
                 for lane in 0..self.lanes {
                     self.load_lane(lane, inputs, None);
-                    sums.clear();
-                    sums.resize(model.output_scaling.len(), 0.0);
                     for (kernel, part) in &mut self.kernels {
                         kernel.set_state(&self.states.row(lane)[part.clone()]);
                         kernel.evaluate(&self.inputs);
-                        for (sum, output) in sums.iter_mut().zip(kernel.outputs()) {
-                            *sum += output;
-                        }
                     }
-                    let count = model.members.len() as f64;
-                    let scaled = sums.iter().zip(&model.output_scaling);
-                    outputs.set_lane(
-                        lane,
-                        scaled.map(|(sum, [mean, deviation])| mean + deviation * (sum / count)),
-                    );
+                    let combined = |(j, [mean, deviation]): (usize, &[f64; 2])| {
+                        let values = self.kernels.iter().map(|(kernel, _)| kernel.outputs()[j]);
+                        self.values.clear();
+                        self.values.extend(values);
+                        mean + deviation * trimmed_mean(&mut self.values, trimmed)
+                    };
+                    outputs.set_lane(lane, model.output_scaling.iter().enumerate().map(combined));
                 }
             },
         );
-        self.measured = sums;
     }
 
     fn step(&mut self, inputs: &Block, measured: Option<&Block>) {

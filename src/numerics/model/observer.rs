@@ -9,6 +9,8 @@ const MAX_STEPS: usize = 25;
 const ATTEMPTS: usize = 10;
 /// The cost is a chi-square, in which a change this small means nothing.
 const SETTLED: f64 = 0.05;
+/// A window's errors are taken to have this many times the variance that they show.
+const CAUTION: f64 = 2.0;
 
 /// Consecutive standardized rows, each after the other. Inputs are as they act, after their dead time.
 #[derive(Clone, Copy)]
@@ -44,7 +46,14 @@ pub(crate) fn first_state(kernel: &mut Kernel, window: Window) -> Vec<f64> {
     // A long run of a nonlinear model has local minima, which a short one leads past.
     let opening = 2 * member.order().div_ceil(member.outputs()) + 4;
     if member.observables() > 0 && 2 * opening <= window.rows {
-        state = improved(kernel, Window { rows: opening, ..window }, state);
+        state = improved(
+            kernel,
+            Window {
+                rows: opening,
+                ..window
+            },
+            state,
+        );
     }
     improved(kernel, window, state)
 }
@@ -58,12 +67,15 @@ fn improved(kernel: &mut Kernel, window: Window, mut state: Vec<f64>) -> Vec<f64
     for _ in 0..MAX_STEPS {
         // Errors beyond the member's noise show that it is larger here. Were they trusted, they
         // would push the state to where the model has never been.
-        let trust = 1.0 / (crate::numerics::identify::tune("TAU", 2.0) * (errors / readings).max(1.0));
+        let trust = 1.0 / (CAUTION * (errors / readings).max(1.0));
         let before = trust * errors + surprise(kernel, &state);
         let (curvature, descent) = normal_equations(kernel, window, &state, trust);
         let mut saved = 0.0;
         for _ in 0..ATTEMPTS {
-            if let Some(step) = curvature.plus(damping, &member.state_precision).solve_definite(&descent) {
+            if let Some(step) = curvature
+                .plus(damping, &member.state_precision)
+                .solve_definite(&descent)
+            {
                 let mut trial = state.clone();
                 add_scaled(&mut trial, 1.0, step.values());
                 let trial_errors = misfit(kernel, window, &trial);
@@ -77,7 +89,8 @@ fn improved(kernel: &mut Kernel, window: Window, mut state: Vec<f64>) -> Vec<f64
                 }
             }
             // With no damping so far, start from a small share of the data's own curvature.
-            damping = (10.0 * damping).max(1e-6 * curvature.trace() / member.state_precision.trace());
+            damping =
+                (10.0 * damping).max(1e-6 * curvature.trace() / member.state_precision.trace());
         }
         if saved.is_nan() || saved < SETTLED {
             break;
@@ -123,7 +136,12 @@ fn from_mean(kernel: &Kernel, state: &[f64]) -> Vec<f64> {
 }
 
 /// The Gauss-Newton curvature of half the cost, and its direction of descent as a column.
-fn normal_equations(kernel: &mut Kernel, window: Window, first: &[f64], trust: f64) -> (Matrix, Matrix) {
+fn normal_equations(
+    kernel: &mut Kernel,
+    window: Window,
+    first: &[f64],
+    trust: f64,
+) -> (Matrix, Matrix) {
     let member = kernel.member;
     let order = member.order();
     let mut descent = member

@@ -1,7 +1,7 @@
 //! The equations of a model from `identify`.
 
 use super::{Found, Given, Graph, Term};
-use crate::expr::Function::{Add, Clip, Divide, If, Multiply, Sqrt, Subtract};
+use crate::expr::Function::{Add, Clip, Divide, If, Max, Min, Multiply, Sqrt, Subtract};
 use crate::numerics::Matrix;
 use crate::numerics::model::{Latent, Member, Profile};
 
@@ -20,14 +20,8 @@ pub(super) fn write(graph: &mut Graph, model: &Latent, given: Given) -> Found {
         members.push(write_member(graph, member, own));
         start += member.order();
     }
-    let mut output = members[0].output;
-    for member in &members[1..] {
-        output = graph.call(Add, &[output, member.output]);
-    }
-    if members.len() > 1 {
-        let count = graph.number(members.len() as f64);
-        output = graph.call(Divide, &[output, count]);
-    }
+    let outputs = members.iter().map(|member| member.output).collect();
+    let output = trimmed_mean(graph, outputs, model.trimmed());
     let steps: Vec<Term> = members.iter().map(|member| member.step).collect();
     let corrected: Vec<Term> = members.iter().map(|member| member.corrected_step).collect();
     Found {
@@ -35,6 +29,27 @@ pub(super) fn write(graph: &mut Graph, model: &Latent, given: Given) -> Found {
         step: graph.join(&steps),
         corrected_step: graph.join(&corrected),
     }
+}
+
+fn trimmed_mean(graph: &mut Graph, mut values: Vec<Term>, trimmed: usize) -> Term {
+    for (dropped, kept) in [(Min, Max), (Max, Min)].repeat(trimmed) {
+        // The extreme is carried through the values, and leaves the others behind.
+        let mut extreme = values.remove(0);
+        for value in &mut values {
+            let pair = [extreme, *value];
+            extreme = graph.call(dropped, &pair);
+            *value = graph.call(kept, &pair);
+        }
+    }
+    let mut sum = values[0];
+    for &value in &values[1..] {
+        sum = graph.call(Add, &[sum, value]);
+    }
+    if values.len() == 1 {
+        return sum;
+    }
+    let count = graph.number(values.len() as f64);
+    graph.call(Divide, &[sum, count])
 }
 
 fn write_member(graph: &mut Graph, member: &Member, given: Given) -> Found {

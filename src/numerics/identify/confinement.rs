@@ -1,0 +1,128 @@
+//! Limits that keep a model bounded whatever its inputs, and a test of how it takes strange ones.
+
+use super::candidate::{Candidate, Paths};
+use super::fold::Fold;
+use super::record::Record;
+use crate::numerics::model::Member;
+use crate::numerics::model::kernel::Kernel;
+use crate::simd::vectorized;
+
+/// Observables level off this many training half-ranges from the middle of their range: at the
+/// first of these under which the model stands the stress.
+const REACHES: [f64; 4] = [1.75, 1.4, 1.2, 1.05];
+/// The same for states. A linear model that integrates is right far beyond its training range.
+const STATE_REACH: f64 = 8.0;
+const LINEAR_STATE_REACH: f64 = 1e6;
+/// The stress is the record's inputs played backwards, this much louder, for so many rows.
+pub(super) const LOUDER: f64 = 1.6;
+const STRESS_ROWS: usize = 4000;
+
+/// A member within its limits.
+pub(super) struct Confined {
+    pub member: Member,
+    /// Whether it runs away under inputs a little unlike the record's.
+    pub is_fragile: bool,
+}
+
+/// The member with its observables and states held near where training took them. A stable linear
+/// model needs no limits, and an unstable plant's states get none.
+pub(super) fn confined(candidate: &Candidate, fold: &Fold) -> Confined {
+    let mut member = candidate.member.clone();
+    let is_linear = member.observables() == 0;
+    let is_bounded = is_linear && candidate.radius() < 1.0;
+    let mut is_fragile = false;
+    if let Some(paths) = (!is_bounded).then(|| candidate.run(fold)).flatten() {
+        let seen = Ranges::of(&member, fold, &paths);
+        if !fold.is_unstable() {
+            let factor = if is_linear {
+                LINEAR_STATE_REACH
+            } else {
+                STATE_REACH
+            };
+            member.state_limits = widened(&seen.states, factor);
+        }
+        for factor in REACHES {
+            member.reach = widened(&seen.projected, factor);
+            is_fragile = !is_linear
+                && !fold.is_unstable()
+                && stressed_peak(&member, fold.record) > fold.criteria.stress_limit;
+            if !is_fragile {
+                break;
+            }
+        }
+    }
+    Confined { member, is_fragile }
+}
+
+/// The least and greatest value of each state, and of each observable's argument.
+struct Ranges {
+    states: Vec<[f64; 2]>,
+    projected: Vec<[f64; 2]>,
+}
+
+impl Ranges {
+    fn of(member: &Member, fold: &Fold, paths: &Paths) -> Ranges {
+        let empty = [f64::INFINITY, f64::NEG_INFINITY];
+        let mut states = vec![empty; member.order()];
+        let mut projected = vec![empty; member.observables()];
+        let mut kernel = Kernel::new(member);
+        vectorized(
+            #[inline(always)]
+            || {
+                for (rows, path) in fold.segments.iter().zip(&paths.segments) {
+                    for (row, state) in rows.clone().zip(path.states.chunks_exact(member.order())) {
+                        kernel.set_state(state);
+                        kernel.evaluate(fold.record.input(row));
+                        include(&mut projected, kernel.projected());
+                        include(&mut states, state);
+                    }
+                }
+            },
+        );
+        Ranges { states, projected }
+    }
+}
+
+#[inline(always)]
+fn include(ranges: &mut [[f64; 2]], values: &[f64]) {
+    for ([low, high], &value) in ranges.iter_mut().zip(values) {
+        *low = low.min(value);
+        *high = high.max(value);
+    }
+}
+
+fn widened(ranges: &[[f64; 2]], factor: f64) -> Vec<[f64; 2]> {
+    let widen =
+        |&[low, high]: &[f64; 2]| [-factor, factor].map(|f| (low + high + f * (high - low)) / 2.0);
+    ranges.iter().map(widen).collect()
+}
+
+/// The largest standardized output under the stress.
+pub(super) fn stressed_peak(member: &Member, record: &Record) -> f64 {
+    let mut kernel = Kernel::new(member);
+    let mut inputs = vec![0.0; record.inputs];
+    let mut peak: f64 = 0.0;
+    let pieces = record
+        .pieces
+        .iter()
+        .take_while(|piece| piece.start < STRESS_ROWS);
+    vectorized(
+        #[inline(always)]
+        || {
+            for piece in pieces {
+                kernel.set_state(&member.state_mean);
+                for row in piece.clone().rev().take(STRESS_ROWS) {
+                    for (input, recorded) in inputs.iter_mut().zip(record.input(row)) {
+                        *input = LOUDER * recorded;
+                    }
+                    kernel.evaluate(&inputs);
+                    for output in kernel.outputs() {
+                        peak = peak.max(output.abs());
+                    }
+                    kernel.advance(false);
+                }
+            }
+        },
+    );
+    peak
+}

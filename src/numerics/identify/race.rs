@@ -1,0 +1,95 @@
+//! The race on one fold: linear models of rising order, then nonlinear ones that grow from them.
+
+use super::beam::{Beam, deepened};
+use super::descent::{Stop, descend};
+use super::fold::Fold;
+use super::judge::Judged;
+use super::ladder::Starts;
+use super::score::EXACT;
+use super::search::Search;
+use super::{MAX_COEFFICIENTS, MAX_ORDER};
+use crate::numerics::Streams;
+
+/// Observables are added to linear models of these orders, and to the best.
+const SEED_ORDERS: [usize; 5] = [2, 3, 4, 6, 8];
+/// An order is left out if its squared error is this many times the best one's.
+const HOPELESS: f64 = 10.0;
+
+/// Everything tried on one fold.
+pub(super) struct Race<'a> {
+    pub fold: &'a Fold<'a>,
+    pub linear: Vec<Judged>,
+    /// Best first.
+    pub nonlinear: Vec<Judged>,
+}
+
+impl<'a> Race<'a> {
+    pub fn run(search: &Search, fold: &'a Fold<'a>, index: usize, feedthrough: bool) -> Self {
+        let options = search.options;
+        let starts = Starts::new(fold, options.order.unwrap_or(MAX_ORDER));
+        let linear = match options.order {
+            Some(order) => of_order(search, &starts, order, feedthrough),
+            None => starts.ladder(feedthrough, MAX_COEFFICIENTS / 2),
+        };
+        let stays_linear = match options.observables {
+            Some(count) => count == 0,
+            None => linear.iter().any(|judged| judged.score.error() < EXACT),
+        };
+        let mut nonlinear = Vec::new();
+        if !stays_linear {
+            let purpose = format!("fold {index}");
+            let beam = Beam::new(search, fold, &purpose, search.budget.race_work);
+            nonlinear = beam.search(&seeds(&linear));
+        }
+        Race {
+            fold,
+            linear,
+            nonlinear,
+        }
+    }
+}
+
+/// Linear models of just this order. Where the data gives no start so large, states are added.
+fn of_order(search: &Search, starts: &Starts, order: usize, feedthrough: bool) -> Vec<Judged> {
+    let fold = starts.fold;
+    let lower = (1..=order).rev();
+    let mut rungs = lower.map(|order| starts.rung(order, feedthrough, false));
+    let rung = rungs.find(|rung| !rung.is_empty()).unwrap_or_default();
+    let stream = &mut Streams::new(search.seed, "states").stream(0);
+    let grown = |judged: Judged| {
+        let mut candidate = judged.candidate;
+        while candidate.plant_order() < order {
+            let deeper = deepened(&candidate, fold, stream)?;
+            candidate = descend(deeper, fold, Stop::converged(5))?;
+        }
+        Some(Judged::of(candidate, fold))
+    };
+    rung.into_iter().filter_map(grown).collect()
+}
+
+/// The linear models that observables are added to.
+fn seeds(linear: &[Judged]) -> Vec<&Judged> {
+    let usable = || {
+        linear
+            .iter()
+            .filter(|judged| judged.score.error().is_finite())
+    };
+    let Some(best) = usable().min_by(|a, b| a.rank().total_cmp(&b.rank())) else {
+        return Vec::new();
+    };
+    let mut seeds = vec![best];
+    for order in SEED_ORDERS
+        .into_iter()
+        .chain([best.candidate.plant_order()])
+    {
+        // The first of a rung is the one fitted to its free run.
+        let Some(first) = usable().find(|judged| judged.candidate.plant_order() == order) else {
+            continue;
+        };
+        let is_hopeless = order > 2 && first.score.error() > HOPELESS * best.score.error();
+        if !is_hopeless && !seeds.iter().any(|seed| std::ptr::eq(*seed, first)) {
+            seeds.push(first);
+        }
+    }
+    seeds
+}

@@ -1,0 +1,137 @@
+//! Runs a member as it will be used: its state comes from a short window, then it runs freely.
+
+use std::ops::Range;
+
+use super::candidate::RUNAWAY;
+use super::fold::Fold;
+use super::record::Record;
+use crate::numerics::model::kernel::Kernel;
+use crate::numerics::model::observer::observe;
+use crate::numerics::model::{Member, warmup};
+use crate::simd::vectorized;
+
+/// The most windows from which one judgement estimates a state.
+const MAX_WINDOWS: usize = 120;
+
+/// A free run from the end of a window of measured rows.
+#[derive(Clone)]
+pub(super) struct Run {
+    pub window: Range<usize>,
+    pub end: usize,
+}
+
+impl Fold<'_> {
+    /// The runs that candidates are judged by.
+    pub fn runs(&self) -> Vec<Run> {
+        match self.criteria.horizon {
+            Some(horizon) => self.short_runs(horizon, horizon.div_ceil(4)),
+            None => self.long_runs(),
+        }
+    }
+
+    /// Each held stretch with the window just before it, or at its start where its piece starts.
+    fn entries(&self) -> impl Iterator<Item = (Range<usize>, &Range<usize>, &Range<usize>)> {
+        let step = self.held.len().div_ceil(MAX_WINDOWS).max(1);
+        self.held.iter().step_by(step).filter_map(|held| {
+            let piece = &self.record.pieces[self.record.piece_of(held.start)];
+            // At a piece's start the window takes some of the held rows, but never most.
+            let available = (held.start - piece.start).max(held.len() / 3).max(1);
+            let known = warmup(piece.len()).min(available);
+            let first = held.start.max(piece.start + known);
+            (first < held.end).then_some((first - known..first, held, piece))
+        })
+    }
+
+    /// From the start of each piece, and from just before each held stretch, to its last held row.
+    fn long_runs(&self) -> Vec<Run> {
+        let mut runs: Vec<Run> = Vec::new();
+        for (window, held, piece) in self.entries() {
+            if window.start > piece.start && runs.last().is_none_or(|last| last.end <= piece.start)
+            {
+                runs.push(Run {
+                    window: piece.start..piece.start + window.len(),
+                    end: held.end,
+                });
+            }
+            runs.push(Run {
+                window,
+                end: held.end,
+            });
+            for run in runs
+                .iter_mut()
+                .rev()
+                .take_while(|run| run.window.start >= piece.start)
+            {
+                run.end = held.end;
+            }
+        }
+        runs
+    }
+
+    /// Runs of at most `steps` within the held stretches, one every `hop` rows.
+    pub fn short_runs(&self, steps: usize, hop: usize) -> Vec<Run> {
+        let mut runs = Vec::new();
+        for (window, held, _) in self.entries() {
+            for first in (window.end..held.end).step_by(hop) {
+                runs.push(Run {
+                    window: window.start..first,
+                    end: held.end.min(first + steps),
+                });
+            }
+        }
+        runs
+    }
+}
+
+/// Calls `begin` with each run's first state, and `visit` with the steps taken, the row, and its
+/// errors. It stops, and returns false, if the member diverges.
+pub(super) fn play(
+    member: &Member,
+    record: &Record,
+    runs: &[Run],
+    mut begin: impl FnMut(&[f64]),
+    mut visit: impl FnMut(usize, usize, &[f64]),
+) -> bool {
+    let mut kernel = Kernel::new(member);
+    let mut observed = 0..0;
+    let mut state = Vec::new();
+    for run in runs {
+        // A longer window from the same row only carries the observer further.
+        if observed.is_empty()
+            || observed.start != run.window.start
+            || observed.end > run.window.end
+        {
+            observe(&mut kernel, record.window(run.window.clone()));
+            observed = run.window.clone();
+        } else {
+            kernel.set_state(&state);
+        }
+        let is_bounded = vectorized(
+            #[inline(always)]
+            || {
+                for row in observed.end..run.window.end {
+                    kernel.evaluate(record.input(row));
+                    kernel.compare(record.output(row));
+                    kernel.advance(true);
+                }
+                state.splice(.., kernel.state().iter().copied());
+                begin(&state);
+                for row in run.window.end..run.end {
+                    kernel.evaluate(record.input(row));
+                    let errors = kernel.compare(record.output(row));
+                    if !errors.iter().all(|error| error.abs() <= RUNAWAY) {
+                        return false;
+                    }
+                    visit(row + 1 - run.window.end, row, errors);
+                    kernel.advance(false);
+                }
+                true
+            },
+        );
+        if !is_bounded {
+            return false;
+        }
+        observed = run.window.clone();
+    }
+    true
+}
