@@ -68,16 +68,6 @@ impl Output {
         Ok(Output { product, ..self })
     }
 
-    /// Its own artifact, if that is an `A`.
-    pub fn artifact<A: Artifact>(&self) -> Option<Arc<A>> {
-        match &self.product {
-            Product::Encoded(artifact, _) | Product::Bulky(artifact, _) => {
-                artifact.clone().downcast().ok()
-            }
-            Product::Nothing | Product::Forwarded(_) => None,
-        }
-    }
-
     pub fn forwarding(self, position: usize) -> Output {
         Output {
             product: Product::Forwarded(position),

@@ -14,7 +14,7 @@ use crate::error::{Result, bail, ensure};
 use crate::manifest::{Port, Scope, StageKind};
 use crate::numerics::sampling::{Sampler, Selection, Source};
 use crate::numerics::{Data, LiftOptions, Model};
-use crate::reading::Reading;
+use crate::reading::{Figure, Reading};
 use crate::table::{Column, Record};
 use review::Review;
 
@@ -57,6 +57,7 @@ impl StageKind for Select {
     const READING: Reading = Reading {
         remark: Some(review::remark),
         overview: Some(review::overview),
+        figures: &[Figure::Plan],
         ..Reading::PLAIN
     };
 

@@ -290,7 +290,8 @@ fn a_runaway_and_a_failed_controller_are_told_apart() {
 #[test]
 fn bad_parameters_are_refused_without_a_manifest() {
     let model = model_of(&["x1 + u1"], &LiftOptions::default());
-    let edits: [(fn(&mut Tracking), &str); 5] = [
+    type Edit = fn(&mut Tracking);
+    let edits: [(Edit, &str); 5] = [
         (
             |tracking| tracking.input_weight = each(-1.0),
             "`input_weight`",

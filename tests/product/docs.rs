@@ -45,6 +45,7 @@ fn the_walk_through_runs() {
             .read("plan.csv")
             .starts_with("episode,time,core,surface,power,ambient\n")
     );
+    assert_has(&project.read("heater.html"), &["Planned input power"]);
     assert_has(
         &project.read("model.json"),
         &["\"disturbances\":[\"ambient\"]"],

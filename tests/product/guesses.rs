@@ -51,7 +51,7 @@ fn counters_clocks_flags_and_constants_are_no_states() {
             2000 * s.k + s.k % 3,
             s.k % 64
         );
-        let quality = 192 * usize::from(s.k % 50 > 0);
+        let quality = 192 * usize::from(!s.k.is_multiple_of(50));
         format!(
             "{clocks},{quality},1.5,{},{},{},fine,{}",
             s.level,

@@ -256,8 +256,9 @@ fn other_uneven_steps_are_never_fitted_as_even() {
         assert_refused(&project(&slower(factor), &[]), &["line 1", "resample"]);
     }
     for early in [0.999, 0.5] {
-        let extra =
-            timed(|k| k as f64 - early * (k / 8 + (k + 7) / 8 * usize::from(early == 0.5)) as f64);
+        let extra = timed(|k| {
+            k as f64 - early * (k / 8 + k.div_ceil(8) * usize::from(early == 0.5)) as f64
+        });
         assert_refused(&project(&extra, &[]), &["far shorter", "resample"]);
     }
     let once = project(&timed(|k| k as f64 - 0.9 * f64::from(k >= 70)), &[]);

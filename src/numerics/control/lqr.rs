@@ -66,11 +66,11 @@ impl<'a> Lqr<'a> {
         let errors = references + problem.tracked.len();
         let one = errors + self.outputs.len();
         let mut a = slopes.a.padded(one + 1, one + 1);
-        for i in 0..order {
+        for (i, drift) in differences(&next, &self.state).enumerate() {
             let row = a.row_mut(i);
             row[order..references].copy_from_slice(&slopes.b.row(i)[commands..]);
             row[errors..one].copy_from_slice(slopes.gain.row(i));
-            row[one] = next[i] - self.state[i] + dot(slopes.b.row(i), &to_rest);
+            row[one] = drift + dot(slopes.b.row(i), &to_rest);
         }
         // All else stays as it is, but for the observer's errors, which act once.
         for i in (order..errors).chain([one]) {

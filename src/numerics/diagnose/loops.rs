@@ -55,8 +55,6 @@ impl<'a> Record<'a> {
         }
     }
 
-    
-
     /// Granger's test. In open loop, past outputs tell only of older inputs, and the `simulated`
     /// outputs, which depend on nothing else, tell the same.
     pub fn feedback(&self, simulated: &[Signal]) -> Feedback {
@@ -117,7 +115,10 @@ impl<'a> Record<'a> {
     /// the controller. Its uncertainty comes from leaving out one block at a time.
     pub fn unstable_pole(&self) -> Option<f64> {
         let outputs = self.outputs.len();
-        let span = (80 / outputs).min(40).min(self.data.longest_piece() / 8).max(1);
+        let span = (80 / outputs)
+            .min(40)
+            .min(self.data.longest_piece() / 8)
+            .max(1);
         let is_whole = |place: Place| place.age() >= span && self.data.is_complete(place.row);
         let places = Place::among(self.data, is_whole);
         let lags = windows(1..span + 1, 1.4);
@@ -142,7 +143,8 @@ impl<'a> Record<'a> {
         let jackknife = (BLOCKS - 1) as f64 / (BLOCKS as f64).sqrt();
         let error = statistics::deviation(&radii)? * jackknife;
         let is_real = chance_above((radius - 1.0) / error, BLOCKS) < FALSE_ALARMS;
-        (is_real && radius.powf(self.data.longest_piece() as f64) > VISIBLE_GROWTH).then_some(radius)
+        (is_real && radius.powf(self.data.longest_piece() as f64) > VISIBLE_GROWTH)
+            .then_some(radius)
     }
 }
 

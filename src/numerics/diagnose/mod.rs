@@ -165,7 +165,12 @@ impl Diagnose {
         // An unstable operating point may lie within a cycle that free runs follow well.
         let needs_horizon = horizon.is_none() && stability.is_unstable && worst_fit < FAIR;
         if needs_horizon {
-            horizon = Some(stability.doubling_time().min(data.longest_piece() / 8).max(1));
+            horizon = Some(
+                stability
+                    .doubling_time()
+                    .min(data.longest_piece() / 8)
+                    .max(1),
+            );
             runs = Runs::of(&*system, data, self.warmup, horizon)?;
         }
 
@@ -229,8 +234,6 @@ fn own_rows(model: &Model, data: &Data) -> Result<Data> {
     own.layout = Arc::clone(&model.layout);
     Ok(own)
 }
-
-
 
 fn leading_rows(data: &Data) -> Data {
     let cut = |piece: &Piece| Piece {

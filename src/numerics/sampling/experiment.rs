@@ -20,7 +20,7 @@ use crate::param::Seed;
 use crate::table::number;
 
 enum Dynamics<'a> {
-    System(Plant),
+    System(Box<Plant>),
     Model(Box<dyn StateSpace + 'a>),
 }
 
@@ -73,7 +73,7 @@ impl<'a> Experiment<'a> {
                 commands,
                 ..Past::standing(&row, history)
             },
-            dynamics: Dynamics::System(plant),
+            dynamics: Dynamics::System(Box::new(plant)),
             given: Collected::new(lift, Moments::new(lift), given)?,
             lead: 0,
             disturbances: Vec::new(),

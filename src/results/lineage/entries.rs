@@ -96,16 +96,6 @@ impl Entry {
     pub fn is_even(&self) -> bool {
         self.edges.len() == self.parents.len() && self.edges.len() == self.inputs.len()
     }
-
-    fn into_whole(self) -> Provenance {
-        let owned = |array| texts(array).map(String::from).collect();
-        Provenance {
-            edges: owned(&self.edges),
-            parents: owned(&self.parents),
-            inputs: owned(&self.inputs),
-            ..self.record
-        }
-    }
 }
 
 impl Results {

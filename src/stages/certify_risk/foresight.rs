@@ -66,9 +66,7 @@ pub(super) fn check(risk: &Risk, scope: &Scope) -> Result<()> {
 
 /// Checks one of the stages that lead to what is certified.
 fn check_subject(scope: &Scope, stage: &Stage, data: &Stage) -> Result<()> {
-    let has_none = always(stage, |lift: &LiftStage| {
-        is_plain(&lift.options.dictionary)
-    });
+    let has_none = always(stage, |lift: &LiftStage| is_plain(&lift.options.dictionary));
     ensure!(
         !has_none && !always(stage, |_: &Identify| true),
         "this needs simplex coordinates, such as `kahm`, `kmeans-rbf`, `table` or `columns`, and \
