@@ -18,8 +18,10 @@ mod terminal;
 mod trace;
 mod verify;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::OnceLock;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
@@ -190,16 +192,32 @@ fn dispatch(Arguments { command, jobs }: Arguments) -> Outcome {
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
+    ExitCode::from(exit_code(std::env::args_os().collect()))
+}
+
+/// The script that stands for this program, where the process is an interpreter's.
+static SCRIPT: OnceLock<PathBuf> = OnceLock::new();
+
+/// Runs the command for a script, whose path is the first argument, and gives its exit code.
+pub fn main_of_script(arguments: Vec<OsString>) -> u8 {
+    if let Some(script) = arguments.first() {
+        _ = SCRIPT.set(script.into());
+    }
+    exit_code(arguments)
+}
+
+fn exit_code(arguments: Vec<OsString>) -> u8 {
     // A panic comes back as an error of the node or the command that met it.
     if std::env::var_os("RUST_BACKTRACE").is_none_or(|setting| setting == "0") {
         crate::error::silence_panics();
     }
-    let (code, error) = match crate::error::guarded(|| Ok(dispatch(Arguments::parse()))) {
-        Ok(Ok(())) => (0, None),
-        Ok(Err(Failure::Call(error))) => (2, Some(error)),
-        Ok(Err(Failure::Work(error))) => (1, error),
-        Err(error) => (1, Some(error)),
-    };
+    let (code, error) =
+        match crate::error::guarded(|| Ok(dispatch(Arguments::parse_from(arguments)))) {
+            Ok(Ok(())) => (0, None),
+            Ok(Err(Failure::Call(error))) => (2, Some(error)),
+            Ok(Err(Failure::Work(error))) => (1, error),
+            Err(error) => (1, Some(error)),
+        };
     if let Some(error) = error {
         if error.kind() == ErrorKind::Cancelled {
             terminal::exit_stopped();
@@ -208,5 +226,5 @@ pub fn main() -> ExitCode {
             terminal::complain("error", line);
         }
     }
-    ExitCode::from(code)
+    code
 }

@@ -97,6 +97,7 @@ impl RunCommand {
         if let Some(path) = &self.settings {
             slurm = slurm.over_file(path)?;
         }
+        slurm.worker = slurm.worker.or(super::SCRIPT.get().cloned());
         // The process ends with this command, and freeing a large graph takes time.
         let pipeline = std::mem::ManuallyDrop::new(self.study.manifest.pipeline()?);
         let options = RunOptions {
