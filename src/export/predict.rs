@@ -12,7 +12,7 @@ use crate::io::{self, Dialect, InputFile, MemoryTable};
 use crate::logs::{LogRow, ModelLog, read_for_model};
 use crate::numerics::Piece;
 use crate::numerics::predict::{Predict, Prediction, Predictor, Watch};
-use crate::table::{Cell, Column, Type};
+use crate::table::{Cell, Column, Table, Type};
 
 /// The episode and the time, if the log has them; then `NAME`, `NAME_low` and `NAME_high` for each output.
 pub struct PredictedLog {
@@ -181,6 +181,14 @@ impl PredictedLog {
                 }
                 cells
             })
+    }
+
+    /// The table, with null where there is no value or no band.
+    pub fn table(&self) -> Table {
+        Table {
+            columns: self.columns.clone(),
+            rows: self.rows().collect(),
+        }
     }
 
     /// The table as Arrow batches, with null where there is no value or no band.

@@ -17,13 +17,13 @@ use self::panel::Panel;
 use self::section::Section;
 use crate::error::{At, Result};
 use crate::numerics::Model;
-use crate::numerics::diagnose::{Diagnosis, Verdict};
+use crate::numerics::diagnose::Diagnosis;
 use crate::reading::{Remark, Row, Rows, counted};
 use crate::results::Results;
 use crate::results::closing::Closing;
 use crate::results::findings::Finding;
 use crate::stages;
-use crate::table::{Record, Table};
+use crate::table::Table;
 
 /// A page that needs no network and no other file, and its parts.
 pub struct Report {
@@ -86,15 +86,7 @@ impl Report {
 
     /// Draws a diagnosis, as the report of a `diagnose` stage does.
     pub fn of_diagnosis(diagnosis: &Diagnosis) -> Report {
-        let table = Table {
-            columns: Verdict::columns(),
-            rows: diagnosis
-                .verdicts
-                .iter()
-                .cloned()
-                .map(Record::cells)
-                .collect(),
-        };
+        let table = diagnosis.table();
         let rows = table.rows.iter().map(|cells| Row {
             table: &table,
             axes: &[],

@@ -36,7 +36,7 @@ use self::stability::Stability;
 pub(crate) use self::trace::{Overview, Trace};
 use super::{Data, Model, Piece, statistics};
 use crate::error::{Result, ensure};
-use crate::table::record;
+use crate::table::{self, Table, record};
 
 /// The most often that each test finds what is not there.
 const FALSE_ALARMS: f64 = 0.01;
@@ -111,6 +111,17 @@ pub struct Diagnosis {
     /// In the order of the model's outputs.
     pub verdicts: Vec<Verdict>,
     pub(crate) pictures: Pictures,
+}
+
+impl Diagnosis {
+    /// The verdicts, a row each.
+    pub fn table(&self) -> Table {
+        let verdicts = self.verdicts.iter().cloned();
+        Table {
+            columns: <Verdict as table::Record>::columns(),
+            rows: verdicts.map(table::Record::cells).collect(),
+        }
+    }
 }
 
 /// What all outputs' verdicts rest on.
