@@ -152,7 +152,7 @@ pub(crate) fn silence_panics() {
 const NO_DETAILS: &str = "no details";
 
 /// Turns a panic into an error, so that a file which trips a decoder fails one node and not the run.
-pub(crate) fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let formatted = panic.downcast_ref::<String>().map(String::as_str);
         let literal = panic.downcast_ref::<&str>().copied();

@@ -72,6 +72,8 @@ pub mod table;
 
 pub use cluster::Slurm;
 pub use engine::{CODE_DIGEST, Cancellation, Observer};
+#[doc(hidden)]
+pub use error::guarded;
 pub use error::{Error, ErrorKind, Result};
 pub use export::{Precision, PredictedLog};
 pub use io::MemoryTable;
@@ -80,6 +82,7 @@ pub use pipeline::{Pipeline, RunOptions};
 pub use report::Report;
 pub use results::Results;
 pub use results::closing::Closing;
+pub use results::computed::Computed;
 pub use results::findings::Finding;
 pub use results::plan::StagePlan;
 pub use results::summary::{Counts, Summary};

@@ -2,14 +2,13 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crate::cluster::{self, Slurm};
 use crate::engine::{Cancellation, Graph, Node, Observer, Policy, Run, Watch};
-use crate::error::Result;
-
+use crate::error::{At, Result, ensure, guarded};
 use crate::manifest::{self, Manifest};
-
+use crate::results::computed::Computed;
 use crate::results::plan::{self, StagePlan};
 use crate::results::summary::Summary;
 use crate::results::write::Writer;
@@ -135,6 +134,50 @@ impl Pipeline {
     /// Computes the stale nodes and writes the results. A failed node is counted, not returned as an error.
     pub fn run(&self, options: &RunOptions, observer: &dyn Observer) -> Result<Summary> {
         self.begin(options)?.finish(observer)
+    }
+
+    /// Computes every stage as a run does, but keeps no cache and writes no results. The manifest
+    /// may have no sweep. The first node that fails ends it, and its error keeps its kind.
+    pub fn compute(
+        manifest: Manifest,
+        observer: &dyn Observer,
+        cancellation: Cancellation,
+    ) -> Result<Vec<Computed>> {
+        let graph = &Self::build(manifest, None)?.graph;
+        ensure!(
+            graph.stages.iter().all(|stage| stage.cases.len() == 1),
+            "a sweep needs a run with a results folder"
+        );
+        let scratch = tempfile::tempdir().at("making a temporary folder")?;
+        Store::create(scratch.path())?;
+        let store = Store::open(&[scratch.path()]);
+
+        // A node's outcome keeps only the text of its error.
+        let first_error = OnceLock::new();
+        let task = |node: Node| {
+            let output = guarded(|| node.variant().task.run(node));
+            output.inspect_err(|error| _ = first_error.set(error.clone()))
+        };
+        let all = vec![true; graph.stages.len()];
+        let policy = Policy {
+            stages: &all,
+            computes: &|_| first_error.get().is_none(),
+            failures: &HashMap::new(),
+        };
+        let watch = Watch {
+            observer,
+            cancellation,
+        };
+        let run = Run::idle(graph, &store).watched(watch);
+        let run = run.substituting(&task).settle(&policy)?;
+        if let Some(error) = first_error.get() {
+            return Err(error.clone());
+        }
+        let outline = StageInfo::all(graph, &all);
+        let stages = graph.stages.iter().zip(&outline);
+        stages
+            .map(|(stage, info)| Computed::of(&run, run.node(stage.first), info))
+            .collect()
     }
 
     /// The part of a run that only a bad call can fail.

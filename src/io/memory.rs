@@ -1,5 +1,6 @@
 //! A table in memory, in place of a file.
 
+use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 use std::path::Path;
 
@@ -32,16 +33,25 @@ fn write_stream(
 impl MemoryTable {
     /// Hashes the batches, and copies nothing.
     pub fn new(schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<MemoryTable> {
+        let mut table = MemoryTable::unhashed(schema, batches)?;
+        let mut hasher = blake3::Hasher::new();
+        write_stream(&mut hasher, &table.schema, &table.batches).at("hashing")?;
+        table.hash = hasher.finalize();
+        Ok(table)
+    }
+
+    /// Saves the time of hashing, for work that keeps no cache. It counts as unlike any other table.
+    pub fn unhashed(schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<MemoryTable> {
+        ensure!(!schema.fields().is_empty(), Data: "the table is empty: it has no columns");
         ensure!(
             batches.iter().all(|batch| batch.schema().fields() == schema.fields()),
             Data: "its batches have different columns"
         );
-        let mut hasher = blake3::Hasher::new();
-        write_stream(&mut hasher, &schema, &batches).at("hashing")?;
+        let random = RandomState::new().hash_one(());
         Ok(MemoryTable {
             schema,
             batches,
-            hash: hasher.finalize(),
+            hash: blake3::hash(&random.to_le_bytes()),
         })
     }
 
@@ -87,5 +97,17 @@ mod tests {
         assert_eq!(log.columns, [[1.0, 2.0, 1.0, 2.0]]);
         assert_eq!(table([1, 2]).hash, table([1, 2]).hash);
         assert_ne!(table([1, 2]).hash, table([1, 3]).hash);
+    }
+
+    #[test]
+    fn unhashed_tables_never_share_a_cache_entry() {
+        let column: ArrayRef = Arc::new(Int32Array::from(vec![1]));
+        let batch = RecordBatch::try_from_iter([("x", column)]).unwrap();
+        let hash = || {
+            MemoryTable::unhashed(batch.schema(), vec![batch.clone()])
+                .unwrap()
+                .hash
+        };
+        assert_ne!(hash(), hash());
     }
 }

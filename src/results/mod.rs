@@ -1,6 +1,7 @@
 //! The results folder: written whole or not at all, and read by everything downstream of a run.
 
 pub(crate) mod closing;
+pub(crate) mod computed;
 mod description;
 mod earlier;
 pub(crate) mod findings;
@@ -85,6 +86,34 @@ impl Results {
         })
     }
 
+    /// Like `open`, but it reads a private copy, which a later run into the folder does not change.
+    pub fn snapshot(path: impl AsRef<Path>) -> Result<Results> {
+        let path = path.as_ref();
+        let original = Results::open(std::path::absolute(path).at(path.display())?)?;
+        // No run writes into a crate.
+        if original.is_crate() {
+            return Ok(original);
+        }
+        let copy = tempfile::tempdir().at("making a temporary folder")?;
+        for name in original.own_files() {
+            let file = original.folder.join(&name);
+            std::fs::copy(&file, copy.path().join(name)).at(file.display())?;
+        }
+        let mut results = Results::open(copy.path())?;
+        let manifest_folder = &mut results.description.manifest_folder;
+        *manifest_folder = original.folder.join(&manifest_folder);
+        results.opened = original.opened;
+        results._unpacked = Some(copy);
+        Ok(results)
+    }
+
+    /// The names of the files that a run wrote.
+    fn own_files(&self) -> impl Iterator<Item = String> {
+        let tables = self.stages().chain([PROVENANCE]);
+        let tables = tables.map(|stage| format!("{stage}.parquet"));
+        tables.chain([DESCRIPTION, MANIFEST, RETAINED, SUMS].map(String::from))
+    }
+
     /// Whether `pack` wrote it, so that it holds its inputs.
     pub(crate) fn is_crate(&self) -> bool {
         self.folder.join(CRATE).exists()
@@ -138,12 +167,7 @@ impl Results {
             return Ok(());
         }
         let mut sources = vec![self.opened.clone(), self.manifest_path()];
-        let tables = self
-            .stages()
-            .chain([PROVENANCE])
-            .map(|stage| format!("{stage}.parquet"));
-        let own = tables.chain([DESCRIPTION, MANIFEST, RETAINED, SUMS].map(String::from));
-        sources.extend(own.map(|name| self.folder.join(name)));
+        sources.extend(self.own_files().map(|name| self.opened.join(name)));
         let inputs = self
             .description
             .inputs
