@@ -74,7 +74,7 @@ pub(super) fn write(
         Format::Fmu => {
             let unit = fmu::unit(model, &stem, precision).at(to.display())?;
             io::write_bytes(to, &unit.bytes)?;
-            Ok(Vec::from_iter(unit.note))
+            Ok(unit.notes)
         }
         Format::Csv | Format::Parquet => {
             bail!(

@@ -16,7 +16,7 @@ LIFTS = {
     "linear": {"dictionary": "identity"},
     "delays": {"dictionary": "identity", "delays": 3, "dead_time": 1, "scale": True},
     "polynomial": {"dictionary": {"kind": "polynomial", "degree": 3}, "delays": 1, "scale": True},
-    "kernels": {"dictionary": [{"kind": "rbf", "count": 4}, {"kind": "fourier", "count": 3}], "dead_time": 2},
+    "kernels": {"dictionary": [{"kind": "rbf", "count": 4}, {"kind": "fourier", "count": 3}]},
     "thin-plate": {"dictionary": {"kind": "rbf", "count": 4, "shape": "thin-plate"}, "feedthrough": True, "delays": 1},
     "late": {"dictionary": {"kind": "polynomial", "degree": 2}, "feedthrough": True, "dead_time": 3},
     "bilinear": {"dictionary": {"kind": "bilinear", "of": {"kind": "expressions", "terms": ["sin(x1)", "x1 * x2^2"]}}},
@@ -77,7 +77,10 @@ def export(project, name):
     """Writes model.json and `out`, whose stage `model` is that model. It returns a log with every output."""
     system = {"kind": "map", "equations": ["0.5 * x1 + 0.3 * sin(x2) + u1", "0.6 * x2 - 0.2 * x1 * u2 + u2"]}
     data = {"kind": "simulate", "system": system, "process_noise": 0.05}
-    stages = {"test": data | {"steps": 150, "seed": 1}, "train": data | {"steps": 2000}}
+    stages = {
+        "test": data | {"steps": 150, "seed": 1},
+        "train": data | {"steps": 2000},
+    }
     stages |= {
         "features": {"kind": "lift", "data": "train"} | LIFTS.get(name, LIFTS["linear"]),
         "design": {"kind": "standardize", "features": "features"},
@@ -86,6 +89,8 @@ def export(project, name):
     project.run(**stages)
     if name == "identified":
         retain(project, identified())
+    if name == "strictly-proper":
+        retain(project, identified() | {"dead_times": [2, 1]})
     project("export", "out", "model", "--to", "model.json")
     project("export", "out", "test", "--to", "test.csv")
     return read_csv(project.folder / "test.csv")[["x1", "x2", "u1", "u2"]]
@@ -99,7 +104,8 @@ def retain(project, model):
 
 
 def read_csv(path):
-    return pd.read_csv(path, float_precision="round_trip")
+    # This parser rounds correctly.
+    return pd.read_csv(path, engine="pyarrow")
 
 
 def predict(project, log, *options, model="model.json"):

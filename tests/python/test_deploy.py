@@ -88,12 +88,32 @@ def simulate(project, inputs, **options):
     return np.column_stack([result["x1"], result["x2"]])
 
 
-@pytest.mark.parametrize("name", ["delays", "thin-plate", "functions", "identified"])
+@pytest.mark.parametrize("name", ["delays", "late", "functions", "strictly-proper"])
 def test_fmpy_simulates_the_unit_to_the_same_values(project, name):
     inputs = models.export(project, name)[["u1", "u2"]]
     wanted = models.predict(project, inputs)
     np.testing.assert_allclose(simulate(project, inputs, output_interval=0.01), wanted, rtol=0, atol=1e-9)
     np.testing.assert_allclose(simulate(project, inputs, output_interval=0.0025)[::4], wanted, rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["thin-plate", "identified"])
+def test_a_unit_with_feedthrough_follows_the_inputs_that_were_last_set(project, name):
+    """`simulate_fmu` reads a row's outputs before it sets that row's inputs, so this steps the unit itself."""
+    inputs = models.export(project, name)[["u1", "u2"]]
+    assert "one step late" in project("export", "out", "model", "--to", "plant.fmu")
+    assert fmpy.validation.validate_fmu(str(project.folder / "plant.fmu")) == []
+    folder = fmpy.extract(project.folder / "plant.fmu", project.folder / "unit")
+    unit = fmpy.instantiate_fmu(str(folder), fmpy.read_model_description(folder))
+    unit.setupExperiment(startTime=0)
+    unit.enterInitializationMode()
+    unit.exitInitializationMode()
+    outputs = []
+    for k, row in enumerate(inputs.to_numpy()):
+        unit.setReal([2, 3], row)
+        outputs.append(unit.getReal([0, 1]))
+        unit.doStep(0.01 * k, 0.01)
+    unit.freeInstance()
+    np.testing.assert_allclose(outputs, models.predict(project, inputs), rtol=0, atol=1e-9)
 
 
 def test_names_stay_text(project):

@@ -11,10 +11,13 @@ use crate::error::{At, Result, ensure};
 use crate::numerics::Model;
 use crate::numerics::model::Member;
 
+const FEEDTHROUGH: &str = "a step's inputs act on its own outputs: an importer that reads the \
+    outputs before it sets the inputs sees that effect one step late";
+
 pub(super) struct Unit {
     pub bytes: Vec<u8>,
-    /// Why it holds no binary, if it holds none.
-    pub note: Option<String>,
+    /// What the user should know.
+    pub notes: Vec<String>,
 }
 
 /// The unit holds its source, and a binary for this platform if there is a C compiler.
@@ -45,10 +48,13 @@ pub(super) fn unit(model: &Model, file: &str, precision: Precision) -> Result<Un
     for (file, text) in &sources {
         files.push((format!("sources/{file}"), text.clone().into_bytes()));
     }
-    let mut note = None;
+    let mut notes = Vec::new();
+    if has_feedthrough(model) {
+        notes.push(FEEDTHROUGH.to_owned());
+    }
     match compiled(&sources) {
         Ok(binary) => files.push((binary_path(&name), binary)),
-        Err(cause) => note = Some(format!("the unit holds source and no binary: {cause}")),
+        Err(cause) => notes.push(format!("the unit holds source and no binary: {cause}")),
     }
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     for (path, bytes) in files {
@@ -58,7 +64,7 @@ pub(super) fn unit(model: &Model, file: &str, precision: Precision) -> Result<Un
         archive.write_all(&bytes).at(&path)?;
     }
     let bytes = archive.finish().at("closing the archive")?.into_inner();
-    Ok(Unit { bytes, note })
+    Ok(Unit { bytes, notes })
 }
 
 /// FMI counts time in seconds. A log that names no unit is taken to do so too.
