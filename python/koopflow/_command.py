@@ -1,0 +1,13 @@
+"""The `koopflow` command, as the wheel installs it."""
+
+import signal
+import sys
+
+from . import _native
+
+
+def main() -> int:
+    # Python's handler only sets a flag, which the command would never look at.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    return _native.command(sys.argv)
