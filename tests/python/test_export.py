@@ -2,6 +2,7 @@
 
 import json
 
+import models
 import numpy as np
 import pytest
 import scipy.io
@@ -69,3 +70,41 @@ def test_numpy_reproduces_the_free_run(project, lift):
         assert (list(model["states"]), model["dt"], model["version"]) == (["x1", "x2"], 0.01, 2)
         errors = free_run_errors(model, rows, states=2)
         np.testing.assert_allclose(np.sqrt((errors**2).mean(axis=0)), project.rows("score")[0]["rmse_by_state"], 1e-10)
+
+
+PROFILES = {
+    "sigmoid": lambda z: z / np.hypot(1, z),
+    "ramp": lambda z: (z + np.hypot(1, z)) / 4,
+    "square": lambda z: z**2,
+    "cube": lambda z: z**3,
+}
+
+
+def held(values, limits):
+    return np.clip(values, *np.transpose(limits)) if limits else values
+
+
+def member_outputs(member, x, inputs, measured):
+    for u, reading in zip(inputs, measured, strict=True):
+        v = np.r_[x, u, 1]
+        z = held(np.reshape(member["projections"], (-1, len(v))) @ v, member["reach"])
+        h = [PROFILES[name](entry) for name, entry in zip(member["profiles"], z, strict=True)]
+        f, y = np.split(member["coefficients"] @ np.r_[v, h], [len(x)])
+        x = held(f + member["gain"] @ np.nan_to_num(reading - y), member["state_limits"])
+        yield y
+
+
+def test_numpy_reproduces_an_identified_model(project):
+    log = models.export(project, "identified")
+    log.loc[40:, ["x1", "x2"]] = np.nan
+    model = read(project.folder / "model.json")
+    sizes = [len(member["gain"]) for member in model["members"]] + model["dead_times"]
+    *states, first_queue, second_queue, _ = np.split(model["initial_state"], np.cumsum(sizes))
+    queues = {"u1": first_queue, "u2": second_queue}
+    acting = np.column_stack([np.r_[queue[::-1], log[name]][: len(log)] for name, queue in queues.items()])
+    inputs = (acting - model["u_mean"]) / model["u_scale"]
+    measured = (log[["x1", "x2"]].to_numpy() - model["y_mean"]) / model["y_scale"]
+    runs = [list(member_outputs(*pair, inputs, measured)) for pair in zip(model["members"], states, strict=True)]
+    trimmed = (len(runs) + 1) // 4
+    outputs = model["y_mean"] + model["y_scale"] * np.sort(runs, axis=0)[trimmed:-trimmed].mean(axis=0)
+    np.testing.assert_allclose(outputs, models.predict(project, log, "--ahead=1"), rtol=0, atol=1e-11)
