@@ -57,7 +57,7 @@ def plant(tmp_path_factory):
     inputs = np.repeat(random.uniform(-1, 1, (rows // 40, 4)), 40, axis=0)
     mixed = inputs @ (np.eye(4) + random.uniform(-0.4, 0.4, (4, 4)))
     poles = [0.8, 0.9, 0.95, 0.7]
-    outputs = np.column_stack([lfilter([0, 1 - p], [1, -p], u) for p, u in zip(poles, mixed.T)])
+    outputs = np.column_stack([lfilter([0, 1 - p], [1, -p], u) for p, u in zip(poles, mixed.T, strict=True)])
     outputs += random.normal(size=outputs.shape) * [0.01, 0.05, 0.15, 0.02]
     outputs = outputs * [250, 3, 0.002, 1] + [101_325, 350, 0, 0]
     outputs[2000:2010, 1] = np.nan
