@@ -135,11 +135,6 @@ impl StageKind for Select {
         Output::cells(vec![cells]).with(selected.data)
     }
 
-    fn is_search(&self) -> bool {
-        // A model's products are fused where the CPU allows, which can steer the planner.
-        self.0.method == Sampler::Plan && self.0.system.is_none()
-    }
-
     fn retained(&self, node: Node) -> Result<Option<Value>> {
         let data = node.get::<Data>()?;
         let mut retained = Map::new();

@@ -287,8 +287,13 @@ mod tests {
             bytes[in_heads] ^= 1;
             std::fs::write(pack, bytes).unwrap();
         }
-        // The last entry of each of the 13 packs was hit.
-        assert!((1..=195).all(|i| store.head(&key(i)).is_none() == (i % 15 == 0)));
+        // The last entry of each of the 13 packs was hit. The first pack comes last, since this
+        // thread's window still holds it as it was.
+        assert!(
+            (1..=195)
+                .rev()
+                .all(|i| store.head(&key(i)).is_none() == (i % 15 == 0))
+        );
         assert_eq!(store.damage().len(), 13);
     }
 }

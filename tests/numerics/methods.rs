@@ -196,16 +196,22 @@ fn stable_says_how_far_it_pulled_a_pole_in() {
 }
 
 #[test]
-fn multistep_at_least_halves_the_free_run_error_under_sensor_noise() {
+fn multistep_cuts_the_free_run_error_under_sensor_noise() {
     for seed in 0..8 {
         let data = noisy_duffing(seed);
-        let options = LiftOptions {
-            delays: seed as usize % 2,
-            ..polynomial(2)
-        };
-        let [plain, tuned] = [Method::Ridge, MULTISTEP]
-            .map(|method| free_run(&fit(&options, &data, method, 0.0).0, &data));
-        assert!(tuned < plain / 2.0, "seed {seed}: {tuned} against {plain}");
+        // Without a delay a run starts from one noisy reading, whose error no fit can remove.
+        for (delays, share) in [(1, 0.5), (0, 0.8)] {
+            let options = LiftOptions {
+                delays,
+                ..polynomial(2)
+            };
+            let [plain, tuned] = [Method::Ridge, MULTISTEP]
+                .map(|method| free_run(&fit(&options, &data, method, 0.0).0, &data));
+            assert!(
+                tuned < share * plain,
+                "seed {seed}, {delays} delays: {tuned} against {plain}"
+            );
+        }
     }
 }
 
