@@ -175,6 +175,16 @@ fn starts_with_numbering(body: &[Vec<String>]) -> bool {
     counts && fractions && first.len() > 1
 }
 
+/// Whether names such as `5V` and `2nd` were taken for numbers with units, above plain numbers.
+fn starts_with_names(body: &[Vec<String>]) -> bool {
+    let [first, second, ..] = body else {
+        return false;
+    };
+    let loses_unit =
+        |(name, below): (&String, &String)| numbers::split_unit(name).is_some() && is_number(below);
+    !first.iter().any(|cell| is_number(cell)) && first.iter().zip(second).any(loses_unit)
+}
+
 /// The table in `rows`, which `separator` has split if they come from a text file.
 pub(super) fn find(rows: &[Vec<String>], separator: Option<u8>, request: &Request) -> Table {
     let kinds_of = |row: &Vec<String>| {
@@ -189,6 +199,9 @@ pub(super) fn find(rows: &[Vec<String>], separator: Option<u8>, request: &Reques
     };
     if body.start == 0 && starts_with_numbering(rows) {
         body.start = 1;
+    }
+    if starts_with_names(&rows[body.clone()]) {
+        body.start += 1;
     }
     let (header, fit) = headings::above(rows, body.clone(), &shape, separator, request);
     let text_columns = shape.0.iter().filter(|&&kind| kind == Kind::Text).count();

@@ -50,7 +50,11 @@ impl<'a> Plan<'a> {
         let dialect = &request.dialect;
         let is_stamped = |&position: &usize| {
             let first = cells(position).find(|cell| !dialect.is_missing(cell));
-            first.is_some_and(|cell| !is_number(cell) || spelling::needs_all_digits(cell))
+            first.is_some_and(|cell| {
+                !is_number(cell)
+                    || spelling::needs_all_digits(cell)
+                    || spelling::compact_format(cell).is_some()
+            })
         };
         let stamped =
             dialect.time_format.is_some() || time.len() > 1 || time.iter().any(is_stamped);

@@ -52,6 +52,10 @@ pub(super) fn open(path: &Path, dialect: &Dialect) -> Result<Text> {
         }
         _ => _ = top.drain(..marked.map_or(0, |mark| mark.1)),
     }
+    // A logger that loses power leaves its last block filled with zeros.
+    while top.len() < SAMPLE && top.last() == Some(&0) {
+        top.pop();
+    }
     ensure!(
         !top.contains(&0),
         Data: "it is not UTF-8 text, and its extension names no other known format; if it is \

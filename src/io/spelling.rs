@@ -11,11 +11,12 @@ use super::units::seconds_in;
 const DATES: &str = "%Y-%m-%d|%d.%m.%y|%d/%m/%y|%m/%d/%y|%d-%b-%y|%Y/%m/%d|%Y.%m.%d|%d.%m.%Y|\
     %d/%m/%Y|%m/%d/%Y|%d-%m-%Y|%m-%d-%Y|%d-%B-%Y|%d %B %Y|%B %d, %Y|%B %d %Y|%Y%m%d|%m/%d|%d/%m|%B %d";
 /// Stamps that do not end in such a time.
-const WHOLE: [&str; 5] = [
+const WHOLE: [&str; 6] = [
     "%a %b %d %H:%M:%S %Y",
     "%Y%m%dT%H%M%S%.f",
     "%Y%m%d_%H%M%S",
     "%Y-%m-%d_%H-%M-%S",
+    "%Y-%m-%d-%H:%M:%S%.f",
     "%d.%m.%Y %H.%M.%S",
 ];
 /// For dates with no year: a common one, and a leap year.
@@ -312,6 +313,20 @@ pub(super) fn needs_all_digits(text: &str) -> bool {
         .bytes()
         .all(|byte| byte.is_ascii_digit() || byte == b'.');
     is_plain && whole.len() >= 10 && whole.len() + fraction.len() > 15
+}
+
+/// The format of a stamp such as `20260301083000`, whose steps as a number would be wrong.
+pub(super) fn compact_format(text: &str) -> Option<&'static str> {
+    let format = match text.len() {
+        12 => "%Y%m%d%H%M",
+        14 => "%Y%m%d%H%M%S",
+        17 => "%Y%m%d%H%M%S%3f",
+        _ => return None,
+    };
+    let is_recent = text.starts_with("19") || text.starts_with("20");
+    let is_digits = text.bytes().all(|byte| byte.is_ascii_digit());
+    let reads = || Reader::new(Spelling::Whole(format), YEARS[1]).read(text);
+    (is_recent && is_digits && reads().is_some()).then_some(format)
 }
 
 /// Whether it is a date, a time or a duration in a known spelling.

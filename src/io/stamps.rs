@@ -158,7 +158,7 @@ impl Reading<'_> {
 }
 
 fn spellings<'a>(format: Option<&'a str>, example: &str) -> Vec<Spelling<'a>> {
-    match format {
+    match format.or(spelling::compact_format(example)) {
         Some("%H:%M") => vec![Spelling::Elapsed(Pair::HoursMinutes)],
         Some("%M:%S" | "%M:%S%.f") => vec![Spelling::Elapsed(Pair::MinutesSeconds)],
         Some(format) => vec![Spelling::Whole(format)],

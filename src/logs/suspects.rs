@@ -104,9 +104,11 @@ fn codes_in(column: &[f64], extremes: &Extremes, inputs: Option<&[Vec<f64>]>) ->
         let runs: Vec<&[usize]> = rows.chunk_by(|a, b| a + 1 == *b).collect();
         let is_brief =
             RARITY * rows.len() <= rest.count && runs.iter().all(|run| run.len() <= LONGEST_RUN);
+        // Many sensors read zero when they drop out.
+        let is_apart = distance > range || value == 0.0;
         // The first rows of each run of a simulation are alike too, and a fast plant leaves them at
         // once.
-        let is_far = is_sudden && distance > range && rows[0] > 0;
+        let is_far = is_sudden && is_apart && rows[0] > 0;
         is_far && is_brief && !follows_an_input(&runs, inputs.unwrap_or_default())
     };
     let mut codes = Vec::new();

@@ -96,6 +96,7 @@ fn the_table_is_found_whatever_stands_around_it() {
         format!("a,b,c\n1,2,3\n4,5,6\ntime, level, pump{}", rows(", ")),
         format!("time,level,pump{}\nMean,3,4\nRows: 200\n", rows(",")),
         format!("time,level,pump{}200,4", rows(",")),
+        format!("time,level,pump{}\0\0\0", rows(",")),
         format!("time,level,pump{}", rows(",")).replace("\n9,", "\ntime,level,pump\n9,"),
         log("time level pump", |s| {
             format!("\"{0}\" {0} {1} {2}", s.k, s.level, s.pump)
@@ -116,6 +117,20 @@ fn the_table_is_found_whatever_stands_around_it() {
         format!("{},1 {},1", s.k, ["V", "mV"][s.k / 150])
     });
     assert_refused(&project(&mixed, &[]), &["line 152", "not in `V`"]);
+}
+
+#[test]
+fn names_may_start_with_digits_and_stamps_may_be_all_digits() {
+    let rails = log("5V,12V", |s| format!("{},{}", s.level, s.pump));
+    let keys = ["time: null", "states: 5V", "inputs: 12V"];
+    assert_eq!(extent(&project(&rails, &keys)), "200 0 0.0000");
+    for seconds in ["", "00", "00000"] {
+        let stamped = log("time,level,pump", |s| {
+            let stamp = format!("20260301{:02}{:02}{seconds}", s.k / 60, s.k % 60);
+            format!("{stamp},{},{}", s.level, s.pump)
+        });
+        assert_eq!(extent(&project(&stamped, &[])), "200 0 60.0000");
+    }
 }
 
 #[test]
@@ -366,6 +381,13 @@ fn fault_codes_are_set_aside_and_real_peaks_are_kept() {
             &["3 reading(s)", "`level`", "line 42", "`pump`", "line 79"],
         );
     }
+    let drifting = log("time,level,pump", |s| {
+        let level = if s.k % 70 == 50 { 0 } else { 100 + s.k };
+        format!("{},{level},{}", s.k, s.pump)
+    });
+    let dropouts = project(&drifting, &[]);
+    dropouts.run("");
+    assert_notes(&dropouts, &["3 reading(s) of 0"]);
     let kept = project(&with(-127.0, 1.0), &["keep_suspects: true"]);
     kept.run("");
     assert_eq!(kept.cell("log", "rows"), Cell::Whole(200));
