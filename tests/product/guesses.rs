@@ -73,6 +73,21 @@ fn counters_clocks_flags_and_constants_are_no_states() {
 }
 
 #[test]
+fn a_countdown_is_no_state_and_held_levels_overrule_names_that_leave_no_input() {
+    let recorded = log("left,Y1,Y2", |s| {
+        format!("{},{},{}", 200 - s.k, s.level, s.pump)
+    });
+    assert_has(
+        &guessed(&[recorded], ""),
+        &[
+            "states: [\"Y1\"]\n  inputs: [\"Y2\"]",
+            "left out left",
+            "`Y2` for sure",
+        ],
+    );
+}
+
+#[test]
 fn names_that_stand_twice_are_numbered() {
     let pairs = log("Time,Value,Time,Value", |s| {
         format!("{0},{1},{0},{2}", s.k, s.level, s.pump)

@@ -35,6 +35,24 @@ fn runs_like_time(values: &[f64]) -> bool {
     rises > 0.0 && (10.0 * falls < rises || restarts_often) || rises == 0.0 && falls > 0.0
 }
 
+/// How often the time falls back to about its start. 0 if it ever falls elsewhere, as clocks that
+/// are set back do.
+pub(super) fn restarts(times: &[f64]) -> usize {
+    let known: Vec<f64> = times
+        .iter()
+        .copied()
+        .filter(|time| !time.is_nan())
+        .collect();
+    let start = known.iter().copied().fold(f64::INFINITY, f64::min);
+    let falls = known.windows(2).filter(|pair| pair[1] < pair[0]);
+    let is_restart = |pair: &[f64]| pair[1] - start <= 0.1 * (pair[0] - start);
+    if falls.clone().all(is_restart) {
+        falls.count()
+    } else {
+        0
+    }
+}
+
 /// Its step, if it climbs by the same amount in nearly every row, as a clock or a counter does.
 pub(super) fn even_step(values: &[f64], tolerance: f64) -> Option<f64> {
     let steps = steps(values);
@@ -55,12 +73,14 @@ pub(super) fn is_counter(series: &Series) -> bool {
     let never_falls = steps(values).iter().all(|&step| step >= 0.0);
     let is_named = Sense::Counter.is_all_of(name) || is_named_time(name) && runs_like_time(values);
     let step = even_step(values, if is_whole { 0.2 } else { 1e-3 });
-    let climbs = step.is_some();
+    let negated: Vec<f64> = values.iter().map(|x| -x).collect();
+    let counts_down = is_whole && even_step(&negated, 0.0).is_some();
+    let is_even = step.is_some() || counts_down;
     // R and oscilloscopes call the row number `X`.
     let counts_rows = is_whole && step == Some(1.0);
     let is_ramp = !counts_rows && (Sense::Command.is_in(name) || Sense::Measurement.is_in(name));
     let adds_up = Sense::Total.is_in(name) || Sense::Counter.is_in(name) && is_whole;
-    is_named && (is_whole || never_falls) || adds_up && never_falls || climbs && !is_ramp
+    is_named && (is_whole || never_falls) || adds_up && never_falls || is_even && !is_ramp
 }
 
 /// A column of dates and one of times of day, if the file has them apart.
@@ -144,7 +164,12 @@ pub(super) fn find(
     for Series { name, values } in free().filter(|series| is_named_time(&series.name)) {
         // `T` is as often a temperature, and one may well rise all the time.
         let is_doubtful = Sense::Quantity.is_in(name) && name.starts_with('T');
-        if runs_like_time(values) && (!is_doubtful || even_step(values, 0.2).is_some()) {
+        let is_time = if is_doubtful {
+            even_step(values, 0.2).is_some()
+        } else {
+            runs_like_time(values) || (1..values.len().div_ceil(2)).contains(&restarts(values))
+        };
+        if is_time {
             candidates.push(timing(name, values, false));
         }
     }

@@ -104,6 +104,14 @@ pub(crate) fn guess(files: &[InputFile], hints: &Hints) -> Result<(Guess, Result
         );
     }
     guess.keys.check()?;
+    if signals
+        .iter()
+        .all(|signal| signal.values.len() < signals.len())
+    {
+        let doubt =
+            "There are more signals than rows. If each row is a signal, transpose the table.";
+        guess.doubts.push(doubt.into());
+    }
     if guess.keys.inputs.is_empty() {
         guess.doubts.push(
             "No input was found, so the model will have none. If something was commanded, name it with --inputs.".into(),

@@ -69,6 +69,22 @@ pub(super) fn assign(signals: &[Signal], hints: &Hints, guess: &mut Guess) {
 
     let has_named_input = roles.contains(&Some(Role::Input));
     let mut unsure = Vec::new();
+    // Some recorders call every channel `Y`. Names that leave no input yield to held levels.
+    let lacks_input = !has_named_input && !roles.contains(&Some(Role::Reference));
+    let is_held = |j: &usize| behaviours[*j] == Behaviour::Held;
+    let are_all_named = !roles.contains(&None);
+    if lacks_input
+        && are_all_named
+        && hints.states.is_empty()
+        && behaviours.contains(&Behaviour::Driven)
+    {
+        for j in (0..roles.len()).filter(is_held) {
+            if roles[j] == Some(Role::State) {
+                roles[j] = None;
+                unsure.push(format!("`{}`", signals[j].name));
+            }
+        }
+    }
     for (j, role) in roles
         .iter_mut()
         .enumerate()

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::clocks::{self, Timing};
+use super::clocks::{self, Timing, restarts};
 use super::names::Sense;
 use super::survey::{Survey, share, steps};
 use crate::io::{self, Labels};
@@ -178,22 +178,4 @@ fn one_label() -> Labels {
     let mut labels = Labels::default();
     labels.push(0, "");
     labels
-}
-
-/// How often the time falls back to about its start. 0 if it ever falls elsewhere, as clocks that
-/// are set back do.
-fn restarts(times: &[f64]) -> usize {
-    let known: Vec<f64> = times
-        .iter()
-        .copied()
-        .filter(|time| !time.is_nan())
-        .collect();
-    let start = known.iter().copied().fold(f64::INFINITY, f64::min);
-    let falls = known.windows(2).filter(|pair| pair[1] < pair[0]);
-    let is_restart = |pair: &[f64]| pair[1] - start <= 0.1 * (pair[0] - start);
-    if falls.clone().all(is_restart) {
-        falls.count()
-    } else {
-        0
-    }
 }
