@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
-from timing import BINARY, ROOT, Cost, best, heading, measure, row, run
+from timing import BINARY, COUNTS_CPU, ROOT, Cost, best, heading, measure, row, run
 
 BASELINE = ROOT / "tests/reference/baseline.py"
 PEERS = ROOT / "benches/peers.py"
@@ -35,12 +35,17 @@ def beside_its_input(name: str, folder: Path) -> Path:
     return Path(shutil.copy(WORKLOADS / f"{name}.yaml", folder))
 
 
+def on_two_threads(manifest: Path, folder: Path, alone: Cost) -> None:
+    if not COUNTS_CPU:
+        versus(f"{manifest.stem}, 2 threads", run(manifest, folder, jobs=2), "1 thread", alone)
+
+
 def fits(folder: Path) -> None:
     for name in ["fit-narrow", "fit-wide"]:
         numpy, manifest = peer(folder, BASELINE, name, folder), beside_its_input(name, folder)
         ours = run(manifest, folder)
         versus(name, ours, "tuned NumPy", numpy)
-        versus(f"{name}, 2 threads", run(manifest, folder, jobs=2), "1 thread", ours)
+        on_two_threads(manifest, folder, ours)
 
 
 def fourier(folder: Path) -> None:
@@ -49,7 +54,13 @@ def fourier(folder: Path) -> None:
     measure([BINARY, "export", "out", "data", "--to=all.parquet"], folder)
     pl.read_parquet(folder / "all.parquet").drop("time").write_parquet(folder / "fourier.parquet")
     versus("fit-fourier", ours, "SciPy", peer(folder, PEERS, "scipy-fourier", "fourier.parquet", 2000))
-    versus("fit-fourier, 2 threads", run(manifest, folder, jobs=2), "1 thread", ours)
+    on_two_threads(manifest, folder, ours)
+
+
+def audit(folder: Path) -> None:
+    ran = run(WORKLOADS / "fit-fourier.yaml", folder, "--set=stages.features.dictionary.count=600")
+    verified = best(lambda: measure([BINARY, "verify", "out", "--jobs=1"], folder))
+    row("`verify` of 600 features", verified, "its run", ran, f"{verified.seconds / ran.seconds:.2f}x the time")
 
 
 def libraries(folder: Path) -> None:
@@ -160,6 +171,7 @@ def shipped(folder: Path) -> None:
 GROUPS: list[Callable[[Path], None]] = [
     fits,
     fourier,
+    audit,
     libraries,
     moments,
     studies,

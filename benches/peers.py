@@ -132,6 +132,7 @@ if __name__ == "__main__":
     timed = PEERS[sys.argv[1]](sys.argv[2], int(sys.argv[3]))
     signal.signal(signal.SIGALRM, give_up)
     signal.alarm(PATIENCE)
-    began = time.perf_counter()
+    clock = time.process_time if os.environ.get("CLOCK") == "cpu" else time.perf_counter
+    began = clock()
     timed()
-    print(time.perf_counter() - began)
+    print(clock() - began)

@@ -3,6 +3,7 @@
     python benches/shapes.py [WORD]
 
 Whole processes on one thread, each with the share of its slowest stage. Prints Markdown.
+The word `limit` runs and verifies the largest study that is allowed, which takes minutes.
 """
 
 import shutil
@@ -62,7 +63,7 @@ SHAPES: list[tuple[str, int, str]] = [
     ("rows, multistep", 5000, long(fit="method: {kind: multistep, horizon: 50}")),
     (
         "delays, stable",
-        5,
+        10,
         fitted(f"{LORENZ}, steps: 20000", "dictionary: identity, delays: $n", "method: {kind: stable, radius: 0.98}"),
     ),
     ("rows, spectrum", 100_000, long(last="kind: spectrum, model: model, data: data")),
@@ -92,7 +93,7 @@ SHAPES: list[tuple[str, int, str]] = [
     *(
         (
             f"segments, {method}",
-            40,
+            40 if method == "plan" else 400,
             f"\n  last: {{kind: select, system: duffing, {QUADRATIC}, method: {method}, budget: $n}}",
         )
         for method in SAMPLERS
@@ -144,6 +145,11 @@ def main(folder: Path, word: str = "") -> None:
         heading("command", "100,000 nodes", "1,000,000 nodes", "growth")
         for command, few, many in zip(COMMANDS, *costs, strict=True):
             row(f"`{' '.join(word for word in command.split()[:2])}`", few, many, f"{many.seconds / few.seconds:.1f}x")
+    if word == "limit":
+        prepare(folder, "case: {range: 9999998}", SWEEP)
+        heading("command", "10,000,000 nodes")
+        for command in ["run study.yaml --out=out", "verify out"]:
+            row(f"`{command.split()[0]}`", measure([BINARY, *command.split(), "--jobs=1"], folder))
 
 
 if __name__ == "__main__":

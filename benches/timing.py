@@ -1,6 +1,7 @@
 """Runs a process and measures its time and peak memory."""
 
 import os
+import resource
 import shutil
 import subprocess
 import tempfile
@@ -15,6 +16,9 @@ BINARY = Path(os.environ.get("KOOPFLOW", ROOT / "target/release/koopflow"))
 HANDICAPS = ["OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"]
 ONE_THREAD = dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "POLARS_MAX_THREADS"], "1")
 
+# On a busy machine, CLOCK=cpu counts processor time. That says nothing of a second thread's gain.
+COUNTS_CPU = os.environ.get("CLOCK") == "cpu"
+
 
 @dataclass(frozen=True)
 class Cost:
@@ -26,14 +30,20 @@ class Cost:
         return f"{self.seconds:.3g} s, {self.megabytes:.0f} MB"
 
 
+def clock() -> float:
+    """Seconds, for timing a child process."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return children.ru_utime + children.ru_stime if COUNTS_CPU else time.perf_counter()
+
+
 def measure(command: Sequence[object], folder: Path, **variables: str) -> Cost:
     """GNU time reads the memory: a direct child would inherit this interpreter's own peak."""
     with tempfile.NamedTemporaryFile("r") as peak:
         words = ["time", "--format=%M", f"--output={peak.name}", *map(str, command)]
         environment = {k: v for k, v in os.environ.items() if k not in HANDICAPS} | ONE_THREAD | variables
-        began = time.perf_counter()
+        began = clock()
         done = subprocess.run(words, cwd=folder, env=environment, capture_output=True, text=True, check=False)
-        seconds = time.perf_counter() - began
+        seconds = clock() - began
         if done.returncode:
             raise SystemExit(f"{' '.join(words[3:])} failed:\n{done.stdout[-1000:]}{done.stderr[-1000:]}")
         return Cost(seconds, int(peak.read()) / 1000, done.stdout)

@@ -26,7 +26,7 @@ stages:
   # The winner, fitted on all of the training part and scored once on the rest.
   features: {kind: lift, data: train, dictionary: identity, delays: $delays}
   design: {kind: standardize, features: features}
-  chosen: {kind: choose, among: design, by: fold-score, over: [delays], average: [fold], minimize: rmse}
+  chosen: {kind: choose, among: design, by: fold-score, over: [delays], average: [fold], minimize: nrmse}
   quality: {kind: certify, design: chosen}
   model: {kind: fit, design: chosen, method: multistep}
   score: {kind: evaluate, model: model, data: test, horizons: [1, 10, 100]}
