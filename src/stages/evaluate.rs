@@ -29,12 +29,21 @@ pub(crate) struct Evaluate {
 }
 
 impl Evaluate {
-    /// As 0.1.0 scored: each model from its own first row. The audit replays its results so.
-    pub fn on_own_rows(&self) -> Evaluate {
-        Evaluate {
+    /// As 0.1.0 scored: each model from its own first row, and `r2` pooled. The audit replays its
+    /// results so.
+    pub fn run_as_first_release(&self, node: Node) -> Result<Output> {
+        let on_own_rows = Evaluate {
             evaluation: self.evaluation.clone(),
             common_warmup: None,
+        };
+        let mut output = on_own_rows.run(node)?;
+        let position = |name| Score::NAMES.iter().position(|own| *own == name);
+        if let (Some(r2), Some(pooled)) = (position("r2"), position("pooled_r2")) {
+            for row in &mut output.rows {
+                row[r2] = row[pooled].clone();
+            }
         }
+        Ok(output)
     }
 }
 

@@ -140,6 +140,23 @@ fn a_free_run_feeds_on_its_own_predictions() {
 }
 
 #[test]
+fn a_counter_taken_for_a_state_hides_no_error() {
+    let random = &mut random(0);
+    let rows = Matrix::from_fn(2000, 2, |k, j| match j {
+        0 => k as f64,
+        _ => rand::RngExt::random_range(random, -1.0..1.0),
+    });
+    let data = Data::from_episodes(Layout::numbered(2, 0), &[rows]).unwrap();
+    let (model, _) = fit(&LiftOptions::default(), &data, Method::Ridge, 0.0);
+    let score = &Evaluation::default().run(&model, &data, None).unwrap()[0];
+    assert_near(
+        &[score.r2, score.nrmse.powi(2), score.pooled_r2],
+        &[0.5, 0.5, 1.0],
+        0.01,
+    );
+}
+
+#[test]
 fn constant_data_with_delays_has_no_exploding_mode() {
     let data = Data::from_episodes(
         Layout::numbered(1, 0),

@@ -7,7 +7,6 @@ use crate::audit::records::{Recorded, cell};
 use crate::audit::releases;
 use crate::engine::{Node, Output};
 use crate::error::{At, Result, bail};
-use crate::manifest::StageKind;
 use crate::numerics::fit::{Fit, Method};
 use crate::numerics::identify::reassessed;
 use crate::numerics::model::Dynamics;
@@ -66,7 +65,7 @@ impl Replay<'_> {
         if let Some(evaluate) = node.task::<Evaluate>()
             && releases::is_first(self.results)
         {
-            return evaluate.on_own_rows().run(node);
+            return evaluate.run_as_first_release(node);
         }
         let output = node.variant().task.run(node)?;
         match nudge {

@@ -149,6 +149,7 @@ impl Errors {
             compared.clone_from(&shares);
         }
         let mean_share = crate::numerics::statistics::mean(&compared);
+        let pooled_r2 = 1.0 - share_of(spread);
         Score {
             rmse: or_infinite((error / pooled.count).sqrt()),
             rmse_by_state: self
@@ -161,7 +162,12 @@ impl Errors {
                 .iter()
                 .map(|share| 100.0 * (1.0 - share.sqrt()))
                 .collect(),
-            r2: 1.0 - share_of(spread),
+            r2: if targets.on_simplex {
+                pooled_r2
+            } else {
+                1.0 - mean_share
+            },
+            pooled_r2,
             relative_error: share_of(norm.max(0.0)),
             diverged,
             samples: self.samples,

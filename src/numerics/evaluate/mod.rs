@@ -73,7 +73,7 @@ record! {
         rmse: f64,
         /// The same for each coordinate.
         rmse_by_state: Vec<f64>,
-        /// One minus the squared error over that of the targets' mean, pooled over raw units.
+        /// One minus the squared error over that of the targets' mean: averaged over the states, or pooled over simplex coordinates.
         r2: f64,
         /// The squared error over the targets' squared norm.
         relative_error: f64,
@@ -89,6 +89,8 @@ record! {
         fit_by_state: Vec<f64>,
         /// The mean length of the free runs, in steps.
         run_length: Option<f64>,
+        /// `r2` pooled over raw units, so that the column with the largest numbers decides it.
+        pooled_r2: f64,
     }
 }
 
