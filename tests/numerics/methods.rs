@@ -95,6 +95,22 @@ fn truncation_keeps_every_direction_that_predicts() {
 }
 
 #[test]
+fn the_eigenvalues_of_a_truncated_delay_model_sum_to_its_trace() {
+    let data = noisy(&["0.9 * x1 + 0.2 * u1"], 2000, 0.01);
+    for delays in 1..6 {
+        let options = LiftOptions {
+            delays,
+            ..Default::default()
+        };
+        let rank = Some(2 * delays + 2);
+        let (_, summary) = fit(&options, &data, Method::Truncated { rank }, 0.0);
+        let sum: f64 = summary.eigenvalues.iter_rows().map(|value| value[0]).sum();
+        let trace: f64 = (0..summary.a.rows()).map(|i| summary.a[(i, i)]).sum();
+        assert_near(&[sum], &[trace], 1e-10);
+    }
+}
+
+#[test]
 fn truncation_takes_fewer_snapshots_than_states() {
     let random = &mut random(0);
     for noise in [0.0, 1e-4] {

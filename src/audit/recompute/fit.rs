@@ -183,8 +183,8 @@ impl<'a, 'b> Claimed<'a, 'b> {
                 .map(Some)
                 .collect(),
             Method::ClassMean => Sample::of(lift, data, false)?.class_means(Side::Next),
-            // Only the replay can fix these.
-            Method::Tls | Method::Stable { .. } | Method::Multistep { .. } => Vec::new(),
+            // Only the replay can fix the others.
+            _ => Vec::new(),
         };
         let recorded = transposed(self.row.matrix("a"));
         let distance = |(ours, theirs): (&Option<Vec<f64>>, &Vec<f64>)| {

@@ -53,6 +53,11 @@ impl Matrix {
         })
     }
 
+    /// Orthonormal columns that span those of a tall matrix.
+    pub(crate) fn column_basis(&self) -> Matrix {
+        Self::copy_of(self.view().qr().compute_thin_Q().as_ref())
+    }
+
     /// The singular values, largest first.
     pub fn singular_values(&self) -> Result<Vec<f64>> {
         self.decompose(Vec::new(), |matrix| matrix.singular_values())

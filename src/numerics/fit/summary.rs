@@ -195,14 +195,15 @@ fn whitened_eigenvalues(problem: &Problem) -> Result<Vec<c64>> {
     let kept = |d: usize| svd.values[d] * svd.gain(d, solver.rank, problem.penalty);
     let fitted = svd.left.columns(0..solver.rank).t_times(&successors);
     let whitening = svd.right.part(0..varying.len(), 0..solver.rank);
-    let operator = fitted
+    let mut operator = fitted
         .times(&whitening)
         .map(|d, e, x| kept(d) * x / svd.values[e]);
+    if solver.rank > varying.len() {
+        // The surplus zeros go first. Rounding would mix them with those of a delay line.
+        let range = fitted.map(|d, _, x| kept(d) * x).column_basis();
+        operator = range.t_times(&operator.times(&range));
+    }
     let mut values = operator.eigenvalues()?;
     values.resize(problem.lift.features(), c64::ZERO);
-    // Rounding can make a conjugate pair of two zeros, of which the cut keeps one.
-    if let Some(last) = values.last_mut().filter(|last| last.im > 0.0) {
-        last.im = 0.0;
-    }
     Ok(values)
 }
