@@ -121,6 +121,24 @@ fn counts_days(part: &Part) -> bool {
     is_bare && part.record.times().first().is_some_and(is_date) && is_round_in_seconds
 }
 
+/// Holds each record's time step against that of the longest.
+fn ensure_one_rate(parts: &[Part], records: &[&[InputFile]]) -> Result<()> {
+    let step_of = |part: &Part| part.span / part.steps as f64;
+    let timed = || parts.iter().zip(records).filter(|(part, _)| part.steps > 0);
+    let Some((longest, its_files)) = timed().rev().max_by_key(|(part, _)| part.steps) else {
+        return Ok(());
+    };
+    for (part, files) in timed() {
+        ensure!(
+            (step_of(part) / step_of(longest) - 1.0).abs() <= steps::RATE_TOLERANCE,
+            Data: "{}: its time step is {}, and that of {} is {}; use `resample`",
+            names_of(files), steps::shown(step_of(part)),
+            names_of(its_files), steps::shown(step_of(longest))
+        );
+    }
+    Ok(())
+}
+
 /// The names, with the units that the first record states and the time step that all share.
 fn layout(keys: &Load, parts: &[Part], records: &[&[InputFile]]) -> Result<Layout> {
     let mut layout = keys.layout();
@@ -136,16 +154,7 @@ fn layout(keys: &Load, parts: &[Part], records: &[&[InputFile]]) -> Result<Layou
     let span: f64 = parts.iter().map(|part| part.span).sum();
     let steps: usize = parts.iter().map(|part| part.steps).sum();
     let mean = (steps > 0).then(|| span / steps as f64);
-    if let Some(mean) = mean {
-        for (part, files) in parts.iter().zip(records).filter(|(part, _)| part.steps > 0) {
-            let own = part.span / part.steps as f64;
-            ensure!(
-                (own / mean - 1.0).abs() <= steps::RATE_TOLERANCE,
-                Data: "{}: its time step is {}, and the mean of all files {}; use `resample`",
-                names_of(files), steps::shown(own), steps::shown(mean)
-            );
-        }
-    }
+    ensure_one_rate(parts, records)?;
     if let (Some(dt), Some(mean)) = (keys.dt, mean)
         && (dt / mean - 1.0).abs() > DT_TOLERANCE
     {

@@ -196,7 +196,10 @@ pub(super) fn cut(pieces: Vec<Piece>, record: &mut Record) -> Result<Vec<Piece>>
     let steps = Steps::of(&pieces, record.times());
     ensure_time_passes(steps.median)?;
     let rates = steps.rates();
-    let usual = median(&rates.iter().map(|rate| rate.step).collect::<Vec<_>>());
+    let mut means: Vec<f64> = rates.iter().map(|rate| rate.step).collect();
+    means.sort_by(f64::total_cmp);
+    // One that occurs: halfway between two rates, each would be near enough.
+    let usual = means[(means.len() - 1) / 2];
     let differs = |rate: &&Rate| {
         (rate.step - usual).abs() > RATE_TOLERANCE * usual + 4.0 * rate.standard_error
     };
