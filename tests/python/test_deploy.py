@@ -97,6 +97,13 @@ def test_fmpy_simulates_the_unit_to_the_same_values(project, name):
 
 
 @pytest.mark.parametrize("name", ["thin-plate", "identified"])
+def test_fmpy_records_the_same_values_in_the_middle_of_each_step_despite_feedthrough(project, name):
+    inputs = models.export(project, name)[["u1", "u2"]]
+    found = simulate(project, inputs, output_interval=0.005)[1::2]
+    np.testing.assert_allclose(found, models.predict(project, inputs)[:-1], rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["thin-plate", "identified"])
 def test_a_unit_with_feedthrough_follows_the_inputs_that_were_last_set(project, name):
     """`simulate_fmu` reads a row's outputs before it sets that row's inputs, so this steps the unit itself."""
     inputs = models.export(project, name)[["u1", "u2"]]
