@@ -46,6 +46,8 @@ const ADDED: usize = 4;
 /// A nonlinear candidate has at most this many coefficients, and this many readings for each.
 const MOST_COEFFICIENTS: usize = 700;
 const READINGS_EACH: usize = 4;
+/// An integrator leaves few independent errors, so such a candidate has this many for each output.
+const INTEGRATED_COEFFICIENTS: usize = 100;
 
 /// What a search may try, and how much work it may do.
 pub(super) struct Beam<'a> {
@@ -108,7 +110,7 @@ impl<'a> Beam<'a> {
                 tries.extend(moves.into_iter().map(|change| (parent, change)));
             }
             let children = self.round(round, tries);
-            let needed = found[0].rank() - GAIN;
+            let needed = found[0].rank() - GAIN * self.fold.resolution();
             let gains = children.iter().any(|child| child.rank() < needed);
             idle = if gains { 0 } else { idle + 1 };
             found.extend(children);
@@ -137,11 +139,12 @@ impl<'a> Beam<'a> {
     }
 
     fn round(&self, round: usize, tries: Vec<(&Judged, Move)>) -> Vec<Judged> {
-        let most = (self.fold.record.readings() / READINGS_EACH).min(MOST_COEFFICIENTS);
         let attempt = |(i, (parent, change)): (usize, (&Judged, Move))| {
             let stream = &mut self.streams.stream(1000 * round + i);
             let start = self.changed(&parent.candidate, change, stream)?;
-            if self.observables.is_none() && start.size() > most.max(parent.candidate.size()) {
+            if self.observables.is_none()
+                && start.size() > self.most_coefficients(&parent.candidate)
+            {
                 return None;
             }
             self.fitted(start, STEPS[round.min(2)])
@@ -150,8 +153,23 @@ impl<'a> Beam<'a> {
         tries.filter_map(attempt).collect()
     }
 
+    fn most_coefficients(&self, parent: &Candidate) -> usize {
+        let record = self.fold.record;
+        let most = match parent.integrators {
+            0 => MOST_COEFFICIENTS,
+            _ => MOST_COEFFICIENTS.min(INTEGRATED_COEFFICIENTS * record.outputs),
+        };
+        most.min(record.readings() / READINGS_EACH)
+            .max(parent.size())
+    }
+
     fn fitted(&self, start: Candidate, steps: usize) -> Option<Judged> {
-        let fitted = descend(start, self.fold, Stop::early(steps))?;
+        let mut stop = Stop::early(steps);
+        if start.integrators > 0 {
+            // Its error on the held rows is mostly one offset, which says little of when to stop.
+            stop.patience = None;
+        }
+        let fitted = descend(start, self.fold, stop)?;
         Some(Judged::of(fitted, self.fold))
     }
 
@@ -194,11 +212,10 @@ fn sort(found: &mut [Judged]) {
 pub(super) fn deepened(parent: &Candidate, fold: &Fold, stream: &mut Stream) -> Option<Candidate> {
     let parent = parent.whitened(fold)?;
     let member = &parent.member;
-    let plant = parent.plant_order();
-    let is_drift = |j: usize| (plant..member.order()).contains(&j);
+    let is_unread = |j: usize| (parent.core_order()..member.order()).contains(&j);
     let drive: Vec<f64> = (0..member.coefficients.cols())
         .map(|j| {
-            if is_drift(j) {
+            if is_unread(j) {
                 0.0
             } else {
                 random::normal(stream)

@@ -63,6 +63,8 @@ pub(super) struct Candidate {
     pub is_modal: bool,
     /// How many of the last states model disturbances: one for each output, or none.
     pub drifts: usize,
+    /// How many of the states before those are pure integrators, which only the outputs read.
+    pub integrators: usize,
     /// The first state of each of the fold's segments.
     pub starts: Matrix,
     /// Where the last descent left its damping, for the next to go on from.
@@ -95,6 +97,7 @@ impl Candidate {
             feedthrough,
             is_modal: false,
             drifts: 0,
+            integrators: 0,
             starts,
             damping: None,
         };
@@ -123,6 +126,11 @@ impl Candidate {
         self.member.order() - self.drifts
     }
 
+    /// The states that act on other states and on observables.
+    pub fn core_order(&self) -> usize {
+        self.plant_order() - self.integrators
+    }
+
     /// Whether an observable reads the inputs. Without feedthrough, such a one drives no output.
     pub fn reads_inputs(&self, observable: usize) -> bool {
         let inputs = self.member.order()..self.member.arguments() - 1;
@@ -136,13 +144,15 @@ impl Candidate {
         let member = &self.member;
         let order = member.order();
         let plant = self.plant_order();
+        let core = self.core_order();
         let constant = member.arguments() - 1;
         let mut places = Vec::new();
         for i in 0..member.coefficients.rows() {
             let is_output = i >= order;
             let is_free = |j: usize| match j {
                 _ if (plant..order).contains(&i) => j == i,
-                _ if j < plant => is_output || !self.is_modal || i / 2 == j / 2,
+                _ if j < core => is_output || !self.is_modal || i / 2 == j / 2,
+                _ if j < plant => is_output,
                 _ if j < order => false,
                 _ if j < constant => !is_output || self.feedthrough,
                 _ if j == constant => true,
@@ -156,7 +166,7 @@ impl Candidate {
         }
         for i in 0..member.observables() {
             let is_free =
-                |j: usize| j < plant || j == constant || j >= order && self.reads_inputs(i);
+                |j: usize| j < core || j == constant || j >= order && self.reads_inputs(i);
             places.extend(
                 (0..=constant)
                     .filter(|&j| is_free(j))

@@ -10,6 +10,8 @@ use super::score::Score;
 const AS_GOOD: f64 = 0.02;
 /// A further member must lower the log of a team's error by this much.
 const MEMBER_GAIN: f64 = 0.03;
+/// The share of its error that a linear model must save, for as many more coefficients as readings.
+const LINEAR_PRICE: f64 = 1.0;
 /// The size of a team that the user did not set.
 const MOST_MEMBERS: usize = 3;
 /// Members are sought among this many of the best candidates.
@@ -37,7 +39,7 @@ impl<'a> Team<'a> {
         let sound = ranked
             .iter()
             .filter(|other| best.is_fragile || !other.is_fragile);
-        let limit = best.score.log_error() + AS_GOOD;
+        let limit = best.score.log_error() + AS_GOOD * fold.resolution();
         let as_good = sound
             .clone()
             .filter(|other| other.score.log_error() < limit);
@@ -64,7 +66,7 @@ impl<'a> Team<'a> {
             let Some((error, best)) = teams.min_by(|a, b| a.0.total_cmp(&b.0)) else {
                 break;
             };
-            let gains = error < self.score().log_error() - MEMBER_GAIN;
+            let gains = error < self.score().log_error() - MEMBER_GAIN * self.fold.resolution();
             if !error.is_finite() || size.is_none() && !gains {
                 break;
             }
@@ -137,7 +139,7 @@ impl<'a> Choice<'a> {
         choices.sort_by_key(|choice| choice.leader().plant_order());
 
         let readings = races[0].fold.record.readings() as f64;
-        let price = |choice: &Choice| choice.leader().size() as f64 / readings;
+        let price = |choice: &Choice| LINEAR_PRICE * choice.leader().size() as f64 / readings;
         choices.into_iter().reduce(|best, larger| {
             let margin = 0.01 + (price(&larger) - price(&best)).clamp(0.0, 0.5);
             match larger.score.beats(&best.score, margin) {

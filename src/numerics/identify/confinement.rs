@@ -1,16 +1,17 @@
 //! Limits that keep a model bounded whatever its inputs, and a test of how it takes strange ones.
 
-use super::candidate::{Candidate, Paths};
+use super::candidate::{Candidate, LEAST_NOISE, Objective, Paths};
 use super::fold::Fold;
 use super::record::Record;
-use crate::numerics::model::Member;
 use crate::numerics::model::kernel::Kernel;
+use crate::numerics::model::{Member, WARMUP};
+use crate::numerics::statistics;
 use crate::simd::vectorized;
 
 /// Observables level off this many training half-ranges from the middle of their range: at the
 /// first of these under which the model stands the stress.
 const REACHES: [f64; 4] = [1.75, 1.4, 1.2, 1.05];
-/// The same for states. A linear model that integrates is right far beyond its training range.
+/// The same for states. A linear model, and an integrator, are right far beyond its training range.
 const STATE_REACH: f64 = 8.0;
 const LINEAR_STATE_REACH: f64 = 1e6;
 /// The stress is the record's inputs played backwards, this much louder, for so many rows.
@@ -29,9 +30,12 @@ pub(super) struct Confined {
 pub(super) fn confined(candidate: &Candidate, fold: &Fold) -> Confined {
     let mut member = candidate.member.clone();
     let is_linear = member.observables() == 0;
-    let is_bounded = is_linear && candidate.radius() < 1.0;
+    let is_bounded = is_linear && candidate.integrators == 0 && candidate.radius() < 1.0;
     let mut is_fragile = false;
     if let Some(paths) = (!is_bounded).then(|| candidate.run(fold)).flatten() {
+        if candidate.integrators > 0 && candidate.objective == Objective::FreeRun {
+            member.noise = local_noise(&paths, member.outputs());
+        }
         let seen = Ranges::of(&member, fold, &paths);
         if !fold.is_unstable() {
             let factor = if is_linear {
@@ -40,6 +44,9 @@ pub(super) fn confined(candidate: &Candidate, fold: &Fold) -> Confined {
                 STATE_REACH
             };
             member.state_limits = widened(&seen.states, factor);
+            let integrators = candidate.core_order()..candidate.plant_order();
+            let far = widened(&seen.states[integrators.clone()], LINEAR_STATE_REACH);
+            member.state_limits[integrators].copy_from_slice(&far);
         }
         for factor in REACHES {
             member.reach = widened(&seen.projected, factor);
@@ -52,6 +59,27 @@ pub(super) fn confined(candidate: &Candidate, fold: &Fold) -> Confined {
         }
     }
     Confined { member, is_fragile }
+}
+
+/// Each output's variance of errors within a short window. A free run's errors wander far where
+/// they are integrated, but the first state takes that up.
+fn local_noise(paths: &Paths, outputs: usize) -> Vec<f64> {
+    let mut variances = vec![Vec::new(); outputs];
+    for window in paths
+        .segments
+        .iter()
+        .flat_map(|path| path.errors.chunks(WARMUP * outputs))
+    {
+        for (j, variances) in variances.iter_mut().enumerate() {
+            let errors = window[j..].iter().step_by(outputs).copied();
+            let read: Vec<f64> = errors.filter(|&error| error != 0.0).collect();
+            variances.extend(statistics::deviation(&read).map(|deviation| deviation * deviation));
+        }
+    }
+    variances
+        .iter()
+        .map(|variances| statistics::mean(variances).max(LEAST_NOISE))
+        .collect()
 }
 
 /// The least and greatest value of each state, and of each observable's argument.
@@ -72,7 +100,7 @@ impl Ranges {
                 for (rows, path) in fold.segments.iter().zip(&paths.segments) {
                     for (row, state) in rows.clone().zip(path.states.chunks_exact(member.order())) {
                         kernel.set_state(state);
-                        kernel.evaluate(fold.record.input(row));
+                        kernel.lift(fold.record.input(row));
                         include(&mut projected, kernel.projected());
                         include(&mut states, state);
                     }

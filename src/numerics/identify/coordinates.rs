@@ -120,19 +120,21 @@ impl Candidate {
         self.member.coefficients.part(0..order, 0..order)
     }
 
-    /// The largest modulus of a pole of the linear part.
+    /// The largest modulus of a pole of the linear part, but for the integrators'.
     pub fn radius(&self) -> f64 {
-        self.linear_step()
-            .spectral_radius()
-            .unwrap_or(f64::INFINITY)
+        let integrators = self.core_order()..self.plant_order();
+        let step = self
+            .linear_step()
+            .map(|_, j, x| if integrators.contains(&j) { 0.0 } else { x });
+        step.spectral_radius().unwrap_or(f64::INFINITY)
     }
 
-    /// The same model in states of zero mean and unit covariance, the slowest first. Modal states
-    /// and disturbances are only scaled, since their pattern must stay.
+    /// The same model in states of zero mean and unit covariance, the slowest first. Modal states,
+    /// integrators and disturbances are only scaled, since their pattern must stay.
     pub fn whitened(&self, fold: &Fold) -> Option<Candidate> {
         let order = self.member.order();
         let moments = StateMoments::of(&self.run(fold)?, order);
-        let mixed = if self.is_modal { 0 } else { self.plant_order() };
+        let mixed = if self.is_modal { 0 } else { self.core_order() };
         let (variances, axes) = moments
             .covariance
             .part(0..mixed, 0..mixed)
@@ -165,6 +167,33 @@ impl Candidate {
             starts,
             damping: None,
             ..self.clone()
+        })
+    }
+
+    /// A linear model with its real poles within `distance` of 1 made pure integrators, at most one
+    /// for each output. `None` if it has no such pole.
+    pub fn with_integrators(&self, distance: f64, fold: &Fold) -> Option<Candidate> {
+        let order = self.member.order();
+        let member = modal(&self.member, false)?;
+        let step = &member.coefficients;
+        let is_real = |i: usize| i ^ 1 == order || step[(i, i ^ 1)].abs() < 1e-9;
+        let is_integrator = |&i: &usize| is_real(i) && (step[(i, i)] - 1.0).abs() < distance;
+        let (integrators, core): (Vec<usize>, Vec<usize>) = (0..order).partition(is_integrator);
+        if integrators.is_empty() || integrators.len() > member.outputs() || core.is_empty() {
+            return None;
+        }
+        let sorted = [&core[..], &integrators].concat();
+        let basis = Matrix::from_fn(order, order, |i, j| f64::from(i == sorted[j]));
+        let (mut member, _) = transformed(&member, &basis, &vec![0.0; order])?;
+        for j in core.len()..order {
+            for i in 0..order {
+                member.coefficients[(i, j)] = f64::from(i == j);
+            }
+        }
+        let candidate = Candidate::new(member, self.objective, self.feedthrough, fold);
+        Some(Candidate {
+            integrators: integrators.len(),
+            ..candidate
         })
     }
 
@@ -218,7 +247,7 @@ impl Candidate {
     /// The same model with one more state, which follows `drive`, a mix of the features, with the
     /// lag of `pole`. As yet it acts on nothing.
     pub fn with_lag(&self, pole: f64, drive: &[f64]) -> Candidate {
-        let place = self.plant_order();
+        let place = self.core_order();
         let mut wider = self.with_states(place, 1);
         let row = wider.member.coefficients.row_mut(place);
         for (j, weight) in drive.iter().enumerate() {

@@ -9,6 +9,8 @@ use crate::numerics::{Matrix, statistics};
 
 /// Dampings tried in one step before the descent gives up.
 const ATTEMPTS: usize = 14;
+/// A step needs only a rough curvature: this many sums for each coefficient.
+const SKETCH: f64 = 8.0;
 const FIRST_DAMPING: f64 = 1e-3;
 /// The precision of the priors on observables' coefficients and on their projections, in natural sizes.
 const OBSERVABLE_PRIOR: f64 = 1.0;
@@ -118,7 +120,11 @@ impl Penalty {
         };
         let outputs: Vec<f64> = noise.iter().map(weight).collect();
         let priors = dot(&outputs, &noise) / noise.len() as f64;
-        Weights { outputs, priors }
+        Weights {
+            outputs,
+            priors,
+            sketch: SKETCH,
+        }
     }
 
     fn cost(&self, candidate: &Candidate, paths: &Paths, weights: &Weights) -> f64 {

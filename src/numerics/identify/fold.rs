@@ -9,6 +9,9 @@ use super::record::{Record, cut};
 
 /// A record is cut into this many folds, of which a long one uses fewer.
 pub(super) const FOLDS: usize = 5;
+/// Margins shrink beyond this many held readings, down to this share.
+const FEW_READINGS: f64 = 500.0;
+const FINEST: f64 = 0.3;
 /// A longer piece is fitted as several segments, each from a first state of its own.
 const LONGEST_SEGMENT: usize = 25_000;
 
@@ -29,6 +32,8 @@ pub(super) struct Criteria {
     pub smoothing: Vec<f64>,
     /// Whether the errors of a free run have a slow part at all.
     pub is_coloured: bool,
+    /// Whether the inputs react to the outputs.
+    pub has_feedback: bool,
     /// The largest output that a sound model gives under stress.
     pub stress_limit: f64,
 }
@@ -39,6 +44,7 @@ impl Criteria {
             horizon: None,
             smoothing: vec![1.0; outputs],
             is_coloured: false,
+            has_feedback: false,
             stress_limit: f64::INFINITY,
         }
     }
@@ -137,6 +143,12 @@ impl<'a> Fold<'a> {
     /// Whether the plant is taken to be unstable.
     pub fn is_unstable(&self) -> bool {
         self.criteria.horizon.is_some() && self.record.inputs > 0
+    }
+
+    /// What a margin between scores is scaled by: many held readings tell small differences apart.
+    pub fn resolution(&self) -> f64 {
+        let readings = self.held_rows() * self.record.outputs;
+        (FEW_READINGS / readings as f64).sqrt().clamp(FINEST, 1.0)
     }
 
     pub fn held_rows(&self) -> usize {

@@ -17,6 +17,8 @@ use super::search::Search;
 const COLOURED: f64 = 0.3;
 /// A stable free run with less squared error than this needs no unstable pole.
 const EXCELLENT: f64 = 0.01;
+/// An unstable mode doubles within this many rows.
+const SLOWEST_DOUBLING: usize = 400;
 /// Under stress, a sound model stays within this multiple of what is expected.
 const STRESS_MARGIN: f64 = 1.6;
 
@@ -51,12 +53,13 @@ impl Form {
         // Feedback blurs the onset, so an unstable plant's dead time is left to the states.
         let undelayed = &probes[probes.len() - 1];
         let needs_no_growth = undelayed.errors[0] < EXCELLENT * record.outputs as f64;
-        match undelayed.unstable_horizon {
-            Some(horizon) if !needs_no_growth && onset::has_feedback(&whole) => {
-                Form::ahead(&record, horizon)
-            }
+        let has_feedback = onset::has_feedback(&whole);
+        let mut form = match undelayed.unstable_horizon {
+            Some(horizon) if has_feedback && !needs_no_growth => Form::ahead(&record, horizon),
             _ => Form::cheapest(probes, &record),
-        }
+        };
+        form.criteria.has_feedback = has_feedback;
+        form
     }
 
     /// For a plant whose free run cannot be asked for.
@@ -134,10 +137,10 @@ fn criteria(model: &Candidate, fold: &Fold) -> Option<Criteria> {
     let correlations = model.error_correlations(fold)?;
     let linear_peak = stressed_peak(&model.member, fold.record);
     Some(Criteria {
-        horizon: None,
         smoothing: smoothing(model, fold)?,
         is_coloured: correlations.iter().any(|&[first, _]| first > COLOURED),
         stress_limit: stress_limit(fold.record, linear_peak),
+        ..Criteria::plain(fold.record.outputs)
     })
 }
 
@@ -184,7 +187,9 @@ fn unstable_horizon(model: &Candidate, fold: &Fold) -> Option<usize> {
     // No controller holds a mode that turns faster than this. Such poles only mimic a smooth input.
     let radius = poles.iter().find(|pole| pole.arg().abs() < 1.0)?.norm();
     let longest = fold.record.longest();
-    if (radius - 1.0) * (longest as f64) < 5.0 {
+    let doubling = (2f64.ln() / radius.ln()) as usize;
+    // Slower growth than this is an integrator's pole, a little misplaced.
+    if (radius - 1.0) * (longest as f64) < 5.0 || doubling > SLOWEST_DOUBLING {
         return None;
     }
     let stable = stabilized(model, fold, 30);
@@ -192,6 +197,5 @@ fn unstable_horizon(model: &Candidate, fold: &Fold) -> Option<usize> {
         stable.log_noise() - model.log_noise()
     });
     let is_needed = loss > 0.015 && loss * fold.fitted_rows() as f64 > 25.0;
-    let doubling = (2f64.ln() / radius.ln()) as usize;
     is_needed.then(|| doubling.clamp(1, longest.div_ceil(15).min(200)))
 }

@@ -4,6 +4,7 @@ use super::candidate::{Candidate, Objective, Place};
 use super::confinement::confined;
 use super::descent::{Stop, descend_along};
 use super::fold::Fold;
+use super::runs::play;
 use crate::numerics::algebra::matrix::dot;
 use crate::numerics::model::Member;
 use crate::numerics::model::kernel::Kernel;
@@ -13,7 +14,9 @@ use crate::numerics::model::kernel::Kernel;
 const GAIN_PRICE: f64 = 0.01;
 const DRIFT_PRICE: f64 = 0.1;
 /// The shares of a fitted gain that are tried, until the observer finds the state.
-const SHARES: [f64; 5] = [1.0, 0.5, 0.25, 0.1, 0.03];
+const SHARES: [f64; 5] = [1.0, 0.4, 0.1, 0.02, 0.004];
+/// An observer may raise the squared error of free runs by this factor.
+const HARM: f64 = 1.2;
 /// An observer is started from the mean state at this many rows, and run for this many.
 const TRIALS: usize = 24;
 const TRIAL_ROWS: usize = 100;
@@ -22,6 +25,7 @@ const TRIAL_ROWS: usize = 100;
 pub(super) fn observed(candidate: &Candidate, fold: &Fold, may_add_states: bool) -> Member {
     let mut best = candidate.clone();
     if candidate.objective == Objective::FreeRun {
+        let limit = HARM * free_run_error(&confined(candidate, fold).member, fold);
         let plain = Candidate {
             objective: Objective::OneStep,
             damping: None,
@@ -32,7 +36,7 @@ pub(super) fn observed(candidate: &Candidate, fold: &Fold, may_add_states: bool)
             .flatten();
         for (start, price) in [(Some(plain), GAIN_PRICE), (drifting, DRIFT_PRICE)] {
             let needed = best.log_noise() - price * candidate.member.outputs() as f64;
-            let fitted = start.and_then(|start| fitted_observer(start, fold));
+            let fitted = start.and_then(|start| fitted_observer(start, fold, limit));
             best = fitted
                 .filter(|fitted| fitted.log_noise() < needed)
                 .unwrap_or(best);
@@ -41,7 +45,16 @@ pub(super) fn observed(candidate: &Candidate, fold: &Fold, may_add_states: bool)
     confined(&best, fold).member
 }
 
-fn fitted_observer(start: Candidate, fold: &Fold) -> Option<Candidate> {
+/// The squared error of a run over each piece, from the state that its first rows give.
+fn free_run_error(member: &Member, fold: &Fold) -> f64 {
+    let mut sum = 0.0;
+    let add = |_, _, errors: &[f64]| sum += dot(errors, errors);
+    let is_bounded = play(member, fold.record, &fold.whole_runs(), |_| (), add);
+    if is_bounded { sum } else { f64::INFINITY }
+}
+
+/// The strongest observer whose `free_run_error` stays within `limit`.
+fn fitted_observer(start: Candidate, fold: &Fold, limit: f64) -> Option<Candidate> {
     let drifts = start.plant_order()..start.member.order();
     let mut places = start.free_places();
     places.retain(|place| match *place {
@@ -58,7 +71,9 @@ fn fitted_observer(start: Candidate, fold: &Fold) -> Option<Candidate> {
         let mut weaker = fitted.clone();
         weaker.member.gain = fitted.member.gain.scaled(share);
         let weaker = descend_along(weaker, places.clone(), fold, Stop::converged(0))?;
-        finds_the_state(&confined(&weaker, fold).member, fold).then_some(weaker)
+        let member = confined(&weaker, fold).member;
+        let is_safe = finds_the_state(&member, fold) && free_run_error(&member, fold) <= limit;
+        is_safe.then_some(weaker)
     })
 }
 

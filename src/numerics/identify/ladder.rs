@@ -17,10 +17,20 @@ use crate::numerics::model::Member;
 const MAX_DENSE: usize = 8;
 const ORDERS: [usize; 16] = [1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 26, 32, 40, 50, 64];
 
-/// The ladder ends after this many rungs in a row that gain nothing.
+/// The ladder ends after this many rungs in a row that gain nothing; one fewer where they cost most.
 const IDLE_RUNGS: usize = 3;
+/// A gain is a fall by this much in the log of the validated error, or of the fitted one.
+const VALIDATED_GAIN: f64 = 0.03;
+const FITTED_GAIN: f64 = 0.16;
+/// What each is charged for as many coefficients as readings.
+const VALIDATED_CHARGE: f64 = 2.0;
+const FITTED_CHARGE: f64 = 4.0;
 /// The share of the row before that is taken from each row, to remove slow disturbances.
 const HIGH_PASS: f64 = 0.9;
+/// A pole may be an integrator's if it decays or grows by fewer e-folds than this over the record,
+/// and may raise the squared error by this factor.
+const NEAR_ONE: f64 = 5.0;
+const INTEGRATOR_LOSS: f64 = 2.0;
 /// Steps of a fit from each start, and of the best of them after that.
 const ROUGH_STEPS: usize = 6;
 const FINE_STEPS: usize = 14;
@@ -158,10 +168,27 @@ impl<'a> Starts<'a> {
             .into_iter()
             .min_by(|a, b| a.noise().total_cmp(&b.noise()))?;
         let best = descend(best, fold, Stop::converged(FINE_STEPS))?;
-        match objective {
-            Objective::FreeRun => self.held_stable(best),
-            Objective::OneStep => Some(best),
+        if objective == Objective::OneStep {
+            return Some(best);
         }
+        let stable = self.held_stable(best)?;
+        self.integrating(&stable).or(Some(stable))
+    }
+
+    /// The model with pure integrators in place of poles that the record cannot tell from such, if
+    /// it then fits about as well. It is right at any level, not only at those of the record.
+    fn integrating(&self, candidate: &Candidate) -> Option<Candidate> {
+        let fold = self.fold;
+        if candidate.is_modal {
+            return None;
+        }
+        let start = candidate.with_integrators(NEAR_ONE / fold.record.longest() as f64, fold)?;
+        let stop = Stop {
+            stays_stable: true,
+            ..Stop::converged(FINE_STEPS)
+        };
+        let fitted = descend(start.whitened(fold)?, fold, stop)?;
+        (fitted.noise() < INTEGRATOR_LOSS * candidate.noise()).then_some(fitted)
     }
 
     /// A slowly growing mode can fit one record well, and is wrong all the same. Such a model is
@@ -238,45 +265,60 @@ impl<'a> Starts<'a> {
         rung.extend(one_step);
         rung
     }
+}
 
-    /// Every rung up to where several in a row gain nothing, or the data runs out.
-    pub fn ladder(&self, feedthrough: bool, most_coefficients: usize) -> Vec<Judged> {
-        let record = self.fold.record;
-        let readings = record.readings();
-        let validated = |judged: &Judged| judged.score.log_error().exp();
-        // Fitted errors count too: resonances often show there an order before they validate.
-        let fitted = |judged: &Judged| {
-            let charge = 1.0 + 4.0 * judged.candidate.size() as f64 / readings as f64;
-            charge * judged.candidate.noise()
-        };
-        let least = |found: &[Judged], error: &dyn Fn(&Judged) -> f64| {
-            found.iter().map(error).fold(f64::INFINITY, f64::min)
-        };
-        let mut found: Vec<Judged> = Vec::new();
-        let mut idle = 0;
-        for order in ORDERS {
-            let identifiable = order * (record.inputs + record.outputs);
-            if order > 1 && identifiable > most_coefficients.min(readings / 6) {
-                break;
-            }
-            let rung = self.rung(order, feedthrough, true);
-            let gains = least(&rung, &validated) < 0.97 * least(&found, &validated)
-                || least(&rung, &fitted) < 0.85 * least(&found, &fitted);
-            idle = if gains { 0 } else { idle + 1 };
-            found.extend(rung);
-            let has_stalled = idle >= IDLE_RUNGS && order >= record.outputs.max(4);
-            let is_exact = least(&found, &validated) < EXACT;
-            if has_stalled || is_exact || self.fold.monitor.is_stopped() {
-                break;
-            }
+/// For each fold, every rung up to where several in a row gain nothing, or the data runs out.
+pub(super) fn ladders(
+    folds: &[Starts],
+    feedthrough: bool,
+    most_coefficients: usize,
+) -> Vec<Vec<Judged>> {
+    let Fold {
+        record, monitor, ..
+    } = folds[0].fold;
+    let readings = record.readings();
+    let share = |judged: &Judged| judged.candidate.size() as f64 / readings as f64;
+    let validated = |judged: &Judged| judged.score.log_error() + VALIDATED_CHARGE * share(judged);
+    // Fitted errors count too: resonances often show there an order before they validate.
+    let fitted = |judged: &Judged| judged.candidate.noise().ln() + FITTED_CHARGE * share(judged);
+    let mut found = vec![Vec::new(); folds.len()];
+    let mut idle = 0;
+    for order in ORDERS {
+        let identifiable = order * (record.inputs + record.outputs);
+        if order > 1 && identifiable > most_coefficients.min(readings / 6) {
+            break;
         }
-        found
+        let needed_validated = mean_least(&found, validated) - VALIDATED_GAIN;
+        let needed_fitted = mean_least(&found, fitted) - FITTED_GAIN;
+        let climb = |(found, starts): (&mut Vec<Judged>, &Starts)| {
+            found.extend(starts.rung(order, feedthrough, true))
+        };
+        found.par_iter_mut().zip(folds).for_each(climb);
+        let least = mean_least(&found, validated);
+        let gains = least < needed_validated || mean_least(&found, fitted) < needed_fitted;
+        idle = if gains { 0 } else { idle + 1 };
+        let patience = if order > MAX_DENSE {
+            IDLE_RUNGS - 1
+        } else {
+            IDLE_RUNGS
+        };
+        let has_stalled = idle >= patience && order >= record.outputs.max(4);
+        if has_stalled || least < EXACT.ln() || monitor.is_stopped() {
+            break;
+        }
     }
+    found
+}
+
+/// The mean over the folds of each one's least measure.
+fn mean_least(found: &[Vec<Judged>], measure: impl Fn(&Judged) -> f64) -> f64 {
+    let least = |found: &Vec<Judged>| found.iter().map(&measure).fold(f64::INFINITY, f64::min);
+    found.iter().map(least).sum::<f64>() / found.len() as f64
 }
 
 /// The best stable model near a linear one, from its poles reflected into the unit circle.
 pub(super) fn stabilized(candidate: &Candidate, fold: &Fold, steps: usize) -> Option<Candidate> {
-    if candidate.drifts > 0 {
+    if candidate.core_order() < candidate.member.order() {
         return None;
     }
     let member = modal(&candidate.member, true)?;

@@ -24,6 +24,7 @@ mod form;
 mod gain;
 mod judge;
 mod ladder;
+mod lanes;
 mod monitor;
 mod normal;
 mod observables;

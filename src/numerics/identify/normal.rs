@@ -1,23 +1,23 @@
 //! The Gauss-Newton equations of a candidate, with each segment's first state eliminated.
+//!
+//! The descent is exact. The curvature of a long record is sketched: neighbouring errors are summed
+//! with random signs, and only the sums are squared. Unlike a sample of rows, that misses no rare event.
 
 use std::ops::Range;
 
 use faer::{Accum, MatRef};
 
-use super::candidate::{Candidate, Paths, Place, groups};
+use super::candidate::{Candidate, Path, Paths, Place, groups};
 use super::fold::{Fold, Role};
-use super::sensitivities::{CHUNK, Sensitivities};
+use super::sensitivities::{Sensitivities, Term};
 use crate::numerics::Matrix;
 use crate::numerics::algebra::matrix::{add_scaled, multiply};
 use crate::numerics::algebra::parallel::tree_reduce;
-use crate::simd::vectorized;
 
 /// Rows of derivatives gathered for one product.
 const BUFFERED: usize = 256;
-/// The curvature of a long record is summed over a sample, of about this many values a coefficient.
-const SAMPLED: usize = 24;
-/// The first rows of a segment are all in the sample: they alone say much of its first state.
-const OPENING: usize = 64;
+/// About the vector operations of a row in the runs that go with a step.
+const ROW_WORK: usize = 400;
 
 /// How much each error counts.
 #[derive(Clone)]
@@ -26,6 +26,8 @@ pub(super) struct Weights {
     pub outputs: Vec<f64>,
     /// The factor on the priors: the variance of a weighted error.
     pub priors: f64,
+    /// The sums in the sketch, for each coefficient.
+    pub sketch: f64,
 }
 
 /// `curvature * step = descent` gives the least weighted error, to first order.
@@ -46,12 +48,14 @@ impl Normal {
         weights: &Weights,
     ) -> Normal {
         let values = fold.fitted_rows() * fold.record.outputs;
-        let stride = (values as f64 / (SAMPLED * (places.len() + 40)) as f64).max(1.0);
+        let sums = weights.sketch * (places.len() + 20) as f64;
+        let stride = (values as f64 / sums).max(1.0);
         let of_groups = |groups: &[Range<usize>]| {
             let mut sums = Sums::new(candidate, places, weights, stride);
             for s in groups.iter().flat_map(Range::clone) {
                 sums.add_segment(fold, s, paths);
             }
+            fold.add_work(sums.work);
             sums.finish()
         };
         let merge = |mut ours: Normal, theirs: Normal| {
@@ -60,15 +64,7 @@ impl Normal {
             ours.starts.extend(theirs.starts);
             ours
         };
-        // A rough count, in vector operations: the run, the recursion, the products and the solution.
-        let member = &candidate.member;
-        let size = places.len();
-        let per_row = 400 + (member.order() + 4) * member.coefficients.rows() * size / 16;
-        fold.add_work(
-            fold.record.rows() * per_row
-                + (values as f64 / stride) as usize * size * size / 16
-                + size.pow(3) / 16,
-        );
+        fold.add_work(places.len().pow(3) / 16);
         tree_reduce(&groups(&fold.segments), 1, &of_groups, &merge)
     }
 
@@ -85,7 +81,11 @@ struct Sums<'a> {
     weights: &'a Weights,
     sensitivities: Sensitivities<'a>,
     free: usize,
+    /// How many errors share a sum.
     stride: f64,
+    terms: Vec<Term>,
+    /// A rough count of vector operations, with those of the run.
+    work: usize,
     normal: Normal,
     /// Weighted derivatives that are not yet in the curvature, and where the current segment's begin.
     buffer: Matrix,
@@ -102,18 +102,22 @@ impl<'a> Sums<'a> {
     fn new(candidate: &'a Candidate, places: &[Place], weights: &'a Weights, stride: f64) -> Self {
         let free = places.len();
         let order = candidate.member.order();
+        let sensitivities = Sensitivities::new(candidate, places);
+        let room = BUFFERED + sensitivities.sums();
         Sums {
             candidate,
             weights,
-            sensitivities: Sensitivities::new(candidate, places),
+            sensitivities,
             free,
             stride,
+            terms: Vec::new(),
+            work: 0,
             normal: Normal {
                 curvature: Matrix::zeros(free, free),
                 descent: vec![0.0; free],
                 starts: Vec::new(),
             },
-            buffer: Matrix::zeros(BUFFERED + CHUNK * candidate.member.outputs(), free + order),
+            buffer: Matrix::zeros(room, free + order),
             buffered: 0,
             segment_from: 0,
             crossed: Matrix::zeros(order, free + order),
@@ -131,58 +135,65 @@ impl<'a> Sums<'a> {
             .rposition(|&role| role == Role::Fitted)
             .map_or(0, |last| last + 1);
         self.sensitivities.restart();
-        for first in (0..used).step_by(CHUNK) {
-            let chunk = first..used.min(first + CHUNK);
-            self.sensitivities
-                .advance(fold.record, rows.start, path, chunk.clone());
-            vectorized(
-                #[inline(always)]
-                || {
-                    for k in chunk.filter(|k| fold.roles[rows.start + k] == Role::Fitted) {
-                        self.add_row(
-                            k,
-                            k - first,
-                            fold.record.output(rows.start + k),
-                            &path.errors,
-                        );
-                    }
-                },
-            );
-            if self.buffered >= BUFFERED {
-                self.flush();
-            }
-            if fold.monitor.is_stopped() {
-                break;
-            }
+        let exact = self.sensitivities.sums() / fold.record.outputs;
+        let longest =
+            (self.stride * self.sensitivities.sums() as f64) as usize / fold.record.outputs;
+        let mut done = 0;
+        while done < used && !fold.monitor.is_stopped() {
+            // Blocks start short, since the first rows alone say much of the first state.
+            let end = used.min(done + (done / 4).clamp(exact, longest));
+            self.add_block(fold, rows.start, path, done..end);
+            done = end;
         }
         self.eliminate_start(segment);
     }
 
-    /// Adds row `k` of a segment, which is row `t` of the chunk.
-    #[inline(always)]
-    fn add_row(&mut self, k: usize, t: usize, measured: &[f64], errors: &[f64]) {
-        const GOLDEN: f64 = 0.618_033_988_749_894_9;
-        let stands_for = if k < OPENING { 1.0 } else { self.stride };
-        // The golden ratio keeps the sample out of step with any period.
-        let is_sampled = (k as f64 * GOLDEN).fract() * stands_for < 1.0;
-        for (j, &weight) in self.weights.outputs.iter().enumerate() {
-            if measured[j].is_nan() {
-                continue;
-            }
-            let slopes = self.sensitivities.of(t, j);
-            let pull = weight * errors[k * measured.len() + j];
-            for (sum, &slope) in self.descent.iter_mut().zip(slopes) {
-                *sum += pull * f64::from(slope);
-            }
-            if is_sampled {
-                let root = (weight * stands_for).sqrt();
-                for (weighted, &slope) in self.buffer.row_mut(self.buffered).iter_mut().zip(slopes)
-                {
-                    *weighted = root * f64::from(slope);
-                }
-                self.buffered += 1;
+    /// Adds these rows of the segment that starts at the record's row `first`.
+    fn add_block(&mut self, fold: &Fold, first: usize, path: &Path, rows: Range<usize>) {
+        let sums = self.deal_terms(fold, first, path, rows.clone());
+        self.work += rows.len() * (ROW_WORK + self.sensitivities.work_per_row());
+        self.work += sums * self.free * self.free / 16;
+        self.sensitivities
+            .advance(fold.record, first, path, rows, &self.terms);
+        for (total, slope) in self.descent.iter_mut().zip(self.sensitivities.of_leading()) {
+            *total += slope;
+        }
+        for sum in 0..sums {
+            let row = self.buffer.row_mut(self.buffered + sum);
+            for (entry, slope) in row.iter_mut().zip(self.sensitivities.of_sum(sum)) {
+                *entry = slope;
             }
         }
+        self.buffered += sums;
+        if self.buffered >= BUFFERED {
+            self.flush();
+        }
+    }
+
+    /// Deals the block's fitted errors to the sums in turn, and returns how many got any.
+    fn deal_terms(&mut self, fold: &Fold, first: usize, path: &Path, rows: Range<usize>) -> usize {
+        let outputs = fold.record.outputs;
+        let sums = self.sensitivities.sums();
+        let mut next = (0..sums).cycle();
+        let mut dealt = 0;
+        self.terms.clear();
+        for k in rows {
+            let is_fitted = fold.roles[first + k] == Role::Fitted;
+            for (j, measured) in fold.record.output(first + k).iter().enumerate() {
+                if !is_fitted || measured.is_nan() {
+                    self.terms.push(Term::default());
+                    continue;
+                }
+                let weight = self.weights.outputs[j];
+                self.terms.push(Term {
+                    leading: (weight * path.errors[k * outputs + j]) as f32,
+                    sum: next.next().unwrap_or(0),
+                    weight: sign((first + k) * outputs + j) * (weight as f32).sqrt(),
+                });
+                dealt += 1;
+            }
+        }
+        sums.min(dealt)
     }
 
     fn cross(&mut self) {
@@ -262,4 +273,12 @@ impl<'a> Sums<'a> {
         self.normal.curvature = self.normal.curvature.plus(-1.0, &taken);
         self.normal
     }
+}
+
+/// A sign that looks random, and depends on the position alone.
+fn sign(position: usize) -> f32 {
+    const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
+    let mixed = (position as u64).wrapping_mul(GOLDEN);
+    let mixed = (mixed ^ mixed >> 32).wrapping_mul(GOLDEN);
+    1.0 - 2.0 * (mixed >> 63) as f32
 }

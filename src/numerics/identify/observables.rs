@@ -17,6 +17,9 @@ use crate::numerics::statistics;
 const SAMPLE: usize = 256;
 /// All proposals together have about this many coefficients.
 const PROPOSED_COEFFICIENTS: usize = 200;
+/// The log of the most that an observable of friction is sharpened by.
+const SHARPEST: f64 = 5.0;
+
 /// The share of them that read the inputs as well as the state.
 const READS_INPUTS: f64 = 0.4;
 
@@ -88,6 +91,7 @@ struct Proposer<'a> {
     /// Each output, and each output's change in one step, as a mix of `[x, u, 1]`.
     outputs: Matrix,
     changes: Matrix,
+    may_read_inputs: bool,
 }
 
 impl<'a> Proposer<'a> {
@@ -118,9 +122,9 @@ impl<'a> Proposer<'a> {
         }
         let count = points.len() / member.arguments();
         let mut points = Matrix::from_values(count, member.arguments(), points);
-        // Observables do not read disturbances.
+        // Observables read neither integrators nor disturbances.
         for k in 0..count {
-            points.row_mut(k)[candidate.plant_order()..order].fill(0.0);
+            points.row_mut(k)[candidate.core_order()..order].fill(0.0);
         }
         let mix = |targets: Vec<f64>| {
             let targets = Matrix::from_values(count, member.outputs(), targets);
@@ -129,8 +133,12 @@ impl<'a> Proposer<'a> {
                 |mix| mix.transposed(),
             )
         };
+        // Under feedback an input can pass for the state that it reacts to, and an integrator sums
+        // that mistake without end.
+        let is_confounded = fold.criteria.has_feedback && candidate.integrators > 0;
         Proposer {
             candidate,
+            may_read_inputs: member.inputs() > 0 && !is_confounded,
             outputs: mix(outputs),
             changes: mix(changes),
             points,
@@ -139,11 +147,12 @@ impl<'a> Proposer<'a> {
 
     fn propose(&self, profile: Profile, stream: &mut Stream) -> Observable {
         let member = &self.candidate.member;
-        let plant = self.candidate.plant_order();
+        let core = self.candidate.core_order();
         let inputs = member.order()..member.arguments() - 1;
         let mut direction = vec![0.0; member.arguments()];
         let mut is_change = false;
-        let mut reads_inputs = random::uniform(stream, 0.0, 1.0) < READS_INPUTS;
+        let mut reads_inputs =
+            self.may_read_inputs && random::uniform(stream, 0.0, 1.0) < READS_INPUTS;
         let mut blur = 0.0;
         match random::index(stream, 10) {
             0 | 1 => {
@@ -154,11 +163,11 @@ impl<'a> Proposer<'a> {
                     .copy_from_slice(self.changes.row(random::index(stream, member.outputs())));
                 is_change = true;
             }
-            3 if !inputs.is_empty() => {
+            3 if self.may_read_inputs => {
                 direction[inputs.start + random::index(stream, inputs.len())] = 1.0;
                 reads_inputs = true;
             }
-            4 => direction[random::index(stream, plant)] = 1.0,
+            4 => direction[random::index(stream, core)] = 1.0,
             5 | 6 if member.observables() > 0 => {
                 let known = random::index(stream, member.observables());
                 direction.copy_from_slice(member.projections.row(known));
@@ -168,7 +177,7 @@ impl<'a> Proposer<'a> {
         }
 
         for (j, weight) in direction.iter_mut().enumerate() {
-            let is_read = j < plant || inputs.contains(&j) && reads_inputs;
+            let is_read = j < core || inputs.contains(&j) && reads_inputs;
             if is_read {
                 // A weight that is exactly zero on every input marks an observable that reads none.
                 *weight += (blur + 1e-9) * random::normal(stream);
@@ -184,7 +193,7 @@ impl<'a> Proposer<'a> {
                 statistics::mean(&values) + 0.3 * deviation * random::normal(stream),
             ),
             // Friction turns where the motion does.
-            Profile::Sigmoid if is_change => (random::uniform(stream, 0.0, 3.0).exp(), 0.0),
+            Profile::Sigmoid if is_change => (random::uniform(stream, 0.0, SHARPEST).exp(), 0.0),
             _ => (
                 random::uniform(stream, -0.5, 1.5).exp(),
                 values[random::index(stream, values.len())],

@@ -1,10 +1,12 @@
 //! The race on one fold: linear models of rising order, then nonlinear ones that grow from them.
 
+use rayon::prelude::*;
+
 use super::beam::{Beam, deepened};
 use super::descent::{Stop, descend};
 use super::fold::Fold;
 use super::judge::Judged;
-use super::ladder::Starts;
+use super::ladder::{Starts, ladders};
 use super::score::EXACT;
 use super::search::Search;
 use super::{MAX_COEFFICIENTS, MAX_ORDER};
@@ -24,14 +26,23 @@ pub(super) struct Race<'a> {
 }
 
 impl<'a> Race<'a> {
-    pub fn run(search: &Search, fold: &'a Fold<'a>, index: usize, feedthrough: bool) -> Self {
-        let options = search.options;
-        let starts = Starts::new(fold, options.order.unwrap_or(MAX_ORDER));
-        let linear = match options.order {
-            Some(order) => of_order(search, &starts, order, feedthrough),
-            None => starts.ladder(feedthrough, MAX_COEFFICIENTS / 2),
+    pub fn all(search: &Search, folds: &'a [Fold<'a>], feedthrough: bool) -> Vec<Self> {
+        let order = search.options.order;
+        let starts = |fold| Starts::new(fold, order.unwrap_or(MAX_ORDER));
+        let starts: Vec<Starts> = folds.par_iter().map(starts).collect();
+        let linear = match order {
+            Some(order) => starts
+                .par_iter()
+                .map(|starts| of_order(search, starts, order, feedthrough))
+                .collect(),
+            None => ladders(&starts, feedthrough, MAX_COEFFICIENTS / 2),
         };
-        let stays_linear = match options.observables {
+        let race = |(index, linear)| Race::from_linear(search, &folds[index], index, linear);
+        linear.into_par_iter().enumerate().map(race).collect()
+    }
+
+    fn from_linear(search: &Search, fold: &'a Fold<'a>, index: usize, linear: Vec<Judged>) -> Self {
+        let stays_linear = match search.options.observables {
             Some(count) => count == 0,
             None => linear.iter().any(|judged| judged.score.error() < EXACT),
         };

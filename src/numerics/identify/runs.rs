@@ -12,6 +12,8 @@ use crate::simd::vectorized;
 
 /// The most windows from which one judgement estimates a state.
 const MAX_WINDOWS: usize = 120;
+/// A held stretch as long as this many windows holds its own.
+const OWN_WINDOW: usize = 3;
 
 /// A free run from the end of a window of measured rows.
 #[derive(Clone)]
@@ -29,7 +31,7 @@ impl Fold<'_> {
         }
     }
 
-    /// Each held stretch with the window just before it, or at its start where its piece starts.
+    /// Each held stretch with a window at its start or just before it, and its piece.
     fn entries(&self) -> impl Iterator<Item = (Range<usize>, &Range<usize>, &Range<usize>)> {
         let step = self.held.len().div_ceil(MAX_WINDOWS).max(1);
         self.held.iter().step_by(step).filter_map(|held| {
@@ -37,7 +39,13 @@ impl Fold<'_> {
             // At a piece's start the window takes some of the held rows, but never most.
             let available = (held.start - piece.start).max(held.len() / 3).max(1);
             let known = warmup(piece.len()).min(available);
-            let first = held.start.max(piece.start + known);
+            // Errors in fitted rows flatter a window, so a long stretch gives its own first rows.
+            let own = if held.len() >= OWN_WINDOW * known {
+                known
+            } else {
+                0
+            };
+            let first = (held.start + own).max(piece.start + known);
             (first < held.end).then_some((first - known..first, held, piece))
         })
     }
@@ -63,6 +71,22 @@ impl Fold<'_> {
                 .take_while(|run| run.window.start >= piece.start)
             {
                 run.end = held.end;
+            }
+        }
+        runs
+    }
+
+    /// From the start and from the middle of some pieces to their ends, whether held or not.
+    pub fn whole_runs(&self) -> Vec<Run> {
+        let pieces = &self.record.pieces;
+        let mut runs = Vec::new();
+        for piece in pieces.iter().step_by(pieces.len().div_ceil(MAX_WINDOWS)) {
+            for first in [piece.start, piece.start + piece.len() / 2] {
+                let window = first..first + warmup(piece.len());
+                runs.push(Run {
+                    window,
+                    end: piece.end,
+                });
             }
         }
         runs

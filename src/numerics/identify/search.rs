@@ -50,8 +50,7 @@ impl Search<'_> {
         let record = self.record(&stretches, &form.dead_times);
         let fold = |index| Fold::new(&record, self.monitor, index, FOLDS).under(&form.criteria);
         let folds: Vec<Fold> = (0..budget.folds).map(fold).collect();
-        let race = |(index, fold)| Race::run(self, fold, index, form.feedthrough);
-        let races: Vec<Race> = folds.par_iter().enumerate().map(race).collect();
+        let races = Race::all(self, &folds, form.feedthrough);
         let linear = Choice::linear(&races);
         let mut chosen = self.chosen(&races, linear.as_ref())?;
 

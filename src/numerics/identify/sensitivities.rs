@@ -1,345 +1,344 @@
-//! The derivatives of a run's outputs by a member's free coefficients and by its first state.
+//! Derivatives of weighted sums of a run's outputs, by a member's coefficients and its first state.
 //!
-//! They follow a linear recursion along the run, one for each coefficient. Coefficients are the
-//! vector lanes: a band of them stays in the first-level cache over a chunk of rows. Single
-//! precision is enough for a search direction, and doubles the lanes.
+//! A run is cut into blocks. One pass backwards through a block differentiates a sum in each vector
+//! lane. Some lanes hold the block's last state instead, and carry what came before into the next
+//! block. So a row costs a few multiplications for each coefficient, where carrying every
+//! derivative forwards would cost the square of the order. Single precision is enough for a search
+//! direction, and doubles the lanes.
 
 use std::ops::Range;
 
 use super::candidate::{Candidate, Objective, Path, Place};
+use super::lanes::{GROUP, LANES, Lanes, Layer, flushed};
 use super::record::Record;
 use crate::numerics::algebra::elementary::fused;
+use crate::numerics::model::Member;
 use crate::numerics::model::kernel::Kernel;
 
-/// Rows whose slopes are found before the recursion runs over them.
-pub(super) const CHUNK: usize = 48;
-/// The narrowest band, one widest vector.
-const NARROW: usize = 16;
+/// Rows whose adjoints stay in the first-level cache together.
+const CHUNK: usize = 32;
+/// Coefficients whose sums stay in registers together.
+const SPAN: usize = 8;
+/// The fewest sums of a block, besides the leading one.
+const LEAST_SUMS: usize = 4;
 
-/// Up to `NARROW` consecutive coefficients whose direct effect is `scale` times consecutive signals.
-struct Span {
-    first: usize,
-    signal: usize,
-    /// 0 for one, else one more than the observable whose slope it is.
-    scale: usize,
+/// How one output of one row enters the sums.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Term {
+    /// Its weight in the leading sum.
+    pub leading: f32,
+    /// The one other sum that it enters, and its weight there.
+    pub sum: usize,
+    pub weight: f32,
 }
 
-/// One term of the recursion: the sensitivity in row `source`, times the slope at `slope`.
-#[derive(Clone, Copy)]
-struct Term {
-    source: u32,
-    slope: u32,
+/// Coefficients that act on one node, each through a signal.
+struct Span {
+    node: usize,
+    signals: [usize; SPAN],
+    columns: [usize; SPAN],
+}
+
+/// A member's equations, transposed. The nodes of a row are its next states, then its outputs,
+/// then its observables' arguments; each part is padded to whole groups.
+struct Transposed {
+    first_output: usize,
+    first_observable: usize,
+    nodes: usize,
+    /// What each output, observable and state of a row does to the nodes.
+    outputs: Layer,
+    observables: Layer,
+    states: Layer,
+}
+
+impl Transposed {
+    fn of(member: &Member, is_corrected: bool) -> Transposed {
+        let order = member.order();
+        let first_output = order.next_multiple_of(GROUP);
+        let first_observable = first_output + member.outputs().next_multiple_of(GROUP);
+        let result_nodes = (0..order).chain(first_output..first_output + member.outputs());
+        let results = || result_nodes.clone().zip(member.coefficients.iter_rows());
+        let projections = (first_observable..).zip(member.projections.iter_rows());
+        let gains = member.gain.iter_rows().enumerate().filter(|_| is_corrected);
+        let of_observables = results().map(|(node, row)| (node, &row[member.arguments()..]));
+        Transposed {
+            first_output,
+            first_observable,
+            nodes: first_observable + member.observables().next_multiple_of(GROUP),
+            outputs: Layer::new(member.outputs(), gains),
+            observables: Layer::new(member.observables(), of_observables),
+            states: Layer::new(order, results().chain(projections)),
+        }
+    }
 }
 
 pub(super) struct Sensitivities<'a> {
     kernel: Kernel<'a>,
+    transposed: Transposed,
     order: usize,
     outputs: usize,
-    free: usize,
-    /// The free coefficients, then the first state, then padding.
-    width: usize,
+    /// The free coefficients, then the first state.
+    columns: usize,
     spans: Vec<Span>,
-    /// For each state and output, how much of each coefficient's direct effect reaches it.
-    reach: Vec<f32>,
-    /// For each state and output, the terms that are not always zero.
-    terms: Vec<Vec<Term>>,
-    is_linear: bool,
-    corrected: bool,
-    /// The state's sensitivities, a row for each state.
-    carried: Vec<f32>,
-    /// For each row of the chunk, every coefficient's direct effect.
-    direct: Vec<f32>,
-    /// For each row of the chunk: the Jacobian by columns, then minus the gain of what was measured.
-    slopes: Vec<f32>,
-    slopes_per_row: usize,
-    /// `[x, u, 1, observables, errors]`.
-    signals: Vec<f32>,
-    scales: Vec<f32>,
-    jacobian: Vec<f64>,
-    scratch: Vec<f32>,
-    /// The result: a row for each row of the chunk and each output.
-    found: Vec<f32>,
+    /// The vectors that hold the lanes: the leading sum, the last state, then the other sums.
+    bands: usize,
+    /// Each column's derivatives in the last block, and in the one before. One more column takes
+    /// what is spare.
+    found: Vec<Lanes>,
+    earlier: Vec<Lanes>,
+    /// For each band, the adjoint of the state at the row that was passed last.
+    ahead: Vec<Lanes>,
+    /// Each of `[x, u, 1, observables, errors]` over the chunk's rows.
+    signals: Vec<[f32; CHUNK]>,
+    /// The same for each observable's slope, and for whether each output was measured.
+    slopes: Vec<[f32; CHUNK]>,
+    is_measured: Vec<[f32; CHUNK]>,
+    /// For each row of the chunk, the adjoint of each node.
+    adjoints: Vec<Lanes>,
 }
 
 impl<'a> Sensitivities<'a> {
     pub fn new(candidate: &'a Candidate, places: &[Place]) -> Self {
         let member = &candidate.member;
-        let kernel = Kernel::new(member);
         let order = member.order();
-        let rows = member.coefficients.rows();
-        let width = (places.len() + order).next_multiple_of(NARROW);
-        let padded = kernel.padded_rows();
-        let slopes_per_row = order * padded + order * member.outputs();
+        let outputs = member.outputs();
+        let transposed = Transposed::of(member, candidate.objective == Objective::OneStep);
+        let columns = places.len() + order;
+        let bands = (1 + order + outputs.max(LEAST_SUMS)).div_ceil(LANES);
+
         Sensitivities {
+            kernel: Kernel::new(member),
             order,
-            outputs: member.outputs(),
-            free: places.len(),
-            width,
-            spans: spans(candidate, places),
-            reach: reach(candidate, places, width),
-            terms: (0..rows).map(|i| terms(candidate, i, padded)).collect(),
-            is_linear: member.observables() == 0,
-            corrected: candidate.objective == Objective::OneStep,
-            carried: vec![0.0; order * width],
-            direct: vec![0.0; CHUNK * (width + NARROW)],
-            slopes: vec![0.0; CHUNK * slopes_per_row],
-            slopes_per_row,
-            signals: vec![0.0; member.coefficients.cols() + member.outputs() + NARROW],
-            scales: vec![1.0; 1 + member.observables()],
-            jacobian: vec![0.0; order * padded],
-            scratch: vec![0.0; 2 * rows * 4 * NARROW + NARROW],
-            found: vec![0.0; CHUNK * member.outputs() * width],
-            kernel,
+            outputs,
+            columns,
+            spans: spans(member, places, &transposed),
+            bands,
+            earlier: vec![Lanes::ZERO; bands * (columns + 1)],
+            found: vec![Lanes::ZERO; bands * (columns + 1)],
+            ahead: vec![Lanes::ZERO; bands * transposed.first_output],
+            signals: vec![[0.0; CHUNK]; member.coefficients.cols() + outputs],
+            slopes: vec![[0.0; CHUNK]; member.observables().next_multiple_of(GROUP)],
+            is_measured: vec![[0.0; CHUNK]; outputs],
+            adjoints: vec![Lanes::ZERO; CHUNK * transposed.nodes],
+            transposed,
         }
+    }
+
+    /// How many sums a block gives, besides the leading one.
+    pub fn sums(&self) -> usize {
+        self.bands * LANES - 1 - self.order
+    }
+
+    /// About the vector operations that a row takes.
+    pub fn work_per_row(&self) -> usize {
+        let Transposed {
+            outputs,
+            observables,
+            states,
+            ..
+        } = &self.transposed;
+        self.bands * (self.spans.len() * SPAN + outputs.work() + observables.work() + states.work())
     }
 
     /// Goes to the first row of a segment.
     pub fn restart(&mut self) {
-        self.carried.fill(0.0);
+        self.found.fill(Lanes::ZERO);
+        let free = self.columns - self.order;
         for i in 0..self.order {
-            self.carried[i * self.width + self.free + i] = 1.0;
+            let lane = 1 + i;
+            self.found[(free + i) * self.bands + lane / LANES].0[lane % LANES] = 1.0;
         }
     }
 
-    /// Advances over at most `CHUNK` of a segment's rows, counted from its `first` row.
-    pub fn advance(&mut self, record: &Record, first: usize, path: &Path, rows: Range<usize>) {
-        fused!(advance(self, record, first, path, rows));
-    }
-
-    /// The derivatives of an output in the last chunk: by each coefficient, then by the first state.
-    #[inline(always)]
-    pub fn of(&self, row: usize, output: usize) -> &[f32] {
-        &self.found[(row * self.outputs + output) * self.width..][..self.free + self.order]
-    }
-
-    /// Writes the slopes and the direct effects of row `t` of the chunk.
-    #[inline(always)]
-    fn prepare(
+    /// Passes the segment's next `rows`, counted from its `first`, with a term for each of their outputs.
+    pub fn advance(
         &mut self,
-        t: usize,
-        inputs: &[f64],
-        measured: &[f64],
-        state: &[f64],
-        errors: &[f64],
+        record: &Record,
+        first: usize,
+        path: &Path,
+        rows: Range<usize>,
+        terms: &[Term],
     ) {
-        let kernel = &mut self.kernel;
-        kernel.set_state(state);
-        kernel.evaluate(inputs);
-        let mut filled = 0;
-        for part in [kernel.arguments(), kernel.observables(), errors] {
-            narrow(&mut self.signals[filled..], part);
-            filled += part.len();
-        }
-        if t == 0 || !self.is_linear {
-            narrow(&mut self.scales[1..], kernel.find_slopes());
-            let padded = kernel.padded_rows();
-            for (i, column) in self.jacobian.chunks_exact_mut(padded).enumerate() {
-                kernel.slope_by(i, column);
+        fused!(Self::pass(self, record, first, path, rows, terms));
+    }
+
+    /// The derivatives of the block's leading sum: by each coefficient, then by the first state.
+    #[inline(always)]
+    pub fn of_leading(&self) -> impl Iterator<Item = f64> {
+        self.of_lane(0)
+    }
+
+    /// The same for one of its other sums.
+    #[inline(always)]
+    pub fn of_sum(&self, sum: usize) -> impl Iterator<Item = f64> {
+        self.of_lane(1 + self.order + sum)
+    }
+
+    #[inline(always)]
+    fn of_lane(&self, lane: usize) -> impl Iterator<Item = f64> {
+        let columns = self.found.chunks_exact(self.bands).take(self.columns);
+        columns.map(move |bands| f64::from(bands[lane / LANES].0[lane % LANES]))
+    }
+
+    #[inline(always)]
+    fn pass<const FUSED: bool>(
+        &mut self,
+        record: &Record,
+        first: usize,
+        path: &Path,
+        rows: Range<usize>,
+        terms: &[Term],
+    ) {
+        std::mem::swap(&mut self.found, &mut self.earlier);
+        self.found.fill(Lanes::ZERO);
+        let states = self.transposed.first_output;
+        for (band, ahead) in self.ahead.chunks_exact_mut(states).enumerate() {
+            for (i, adjoint) in ahead[..self.order].iter_mut().enumerate() {
+                *adjoint = Lanes::only(band, 1 + i, 1.0);
             }
         }
-        let slopes = &mut self.slopes[t * self.slopes_per_row..][..self.slopes_per_row];
-        let (jacobian, gains) = slopes.split_at_mut(self.jacobian.len());
-        for (to, from) in jacobian
-            .as_chunks_mut::<8>()
-            .0
-            .iter_mut()
-            .zip(self.jacobian.as_chunks::<8>().0)
-        {
-            *to = from.map(|x| x as f32);
+        for (chunk, terms) in terms.chunks(CHUNK * self.outputs).enumerate().rev() {
+            let count = terms.len() / self.outputs;
+            for t in 0..count {
+                self.load_signals(t, record, first, path, rows.start + chunk * CHUNK + t);
+            }
+            for band in 0..self.bands {
+                self.step_back::<FUSED>(band, terms);
+                self.accumulate::<FUSED>(band, count);
+            }
         }
-        if self.corrected {
-            let rows = gains
-                .chunks_exact_mut(self.outputs)
-                .zip(kernel.member.gain.iter_rows());
-            for (slopes, gains) in rows {
-                for ((slope, gain), measured) in slopes.iter_mut().zip(gains).zip(measured) {
-                    *slope = if measured.is_nan() { 0.0 } else { -gain as f32 };
+        self.carry::<FUSED>();
+    }
+
+    /// Row `k` of the segment becomes row `t` of the chunk.
+    #[inline(always)]
+    fn load_signals(&mut self, t: usize, record: &Record, first: usize, path: &Path, k: usize) {
+        let kernel = &mut self.kernel;
+        kernel.set_state(&path.states[k * self.order..][..self.order]);
+        kernel.lift(record.input(first + k));
+        kernel.find_slopes();
+        let errors = &path.errors[k * self.outputs..][..self.outputs];
+        let mut signals = self.signals.iter_mut();
+        for part in [kernel.arguments(), kernel.observables(), errors] {
+            for (&value, signal) in part.iter().zip(&mut signals) {
+                signal[t] = value as f32;
+            }
+        }
+        for (slope, &value) in self.slopes.iter_mut().zip(kernel.slopes()) {
+            slope[t] = value as f32;
+        }
+        for (flag, measured) in self.is_measured.iter_mut().zip(record.output(first + k)) {
+            flag[t] = f32::from(!measured.is_nan());
+        }
+    }
+
+    /// Finds the adjoints of the chunk's rows, from the last to the first.
+    #[inline(always)]
+    fn step_back<const FUSED: bool>(&mut self, band: usize, terms: &[Term]) {
+        let layers = &self.transposed;
+        let ahead = &mut self.ahead[band * layers.first_output..][..layers.first_output];
+        for (t, terms) in terms.chunks_exact(self.outputs).enumerate().rev() {
+            let nodes = &mut self.adjoints[t * layers.nodes..][..layers.nodes];
+            nodes[..ahead.len()].copy_from_slice(ahead);
+
+            let (later, own) = nodes.split_at_mut(layers.first_output);
+            layers.outputs.apply::<FUSED>(
+                later,
+                own,
+                #[inline(always)]
+                |j, through_gain| {
+                    let Some(term) = terms.get(j) else {
+                        return Lanes::ZERO;
+                    };
+                    let leading = Lanes::only(band, 0, term.leading);
+                    let other = Lanes::only(band, 1 + self.order + term.sum, term.weight);
+                    // The observer feeds back the reading less the output.
+                    let direct = leading.plus::<FUSED>(1.0, &other);
+                    direct.plus::<FUSED>(-self.is_measured[j][t], &through_gain)
+                },
+            );
+            let (later, own) = nodes.split_at_mut(layers.first_observable);
+            layers.observables.apply::<FUSED>(
+                later,
+                own,
+                #[inline(always)]
+                |j, sum| {
+                    let slope = self.slopes[j][t];
+                    sum.map(|adjoint| slope * adjoint)
+                },
+            );
+            layers.states.apply::<FUSED>(
+                nodes,
+                ahead,
+                #[inline(always)]
+                |_, sum| sum.map(flushed),
+            );
+        }
+    }
+
+    /// Adds each coefficient's direct effects over the chunk's `count` rows.
+    #[inline(always)]
+    fn accumulate<const FUSED: bool>(&mut self, band: usize, count: usize) {
+        let nodes = self.transposed.nodes;
+        for span in &self.spans {
+            let mut signals = [&[0.0; CHUNK]; SPAN];
+            for (signal, &index) in signals.iter_mut().zip(&span.signals) {
+                *signal = &self.signals[index];
+            }
+            let mut sums = [Lanes::ZERO; SPAN];
+            for t in 0..count.min(CHUNK) {
+                let adjoint = self.adjoints[t * nodes + span.node];
+                for (sum, signal) in sums.iter_mut().zip(signals) {
+                    *sum = sum.plus::<FUSED>(signal[t], &adjoint);
                 }
             }
-        }
-        // Each span writes a whole vector; the next overwrites what is too much. What spills past
-        // the last meets no `reach`.
-        let direct = &mut self.direct[t * (self.width + NARROW)..];
-        for span in &self.spans {
-            let scale = self.scales[span.scale];
-            let signals = vector::<NARROW>(&self.signals, span.signal);
-            direct[span.first..][..NARROW].copy_from_slice(&signals.map(|x| scale * x));
+            for (sum, &column) in sums.iter().zip(&span.columns) {
+                let found = &mut self.found[column * self.bands + band];
+                *found = found.plus::<FUSED>(1.0, sum);
+            }
         }
     }
 
-    /// Runs the recursion of `W` coefficients from `first` on, over `count` prepared rows.
+    /// Adds what acts through the block's first state, which is the last of the block before.
     #[inline(always)]
-    fn recur<const FUSED: bool, const W: usize>(&mut self, first: usize, count: usize) {
-        let rows = self.order + self.outputs;
-        let aligned = self.scratch.as_ptr().align_offset(64).min(NARROW);
-        let (mut now, rest) = self.scratch[aligned..]
-            .as_chunks_mut::<W>()
-            .0
-            .split_at_mut(rows);
-        let mut next = &mut rest[..rows];
-        for i in 0..self.order {
-            now[i] = vector(&self.carried, i * self.width + first);
-        }
-        for t in 0..count {
-            let direct = vector::<W>(&self.direct, t * (self.width + NARROW) + first);
-            let slopes = &self.slopes[t * self.slopes_per_row..][..self.slopes_per_row];
-            // The outputs come first, because the observer feeds them to the states.
-            for i in self.order..rows {
-                let reach = vector::<W>(&self.reach, i * self.width + first);
-                now[i] = combine::<FUSED, W>(&reach, &direct, &self.terms[i], slopes, now);
-                let place = (t * self.outputs + i - self.order) * self.width + first;
-                self.found[place..][..W].copy_from_slice(&now[i]);
+    fn carry<const FUSED: bool>(&mut self) {
+        let columns = self.found.chunks_exact_mut(self.bands);
+        for (found, earlier) in columns.zip(self.earlier.chunks_exact(self.bands)) {
+            let aheads = self.ahead.chunks_exact(self.transposed.first_output);
+            for (found, ahead) in found.iter_mut().zip(aheads) {
+                let mut sum = *found;
+                for (lane, adjoint) in (1..).zip(&ahead[..self.order]) {
+                    sum = sum.plus::<FUSED>(earlier[lane / LANES].0[lane % LANES], adjoint);
+                }
+                *found = sum.map(flushed);
             }
-            for i in 0..self.order {
-                let reach = vector::<W>(&self.reach, i * self.width + first);
-                next[i] = combine::<FUSED, W>(&reach, &direct, &self.terms[i], slopes, now);
-            }
-            std::mem::swap(&mut now, &mut next);
-        }
-        for i in 0..self.order {
-            // What has died away becomes zero, since subnormal numbers are slow.
-            let flushed = now[i].map(|x| if x.abs() < 1e-18 { 0.0 } else { x });
-            self.carried[i * self.width + first..][..W].copy_from_slice(&flushed);
         }
     }
 }
 
-#[inline(always)]
-fn advance<const FUSED: bool>(
-    own: &mut Sensitivities,
-    record: &Record,
-    first: usize,
-    path: &Path,
-    rows: Range<usize>,
-) {
-    for (t, k) in rows.clone().enumerate() {
-        let state = &path.states[k * own.order..][..own.order];
-        let errors = &path.errors[k * own.outputs..][..own.outputs];
-        own.prepare(
-            t,
-            record.input(first + k),
-            record.output(first + k),
-            state,
-            errors,
-        );
-    }
-    let mut done = 0;
-    while done < own.width {
-        let bands = ((own.width - done) / NARROW).min(4);
-        match bands {
-            4 => own.recur::<FUSED, { 4 * NARROW }>(done, rows.len()),
-            3 => own.recur::<FUSED, { 3 * NARROW }>(done, rows.len()),
-            2 => own.recur::<FUSED, { 2 * NARROW }>(done, rows.len()),
-            _ => own.recur::<FUSED, NARROW>(done, rows.len()),
-        }
-        done += bands * NARROW;
-    }
-}
-
-#[inline(always)]
-fn combine<const FUSED: bool, const W: usize>(
-    reach: &[f32; W],
-    direct: &[f32; W],
-    terms: &[Term],
-    slopes: &[f32],
-    sources: &[[f32; W]],
-) -> [f32; W] {
-    let mut sum = [0.0; W];
-    for l in 0..W {
-        sum[l] = reach[l] * direct[l];
-    }
-    for term in terms {
-        let slope = slopes[term.slope as usize];
-        let source = &sources[term.source as usize];
-        for l in 0..W {
-            sum[l] = if FUSED {
-                slope.mul_add(source[l], sum[l])
-            } else {
-                slope * source[l] + sum[l]
-            };
-        }
-    }
-    sum
-}
-
-#[inline(always)]
-fn vector<const W: usize>(values: &[f32], first: usize) -> [f32; W] {
-    let mut vector = [0.0; W];
-    vector.copy_from_slice(&values[first..][..W]);
-    vector
-}
-
-#[inline(always)]
-fn narrow(to: &mut [f32], from: &[f64]) {
-    for (to, &from) in to.iter_mut().zip(from) {
-        *to = from as f32;
-    }
-}
-
-fn spans(candidate: &Candidate, places: &[Place]) -> Vec<Span> {
-    let features = candidate.member.coefficients.cols();
-    let mut spans: Vec<Span> = Vec::new();
-    for (first, place) in places.iter().enumerate() {
-        let (signal, scale) = match *place {
-            Place::Coefficient(_, j) => (j, 0),
-            Place::Projection(i, j) => (j, 1 + i),
-            Place::Gain(_, j) => (features + j, 0),
+fn spans(member: &Member, places: &[Place], transposed: &Transposed) -> Vec<Span> {
+    let order = member.order();
+    let mut by_node = vec![Vec::new(); transposed.nodes];
+    for (column, place) in places.iter().enumerate() {
+        let (node, signal) = match *place {
+            Place::Coefficient(i, j) if i < order => (i, j),
+            Place::Coefficient(i, j) => (transposed.first_output + i - order, j),
+            Place::Projection(i, j) => (transposed.first_observable + i, j),
+            Place::Gain(i, j) => (i, member.coefficients.cols() + j),
         };
-        let continues = |span: &Span| {
-            let length = first - span.first;
-            length < NARROW && span.scale == scale && span.signal + length == signal
-        };
-        if !spans.last().is_some_and(continues) {
+        by_node[node].push((signal, column));
+    }
+    let spare = (0, places.len() + order);
+    let mut spans = Vec::new();
+    for (node, entries) in by_node.iter().enumerate() {
+        for entries in entries.chunks(SPAN) {
+            let entry = |k: usize| *entries.get(k).unwrap_or(&spare);
             spans.push(Span {
-                first,
-                signal,
-                scale,
+                node,
+                signals: std::array::from_fn(|k| entry(k).0),
+                columns: std::array::from_fn(|k| entry(k).1),
             });
         }
     }
     spans
-}
-
-fn reach(candidate: &Candidate, places: &[Place], width: usize) -> Vec<f32> {
-    let member = &candidate.member;
-    let mut reach = vec![0.0; member.coefficients.rows() * width];
-    for (row, reach) in reach.chunks_exact_mut(width).enumerate() {
-        for (share, place) in reach.iter_mut().zip(places) {
-            *share = match *place {
-                Place::Coefficient(i, _) | Place::Gain(i, _) => f32::from(i == row),
-                Place::Projection(i, _) => {
-                    member.coefficients[(row, member.arguments() + i)] as f32
-                }
-            };
-        }
-    }
-    reach
-}
-
-/// The terms of one state or output.
-fn terms(candidate: &Candidate, row: usize, padded: usize) -> Vec<Term> {
-    let member = &candidate.member;
-    let order = member.order();
-    let term = |source: usize, slope: usize| Term {
-        source: source as u32,
-        slope: slope as u32,
-    };
-    let weights = member.coefficients.row(row);
-    let mut terms = Vec::new();
-    for j in 0..order {
-        let mut observables = weights[member.arguments()..]
-            .iter()
-            .zip(member.projections.iter_rows());
-        if weights[j] != 0.0
-            || observables.any(|(&weight, projection)| weight != 0.0 && projection[j] != 0.0)
-        {
-            terms.push(term(j, j * padded + row));
-        }
-    }
-    if row < order && candidate.objective == Objective::OneStep {
-        for j in (0..member.outputs()).filter(|&j| member.gain[(row, j)] != 0.0) {
-            terms.push(term(order + j, order * padded + row * member.outputs() + j));
-        }
-    }
-    terms
 }

@@ -14,6 +14,8 @@ use crate::numerics::{Data, Matrix, Model, Streams, random};
 /// Copies are nudged by this share of a random draw, so that they stay where the first order holds.
 const NUDGE: f64 = 1e-3;
 const COPIES: usize = 24;
+/// So many sums for each coefficient give a variance to within a few percent.
+const SKETCH: f64 = 50.0;
 
 /// Copies of a model's best member, each moved a little along its coefficients' uncertainty.
 pub struct Uncertainty {
@@ -102,6 +104,7 @@ impl Information {
         let weights = Weights {
             outputs,
             priors: 1.0,
+            sketch: SKETCH,
         };
         let matrix = Normal::of(&candidate, &penalty.places, &fold, &paths, &weights).symmetric();
         let prior = penalty
@@ -139,6 +142,8 @@ impl Candidate {
         let is_drift = |i: usize| is_zero(&step(i)[..i]) && is_zero(&step(i)[i + 1..]);
         let has_drifts =
             order > member.outputs() && (order - member.outputs()..order).all(is_drift);
+        let drifts = if has_drifts { member.outputs() } else { 0 };
+        let integrates = |&j: &usize| (0..order).all(|i| step(i)[j] == f64::from(i == j));
         let is_in_block = |i: usize| (0..order).all(|j| i / 2 == j / 2 || step(i)[j] == 0.0);
         Candidate {
             objective: if is_zero(member.gain.values()) {
@@ -149,7 +154,8 @@ impl Candidate {
             feedthrough: (order..member.coefficients.rows())
                 .any(|i| !is_zero(&step(i)[inputs.clone()])),
             is_modal: (0..order).all(is_in_block),
-            drifts: if has_drifts { member.outputs() } else { 0 },
+            drifts,
+            integrators: (0..order - drifts).rev().take_while(integrates).count(),
             starts: Matrix::default(),
             damping: None,
             member: member.clone(),

@@ -52,33 +52,21 @@ impl Bands {
     }
 }
 
-/// Eight observables. Each profile is a mix of the same four terms, so that none needs a branch.
+/// The ranges of eight values.
 #[derive(Clone, Default)]
-struct Units {
+struct Ranges {
     low: Vector,
     high: Vector,
-    sigmoid: Vector,
-    ramp: Vector,
-    square: Vector,
-    cube: Vector,
 }
 
-impl Units {
-    fn all(member: &Member) -> Vec<Units> {
-        let mut all = vec![Units::default(); member.observables().div_ceil(WIDTH)];
-        for (j, profile) in member.profiles.iter().enumerate() {
-            let units = &mut all[j / WIDTH];
-            let lane = j % WIDTH;
-            [units.low[lane], units.high[lane]] =
-                member.reach.get(j).copied().unwrap_or([-1e30, 1e30]);
-            match profile {
-                Profile::Sigmoid => units.sigmoid[lane] = 1.0,
-                Profile::Ramp => units.ramp[lane] = 0.25,
-                Profile::Square => units.square[lane] = 1.0,
-                Profile::Cube => units.cube[lane] = 1.0,
-            }
+impl Ranges {
+    /// One band of `ranges`. What they leave out stays within `[-most, most]`.
+    fn of(ranges: &[[f64; 2]], band: usize, most: f64) -> Ranges {
+        let range = |lane: usize| *ranges.get(band * WIDTH + lane).unwrap_or(&[-most, most]);
+        Ranges {
+            low: each(|l| range(l)[0]),
+            high: each(|l| range(l)[1]),
         }
-        all
     }
 
     #[inline(always)]
@@ -98,10 +86,40 @@ impl Units {
             }
         })
     }
+}
+
+/// Eight observables. Each profile is a mix of the same four terms, so that none needs a branch.
+#[derive(Clone, Default)]
+struct Units {
+    reach: Ranges,
+    sigmoid: Vector,
+    ramp: Vector,
+    square: Vector,
+    cube: Vector,
+}
+
+impl Units {
+    fn all(member: &Member) -> Vec<Units> {
+        let mut all = vec![Units::default(); member.observables().div_ceil(WIDTH)];
+        for (j, profile) in member.profiles.iter().enumerate() {
+            let units = &mut all[j / WIDTH];
+            let lane = j % WIDTH;
+            if lane == 0 {
+                units.reach = Ranges::of(&member.reach, j / WIDTH, 1e30);
+            }
+            match profile {
+                Profile::Sigmoid => units.sigmoid[lane] = 1.0,
+                Profile::Ramp => units.ramp[lane] = 0.25,
+                Profile::Square => units.square[lane] = 1.0,
+                Profile::Cube => units.cube[lane] = 1.0,
+            }
+        }
+        all
+    }
 
     #[inline(always)]
     fn values(&self, z: Vector) -> Vector {
-        let z = self.held(z);
+        let z = self.reach.held(z);
         each(|l| {
             let root = (1.0 + z[l] * z[l]).sqrt();
             let powers = z[l] * z[l] * (self.square[l] + self.cube[l] * z[l]);
@@ -111,14 +129,13 @@ impl Units {
 
     #[inline(always)]
     fn slopes(&self, free: Vector) -> Vector {
-        let z = self.held(free);
-        each(|l| {
-            let inverse = 1.0 / (1.0 + z[l] * z[l]).sqrt();
-            let powers = z[l] * (2.0 * self.square[l] + 3.0 * self.cube[l] * z[l]);
-            let bends = self.sigmoid[l] * inverse * inverse * inverse
-                + self.ramp[l] * (1.0 + z[l] * inverse);
-            if z[l] == free[l] { bends + powers } else { 0.0 }
-        })
+        let z = self.reach.held(free);
+        let inverse = each(|l| 1.0 / (1.0 + z[l] * z[l]).sqrt());
+        let powers = each(|l| z[l] * (2.0 * self.square[l] + 3.0 * self.cube[l] * z[l]));
+        let sigmoid = each(|l| self.sigmoid[l] * inverse[l] * inverse[l] * inverse[l]);
+        let ramp = each(|l| self.ramp[l] * (1.0 + z[l] * inverse[l]));
+        let is_free = each(|l| if z[l] == free[l] { 1.0 } else { 0.0 });
+        each(|l| is_free[l] * (sigmoid[l] + ramp[l] + powers[l]))
     }
 }
 
@@ -133,8 +150,9 @@ pub(crate) struct Kernel<'a> {
     coefficients: Bands,
     gain: Bands,
     units: Vec<Units>,
-    /// `[x, u, 1]`.
-    arguments: Vec<f64>,
+    state_limits: Vec<Ranges>,
+    /// `[x, u, 1]`, and some padding.
+    arguments: Vec<Vector>,
     z: Vec<Vector>,
     values: Vec<Vector>,
     slopes: Vec<Vector>,
@@ -156,7 +174,10 @@ impl<'a> Kernel<'a> {
             coefficients: Bands::of(&member.coefficients),
             gain: Bands::of(&member.gain),
             units: Units::all(member),
-            arguments: vec![1.0; member.arguments()],
+            state_limits: (0..member.order().div_ceil(WIDTH))
+                .map(|band| Ranges::of(&member.state_limits, band, f64::INFINITY))
+                .collect(),
+            arguments: vectors(member.arguments()),
             z: vectors(member.observables()),
             values: vectors(member.observables()),
             slopes: vectors(member.observables()),
@@ -168,37 +189,43 @@ impl<'a> Kernel<'a> {
 
     #[inline(always)]
     pub fn state(&self) -> &[f64] {
-        &self.arguments[..self.order]
+        &self.arguments.as_flattened()[..self.order]
     }
 
     #[inline(always)]
     pub fn set_state(&mut self, state: &[f64]) {
-        self.arguments[..self.order].copy_from_slice(state);
+        self.arguments.as_flattened_mut()[..self.order].copy_from_slice(state);
+    }
+
+    /// Finds the observables under these inputs.
+    #[inline(always)]
+    pub fn lift(&mut self, inputs: &[f64]) {
+        let arguments = &mut self.arguments.as_flattened_mut()[..self.order + self.inputs + 1];
+        for (j, argument) in arguments[self.order..].iter_mut().enumerate() {
+            *argument = *inputs.get(j).unwrap_or(&1.0);
+        }
+        for (band, units) in self.units.iter().enumerate() {
+            self.z[band] = self.projections.add([0.0; WIDTH], band, 0, arguments);
+            self.values[band] = units.values(self.z[band]);
+        }
     }
 
     /// Finds the observables, the outputs and the next state under these inputs.
     #[inline(always)]
     pub fn evaluate(&mut self, inputs: &[f64]) {
-        self.arguments[self.order..][..self.inputs].copy_from_slice(inputs);
-        for (band, units) in self.units.iter().enumerate() {
-            self.z[band] = self.projections.add([0.0; WIDTH], band, 0, &self.arguments);
-            self.values[band] = units.values(self.z[band]);
-        }
+        self.lift(inputs);
+        let arguments = &self.arguments.as_flattened()[..self.order + self.inputs + 1];
         let values = &self.values.as_flattened()[..self.observables];
         for (band, result) in self.result.iter_mut().enumerate() {
-            let linear = self
-                .coefficients
-                .add([0.0; WIDTH], band, 0, &self.arguments);
-            *result = self
-                .coefficients
-                .add(linear, band, self.arguments.len(), values);
+            let linear = self.coefficients.add([0.0; WIDTH], band, 0, arguments);
+            *result = self.coefficients.add(linear, band, arguments.len(), values);
         }
     }
 
     /// `[x, u, 1]`, as last evaluated.
     #[inline(always)]
     pub fn arguments(&self) -> &[f64] {
-        &self.arguments
+        &self.arguments.as_flattened()[..self.order + self.inputs + 1]
     }
 
     /// The observables' arguments, before they are held within their reach.
@@ -234,35 +261,32 @@ impl<'a> Kernel<'a> {
     /// Moves to the next row; if `corrected`, through the gain and the errors last compared.
     #[inline(always)]
     pub fn advance(&mut self, corrected: bool) {
-        if corrected {
-            for band in 0..self.order.div_ceil(WIDTH) {
-                self.result[band] = self.gain.add(self.result[band], band, 0, &self.errors);
+        for (band, limits) in self.state_limits.iter().enumerate() {
+            let mut next = self.result[band];
+            if corrected {
+                next = self.gain.add(next, band, 0, &self.errors);
             }
-        }
-        let state = &mut self.arguments[..self.order];
-        state.copy_from_slice(&self.result.as_flattened()[..self.order]);
-        for (x, &[low, high]) in state.iter_mut().zip(&self.member.state_limits) {
-            *x = x.max(low).min(high);
+            // What spills past the state is overwritten by the next inputs.
+            self.arguments[band] = limits.held(next);
         }
     }
 
-    /// Each observable's slope, as last evaluated. `slope_by` needs them.
+    /// Finds each observable's slope, as last evaluated.
     #[inline(always)]
-    pub fn find_slopes(&mut self) -> &[f64] {
+    pub fn find_slopes(&mut self) {
         for (band, units) in self.units.iter().enumerate() {
             self.slopes[band] = units.slopes(self.z[band]);
         }
-        &self.slopes.as_flattened()[..self.observables]
     }
 
-    /// The length of what `slope_by` writes: the states and outputs, and some padding.
-    pub fn padded_rows(&self) -> usize {
-        self.result.len() * WIDTH
+    #[inline(always)]
+    pub fn slopes(&self) -> &[f64] {
+        &self.slopes.as_flattened()[..self.observables]
     }
 
     /// Writes the derivatives of the next state and the outputs by one entry of `[x, u]`.
     #[inline(always)]
-    pub fn slope_by(&mut self, argument: usize, out: &mut [f64]) {
+    fn slope_by(&mut self, argument: usize, out: &mut [f64]) {
         for (band, chained) in self.chained.iter_mut().enumerate() {
             let weights = self.projections.values[band * self.projections.cols + argument];
             *chained = each(|l| weights[l] * self.slopes[band][l]);
@@ -272,14 +296,14 @@ impl<'a> Kernel<'a> {
             let direct = self.coefficients.values[band * self.coefficients.cols + argument];
             *out = self
                 .coefficients
-                .add(direct, band, self.arguments.len(), chained);
+                .add(direct, band, self.projections.cols, chained);
         }
     }
 
     /// The derivatives of the next state and the outputs, by the leading entries of `[x, u]`.
     pub fn jacobian(&mut self, arguments: usize) -> Matrix {
         self.find_slopes();
-        let mut columns = Matrix::zeros(arguments, self.padded_rows());
+        let mut columns = Matrix::zeros(arguments, self.result.len() * WIDTH);
         for argument in 0..arguments {
             self.slope_by(argument, columns.row_mut(argument));
         }
