@@ -3,47 +3,11 @@
 use koopflow::numerics::diagnose::{Diagnose, Verdict};
 use koopflow::numerics::fit::Method;
 use koopflow::numerics::{Data, Layout, LiftOptions, Matrix, Model};
-use rand_distr::{Distribution, StandardNormal};
+
 use rayon::prelude::*;
 
-use crate::support::{fit, random};
-
-/// Noise of unit variance, with this correlation from one row to the next.
-fn noise(rows: usize, colour: f64, seed: u64) -> Vec<f64> {
-    let mut stream = random(seed);
-    let mut draw = || -> f64 { StandardNormal.sample(&mut stream) };
-    let mut state = draw();
-    let next = |_| {
-        state = colour * state + (1.0 - colour * colour).sqrt() * draw();
-        state
-    };
-    (0..rows).map(next).collect()
-}
-
-fn steps(rows: usize, hold: usize, seed: u64) -> Vec<f64> {
-    let levels = noise(rows, 0.0, seed);
-    (0..rows).map(|k| levels[k / hold].tanh()).collect()
-}
-
-/// The response of a resonant second-order plant with unit gain.
-fn plant(input: &[f64]) -> Vec<f64> {
-    let mut output = vec![0.0; input.len()];
-    for k in 2..input.len() {
-        output[k] = 1.5 * output[k - 1] - 0.7 * output[k - 2] + 0.2 * input[k - 1];
-    }
-    output
-}
-
-fn plus(signal: &[f64], factor: f64, other: &[f64]) -> Vec<f64> {
-    let pairs = signal.iter().zip(other);
-    pairs.map(|(a, b)| a + factor * b).collect()
-}
-
-fn data(outputs: &[&[f64]], inputs: &[&[f64]]) -> Data {
-    let columns = [outputs, inputs].concat();
-    let rows = Matrix::from_fn(columns[0].len(), columns.len(), |k, j| columns[j][k]);
-    Data::from_episodes(Layout::numbered(outputs.len(), inputs.len()), &[rows]).unwrap()
-}
+use crate::signals::{data, noise, plant, plus, steps};
+use crate::support::fit;
 
 fn linear(training: &Data, delays: usize, method: Method) -> Model {
     let options = LiftOptions {

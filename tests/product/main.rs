@@ -9,6 +9,7 @@ mod forger;
 mod formats;
 mod guesses;
 mod hardware;
+mod identification;
 mod incremental;
 mod layouts;
 mod library;

@@ -16,7 +16,7 @@ const FAMILIES: [&[Profile]; 3] = [&[Sigmoid], &[Ramp], &[Square, Cube, Cube]];
 const MIXED: &[Profile] = &[Sigmoid, Ramp, Sigmoid, Ramp, Square, Cube];
 
 /// A way to make a new candidate from a known one.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Move {
     /// More steps of the same fit.
     Continue,
@@ -32,15 +32,20 @@ enum Move {
     Release,
 }
 
-/// Steps of a fit in the first round, in the second, and in later ones.
-const STEPS: [usize; 3] = [10, 20, 30];
-/// The candidates that go on to the second round, and to later ones.
-const WIDTHS: [usize; 2] = [5, 2];
+/// Steps of a fit in the first three rounds, and in later ones.
+const STEPS: [usize; 4] = [10, 10, 20, 30];
+/// The best candidates that go on from the first rounds, and from later ones.
+const LEADERS: usize = 4;
+const WIDTH: usize = 2;
+/// Feedthrough must lower a rank by this much.
+const FEEDTHROUGH_GAIN: f64 = 0.1;
+/// On a long record, this share of the fitted error is a gain even if the held rows do not yet show it.
+const FAR_BETTER_FIT: f64 = 0.5;
 /// The search ends after this many rounds in which no rank falls by `GAIN`.
 const IDLE_ROUNDS: usize = 2;
 const GAIN: f64 = 0.04;
-/// It ends at once if the first observables do not lower the log of the error by this much.
-const PROMISE: f64 = 0.02;
+/// It ends at once if the first observables raise every rank by more than their size explains.
+const SIZE_ALLOWANCE: f64 = 0.03;
 /// The fewest observables added at once.
 const ADDED: usize = 4;
 /// A nonlinear candidate has at most this many coefficients, and this many readings for each.
@@ -74,31 +79,71 @@ impl<'a> Beam<'a> {
     pub fn search(&self, seeds: &[&Judged]) -> Vec<Judged> {
         let widenings = |&seed| FAMILIES.map(|family| (seed, Move::Widen(family)));
         let mut found = self.round(0, seeds.iter().flat_map(widenings).collect());
-        sort(&mut found);
-        let errors = seeds.iter().map(|seed| seed.score.log_error());
-        let needed = errors.fold(f64::INFINITY, f64::min) - PROMISE;
-        let is_promising = found.iter().any(|judged| judged.score.log_error() < needed);
-        if !is_promising && self.observables.is_none() {
+        if !self.gains(&found, seeds, -SIZE_ALLOWANCE) && self.observables.is_none() {
+            sort(&mut found);
             return found;
         }
-        let best = found.iter().take(WIDTHS[0]);
-        let children = self.round(1, best.map(|parent| (parent, Move::WidenAlike)).collect());
+        found.extend(self.with_feedthrough(&found));
+        let tries = leaders(&found)
+            .into_iter()
+            .map(|parent| (parent, Move::WidenAlike));
+        let children = self.round(2, tries.collect());
         found.extend(children);
-        self.refine(found, WIDTHS[1])
+        self.refine(found, WIDTH)
+    }
+
+    /// The leaders with feedthrough, if the best gains by it. A linear model's errors can hide one,
+    /// and states would then be spent on imitating it.
+    fn with_feedthrough(&self, found: &[Judged]) -> Vec<Judged> {
+        let mut leaders = leaders(found);
+        leaders.retain(|leader| self.may_feed_through(&leader.candidate));
+        let Some((&best, others)) = leaders.split_first() else {
+            return Vec::new();
+        };
+        let pair = self.round(1, vec![(best, Move::Continue), (best, Move::Feedthrough)]);
+        match &pair[..] {
+            [without, with] if with.rank() < without.rank() - FEEDTHROUGH_GAIN => {
+                let tries = others.iter().map(|&other| (other, Move::Feedthrough));
+                [self.round(1, tries.collect()), pair].concat()
+            }
+            _ => pair
+                .into_iter()
+                .filter(|judged| !judged.candidate.feedthrough)
+                .collect(),
+        }
+    }
+
+    fn may_feed_through(&self, candidate: &Candidate) -> bool {
+        !candidate.feedthrough && self.fold.criteria.horizon.is_none()
+    }
+
+    /// Whether a child ranks above all earlier candidates by `margin`, or fits far better than they do.
+    fn gains(&self, children: &[Judged], earlier: &[&Judged], margin: f64) -> bool {
+        let gains = |child: &Judged| {
+            let ranks_above = |other: &&Judged| child.rank() < other.rank() - margin;
+            let fits_better = |other: &&Judged| {
+                other.candidate.objective != child.candidate.objective
+                    || child.candidate.noise() < FAR_BETTER_FIT * other.candidate.noise()
+            };
+            let is_long = self.fold.resolution() < 1.0;
+            earlier.iter().all(ranks_above) || is_long && earlier.iter().all(fits_better)
+        };
+        children.iter().any(gains)
     }
 
     /// All candidates tried from the winners of another fold, best first.
     pub fn resume(&self, winners: &[&Judged], count: Option<usize>) -> Vec<Judged> {
         let moved =
-            |winner: &&Judged| self.fitted(winner.candidate.clone().moved_to(self.fold), STEPS[2]);
-        let starts = winners.par_iter().take(count.unwrap_or(WIDTHS[1]));
+            |winner: &&Judged| self.fitted(winner.candidate.clone().moved_to(self.fold), STEPS[3]);
+        let starts = winners.par_iter().take(count.unwrap_or(WIDTH));
         self.refine(starts.filter_map(moved).collect(), 1)
     }
 
     /// Rounds of moves on the `width` best, until they stop helping.
     fn refine(&self, mut found: Vec<Judged>, width: usize) -> Vec<Judged> {
         let mut idle = 0;
-        for round in 2.. {
+        let mut made = Vec::new();
+        for round in 3.. {
             sort(&mut found);
             let is_spent = self.fold.work() > self.work_limit || self.fold.monitor.is_stopped();
             if found.is_empty() || is_spent || idle == IDLE_ROUNDS {
@@ -106,12 +151,19 @@ impl<'a> Beam<'a> {
             }
             let mut tries = Vec::new();
             for (place, parent) in found.iter().take(width).enumerate() {
-                let moves = self.moves(&parent.candidate, round, place);
-                tries.extend(moves.into_iter().map(|change| (parent, change)));
+                for change in self.moves(&parent.candidate, round, place) {
+                    // Only moves that draw at random can end otherwise a second time.
+                    let is_random =
+                        matches!(change, Move::Widen(_) | Move::WidenAlike | Move::Deepen);
+                    if is_random || !made.contains(&(parent.rank(), change)) {
+                        made.push((parent.rank(), change));
+                        tries.push((parent, change));
+                    }
+                }
             }
             let children = self.round(round, tries);
-            let needed = found[0].rank() - GAIN * self.fold.resolution();
-            let gains = children.iter().any(|child| child.rank() < needed);
+            let earlier: Vec<&Judged> = found.iter().collect();
+            let gains = self.gains(&children, &earlier, GAIN * self.fold.resolution());
             idle = if gains { 0 } else { idle + 1 };
             found.extend(children);
         }
@@ -121,13 +173,13 @@ impl<'a> Beam<'a> {
     /// What is tried on the candidate at this place in the ranking.
     fn moves(&self, candidate: &Candidate, round: usize, place: usize) -> Vec<Move> {
         let mut moves = match (round + place) % 2 {
-            0 => vec![Move::Widen(MIXED)],
+            1 => vec![Move::Widen(MIXED)],
             _ => vec![Move::WidenAlike],
         };
         let runs_freely = self.fold.criteria.horizon.is_none();
         if runs_freely && candidate.objective == Objective::OneStep {
             moves.push(Move::Release);
-        } else if place == 0 && runs_freely && !candidate.feedthrough && round % 3 == 2 {
+        } else if place == 0 && self.may_feed_through(candidate) && round % 3 == 1 {
             moves.push(Move::Feedthrough);
         } else if place == 0 {
             moves.push(Move::Continue);
@@ -147,7 +199,10 @@ impl<'a> Beam<'a> {
             {
                 return None;
             }
-            self.fitted(start, STEPS[round.min(2)])
+            let child = self.fitted(start, STEPS[round.min(3)])?;
+            // A fit that ended where it began would only crowd the ranking.
+            let has_moved = (child.candidate.noise() / parent.candidate.noise() - 1.0).abs() > 1e-4;
+            (has_moved || round <= 1).then_some(child)
         };
         let tries = tries.into_par_iter().with_max_len(1).enumerate();
         tries.filter_map(attempt).collect()
@@ -202,6 +257,19 @@ impl<'a> Beam<'a> {
             Move::Deepen => deepened(parent, fold, stream),
         }
     }
+}
+
+/// The best candidates, and the best of the lowest order, since a small model extrapolates better.
+fn leaders(found: &[Judged]) -> Vec<&Judged> {
+    let mut ranked: Vec<&Judged> = found.iter().collect();
+    ranked.sort_by(|a, b| a.rank().total_cmp(&b.rank()));
+    let orders = ranked.iter().map(|judged| judged.candidate.plant_order());
+    let lowest = orders
+        .enumerate()
+        .min_by_key(|&(_, order)| order)
+        .map(|(place, _)| place);
+    let places = (0..ranked.len()).filter(|&place| place < LEADERS || Some(place) == lowest);
+    places.map(|place| ranked[place]).collect()
 }
 
 fn sort(found: &mut [Judged]) {

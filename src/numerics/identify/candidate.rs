@@ -156,6 +156,8 @@ impl Candidate {
                 _ if j < order => false,
                 _ if j < constant => !is_output || self.feedthrough,
                 _ if j == constant => true,
+                // What is integrated is nonlinear; the integration is not.
+                _ if self.integrators > 0 => i < core,
                 _ => !is_output || self.feedthrough || !self.reads_inputs(j - constant - 1),
             };
             places.extend(

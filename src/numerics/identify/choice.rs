@@ -10,8 +10,11 @@ use super::score::Score;
 const AS_GOOD: f64 = 0.02;
 /// A further member must lower the log of a team's error by this much.
 const MEMBER_GAIN: f64 = 0.03;
-/// The share of its error that a linear model must save, for as many more coefficients as readings.
-const LINEAR_PRICE: f64 = 1.0;
+/// A further linear member must save this share of the error, and there are at most so many.
+const LINEAR_GAIN: f64 = 0.05;
+const MOST_LINEAR: usize = 4;
+/// Picking the best of many saves about this, over the root of the held readings, in the log of the error.
+const LUCK: f64 = 1.5;
 /// The size of a team that the user did not set.
 const MOST_MEMBERS: usize = 3;
 /// Members are sought among this many of the best candidates.
@@ -52,17 +55,12 @@ impl<'a> Team<'a> {
     /// members, or without one while each gains enough.
     fn joined(mut self, others: &[&'a Judged], size: Option<usize>) -> Self {
         while self.members.len() < size.unwrap_or(MOST_MEMBERS) {
-            let is_member = |other: &Judged| {
-                self.members
-                    .iter()
-                    .any(|&member| std::ptr::eq(member, other))
-            };
             let with = |&other: &&'a Judged| {
                 let mut larger = self.clone();
                 larger.members.push(other);
                 (larger.score().log_error(), larger)
             };
-            let teams = others.iter().filter(|other| !is_member(other)).map(with);
+            let teams = others.iter().filter(|other| !self.has(other)).map(with);
             let Some((error, best)) = teams.min_by(|a, b| a.0.total_cmp(&b.0)) else {
                 break;
             };
@@ -73,6 +71,12 @@ impl<'a> Team<'a> {
             self = best;
         }
         self
+    }
+
+    fn has(&self, judged: &Judged) -> bool {
+        self.members
+            .iter()
+            .any(|&member| std::ptr::eq(member, judged))
     }
 
     /// The score of the members' mean.
@@ -108,8 +112,40 @@ impl<'a> Choice<'a> {
         teams.map(Choice::new)
     }
 
-    /// The smallest kind of linear model that no larger one beats, over all folds.
-    pub fn linear(races: &'a [Race]) -> Option<Self> {
+    /// The smallest kind of linear model that no larger one beats, over all folds. Other kinds join
+    /// it up to `size`, or without one while each makes their mean really better.
+    pub fn linear(races: &'a [Race], size: Option<usize>) -> Option<Self> {
+        let kinds = Choice::linear_kinds(races);
+        let readings = races[0].fold.record.readings() as f64;
+        let price = |choice: &Choice| choice.leader().size() as f64 / readings;
+        let smallest = kinds.iter().reduce(|best, larger| {
+            let margin = 0.01 + (price(larger) - price(best)).clamp(0.0, 0.5);
+            match larger.score.beats(&best.score, margin) {
+                true => larger,
+                false => best,
+            }
+        });
+        let mut best = smallest?.clone();
+        while best.teams[0].members.len() < size.unwrap_or(MOST_LINEAR) {
+            let others = kinds
+                .iter()
+                .filter(|kind| !best.teams[0].has(kind.teams[0].members[0]));
+            let joined = others.map(|kind| best.with(kind));
+            let joined = joined.filter(|joined| {
+                size.is_some() || joined.score.improves_on(&best.score, LINEAR_GAIN)
+            });
+            let Some(joined) =
+                joined.min_by(|a, b| a.score.log_error().total_cmp(&b.score.log_error()))
+            else {
+                break;
+            };
+            best = joined;
+        }
+        Some(best)
+    }
+
+    /// Each kind of linear model that ran in all folds, by rising order.
+    fn linear_kinds(races: &'a [Race]) -> Vec<Self> {
         let kind = |judged: &Judged| {
             let candidate = &judged.candidate;
             (
@@ -129,33 +165,24 @@ impl<'a> Choice<'a> {
             let teams: Option<Vec<Team>> = races.iter().map(alike).collect();
             teams.map(Choice::new)
         };
-        let mut choices: Vec<Choice> = races[0].linear.iter().filter_map(in_all_folds).collect();
-        choices.retain(|choice| choice.score.error().is_finite());
-        choices.sort_by(|a, b| {
+        let mut kinds: Vec<Choice> = races[0].linear.iter().filter_map(in_all_folds).collect();
+        kinds.retain(|choice| choice.score.error().is_finite());
+        kinds.sort_by(|a, b| {
             a.score
                 .filtered_error()
                 .total_cmp(&b.score.filtered_error())
         });
-        choices.sort_by_key(|choice| choice.leader().plant_order());
-
-        let readings = races[0].fold.record.readings() as f64;
-        let price = |choice: &Choice| LINEAR_PRICE * choice.leader().size() as f64 / readings;
-        choices.into_iter().reduce(|best, larger| {
-            let margin = 0.01 + (price(&larger) - price(&best)).clamp(0.0, 0.5);
-            match larger.score.beats(&best.score, margin) {
-                true => larger,
-                false => best,
-            }
-        })
+        kinds.sort_by_key(|choice| choice.leader().plant_order());
+        kinds
     }
 
-    /// A linear choice, with further linear candidates until each team has `size`.
-    pub fn enlarged(&self, races: &'a [Race], size: usize) -> Self {
-        let enlarge = |(team, race): (&Team<'a>, &'a Race)| {
-            let others: Vec<&Judged> = race.linear.iter().collect();
-            team.clone().joined(&others, Some(size))
-        };
-        Choice::new(self.teams.iter().zip(races).map(enlarge).collect())
+    /// The members of both, fold by fold.
+    fn with(&self, other: &Choice<'a>) -> Self {
+        let mut teams = self.teams.clone();
+        for (team, others) in teams.iter_mut().zip(&other.teams) {
+            team.members.extend(&others.members);
+        }
+        Choice::new(teams)
     }
 
     /// Whether these nonlinear teams are really better than a linear choice.
@@ -165,6 +192,8 @@ impl<'a> Choice<'a> {
         // The leaders were picked on these rows, so imitating a disturbance there is not enough.
         let is_far_better = leaders.error() < 0.7 * linear.score.error();
         let is_real = is_far_better || leaders.beats_when_filtered(&linear.score, 0.02);
-        is_real && leaders.beats(&linear.score, 0.03)
+        let luck = LUCK / self.teams[0].fold.held_readings().sqrt();
+        let is_beyond_luck = leaders.log_error() < linear.score.log_error() - luck;
+        is_real && is_beyond_luck && leaders.beats(&linear.score, 0.03)
     }
 }

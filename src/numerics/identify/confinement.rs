@@ -11,9 +11,10 @@ use crate::simd::vectorized;
 /// Observables level off this many training half-ranges from the middle of their range: at the
 /// first of these under which the model stands the stress.
 const REACHES: [f64; 4] = [1.75, 1.4, 1.2, 1.05];
-/// The same for states. A linear model, and an integrator, are right far beyond its training range.
+/// The same for states that only observables keep from growing. Other states get wide limits or
+/// none: a linear part is right far beyond the training range, and a limit can make it oscillate.
 const STATE_REACH: f64 = 8.0;
-const LINEAR_STATE_REACH: f64 = 1e6;
+const FAR_REACH: f64 = 1e6;
 /// The stress is the record's inputs played backwards, this much louder, for so many rows.
 pub(super) const LOUDER: f64 = 1.6;
 const STRESS_ROWS: usize = 4000;
@@ -25,28 +26,26 @@ pub(super) struct Confined {
     pub is_fragile: bool,
 }
 
-/// The member with its observables and states held near where training took them. A stable linear
-/// model needs no limits, and an unstable plant's states get none.
+/// The member with its observables held near where training took them. A stable linear part then
+/// bounds the states; else they get limits too, unless the plant is unstable.
 pub(super) fn confined(candidate: &Candidate, fold: &Fold) -> Confined {
     let mut member = candidate.member.clone();
     let is_linear = member.observables() == 0;
-    let is_bounded = is_linear && candidate.integrators == 0 && candidate.radius() < 1.0;
+    let is_stable = candidate.integrators == 0 && candidate.radius() < 1.0;
+    let is_bounded = is_linear && is_stable;
     let mut is_fragile = false;
     if let Some(paths) = (!is_bounded).then(|| candidate.run(fold)).flatten() {
         if candidate.integrators > 0 && candidate.objective == Objective::FreeRun {
             member.noise = local_noise(&paths, member.outputs());
         }
         let seen = Ranges::of(&member, fold, &paths);
-        if !fold.is_unstable() {
-            let factor = if is_linear {
-                LINEAR_STATE_REACH
-            } else {
-                STATE_REACH
-            };
-            member.state_limits = widened(&seen.states, factor);
-            let integrators = candidate.core_order()..candidate.plant_order();
-            let far = widened(&seen.states[integrators.clone()], LINEAR_STATE_REACH);
-            member.state_limits[integrators].copy_from_slice(&far);
+        if !is_stable && !fold.is_unstable() {
+            member.state_limits = widened(&seen.states, FAR_REACH);
+            if !is_linear && candidate.radius() >= 1.0 {
+                let core = ..candidate.core_order();
+                member.state_limits[core]
+                    .copy_from_slice(&widened(&seen.states[core], STATE_REACH));
+            }
         }
         for factor in REACHES {
             member.reach = widened(&seen.projected, factor);

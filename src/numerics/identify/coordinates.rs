@@ -113,6 +113,29 @@ pub(super) fn modal(member: &Member, stable: bool) -> Option<Member> {
     Some(member)
 }
 
+/// The member with its integrators, the states from `core` on, taking over what the outputs read
+/// of the others. A position is then one state, and a force acts on the speed alone.
+fn with_levels(member: &Member, core: usize) -> Option<Member> {
+    let order = member.order();
+    let read = |states| {
+        member
+            .coefficients
+            .part(order..order + member.outputs(), states)
+    };
+    let shares = read(core..order).least_squares(&read(0..core)).ok()?;
+    let basis = Matrix::from_fn(order, order, |i, j| match i >= core && j < core {
+        true => -shares[(i - core, j)],
+        false => f64::from(i == j),
+    });
+    let (mut member, _) = transformed(member, &basis, &vec![0.0; order])?;
+    for j in core..order {
+        for i in 0..order {
+            member.coefficients[(i, j)] = f64::from(i == j);
+        }
+    }
+    Some(member)
+}
+
 impl Candidate {
     /// The coefficients of the state in the next state.
     pub fn linear_step(&self) -> Matrix {
@@ -184,12 +207,8 @@ impl Candidate {
         }
         let sorted = [&core[..], &integrators].concat();
         let basis = Matrix::from_fn(order, order, |i, j| f64::from(i == sorted[j]));
-        let (mut member, _) = transformed(&member, &basis, &vec![0.0; order])?;
-        for j in core.len()..order {
-            for i in 0..order {
-                member.coefficients[(i, j)] = f64::from(i == j);
-            }
-        }
+        let (member, _) = transformed(&member, &basis, &vec![0.0; order])?;
+        let member = with_levels(&member, core.len())?;
         let candidate = Candidate::new(member, self.objective, self.feedthrough, fold);
         Some(Candidate {
             integrators: integrators.len(),

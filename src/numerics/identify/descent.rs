@@ -12,7 +12,9 @@ const ATTEMPTS: usize = 14;
 /// A step needs only a rough curvature: this many sums for each coefficient.
 const SKETCH: f64 = 8.0;
 const FIRST_DAMPING: f64 = 1e-3;
-/// The precision of the priors on observables' coefficients and on their projections, in natural sizes.
+/// The precision of the priors on the coefficients of inputs and of observables, and on
+/// projections, in natural sizes.
+const INPUT_PRIOR: f64 = 3.0;
 const OBSERVABLE_PRIOR: f64 = 1.0;
 const PROJECTION_PRIOR: f64 = 0.1;
 
@@ -85,15 +87,11 @@ impl Penalty {
         };
         let noise = penalty.noise(paths);
         for place in &penalty.places {
+            let inputs = member.order()..member.arguments() - 1;
             let (metric, share) = match *place {
-                Place::Coefficient(i, j) => (
-                    slowness(i),
-                    if j >= member.arguments() {
-                        OBSERVABLE_PRIOR
-                    } else {
-                        0.0
-                    },
-                ),
+                Place::Coefficient(i, j) if inputs.contains(&j) => (slowness(i), INPUT_PRIOR),
+                Place::Coefficient(i, j) if j < member.arguments() => (slowness(i), 0.0),
+                Place::Coefficient(i, _) => (slowness(i), OBSERVABLE_PRIOR),
                 Place::Projection(..) => (1.0, PROJECTION_PRIOR),
                 Place::Gain(i, j) => (slowness(i) * noise[j], 0.0),
             };

@@ -147,8 +147,13 @@ impl<'a> Fold<'a> {
 
     /// What a margin between scores is scaled by: many held readings tell small differences apart.
     pub fn resolution(&self) -> f64 {
-        let readings = self.held_rows() * self.record.outputs;
-        (FEW_READINGS / readings as f64).sqrt().clamp(FINEST, 1.0)
+        (FEW_READINGS / self.held_readings())
+            .sqrt()
+            .clamp(FINEST, 1.0)
+    }
+
+    pub fn held_readings(&self) -> f64 {
+        (self.held_rows() * self.record.outputs) as f64
     }
 
     pub fn held_rows(&self) -> usize {

@@ -37,6 +37,8 @@ mod search;
 mod sensitivities;
 mod subspace;
 mod summary;
+#[cfg(test)]
+mod tests;
 mod uncertainty;
 
 use schemars::JsonSchema;

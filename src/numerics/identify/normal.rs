@@ -167,6 +167,7 @@ impl<'a> Sums<'a> {
         self.buffered += sums;
         if self.buffered >= BUFFERED {
             self.flush();
+            fold.add_work(std::mem::take(&mut self.work));
         }
     }
 

@@ -85,20 +85,24 @@ pub(super) fn has_feedback(fold: &Fold) -> bool {
         .clamp(1, 10)
         .min(record.longest() / 3);
     let rows = sample(fold, lags, 0);
-    // The columns: one, past inputs, present and past outputs, the inputs.
+    // The columns: one, past inputs, the outputs and their past changes, the inputs. A finely
+    // sampled output's lags would differ by less than rounding.
+    let output = |row: usize, lag: usize, j: usize| match lag {
+        0 => record.output(row)[j],
+        _ => record.output(row - lag + 1)[j] - record.output(row - lag)[j],
+    };
     let own = 1 + lags * inputs;
     let known = own + (lags + 1) * outputs;
     let all = Matrix::from_fn(rows.len(), known + inputs, |k, j| match j {
         0 => 1.0,
         _ if j < own => record.input(rows[k] - 1 - (j - 1) / inputs)[(j - 1) % inputs],
-        _ if j < known => record.output(rows[k] - (j - own) / outputs)[(j - own) % outputs],
+        _ if j < known => output(rows[k], (j - own) / outputs, (j - own) % outputs),
         _ => record.input(rows[k])[j - known],
     });
-    let Some(factor) = all
+    let floored = all
         .gram()
-        .plus_diagonal(1e-10 * rows.len() as f64)
-        .cholesky()
-    else {
+        .map(|i, j, x| if i == j { x * (1.0 + 1e-11) + 1e-30 } else { x });
+    let Some(factor) = floored.cholesky() else {
         return false;
     };
     let spare = rows.len().saturating_sub(known) as f64;

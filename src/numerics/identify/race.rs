@@ -16,6 +16,9 @@ use crate::numerics::Streams;
 const SEED_ORDERS: [usize; 5] = [2, 3, 4, 6, 8];
 /// An order is left out if its squared error is this many times the best one's.
 const HOPELESS: f64 = 10.0;
+/// Above this order, one is also left out unless it saves this share of the lower ones' error.
+const ALWAYS_SEEDED: usize = 4;
+const NEEDED_GAIN: f64 = 0.05;
 
 /// Everything tried on one fold.
 pub(super) struct Race<'a> {
@@ -89,16 +92,21 @@ fn seeds(linear: &[Judged]) -> Vec<&Judged> {
         return Vec::new();
     };
     let mut seeds = vec![best];
-    for order in SEED_ORDERS
-        .into_iter()
-        .chain([best.candidate.plant_order()])
-    {
+    let mut lower_noise = f64::INFINITY;
+    let mut orders = [&SEED_ORDERS[..], &[best.candidate.plant_order()]].concat();
+    orders.sort_unstable();
+    orders.dedup();
+    for order in orders {
         // The first of a rung is the one fitted to its free run.
         let Some(first) = usable().find(|judged| judged.candidate.plant_order() == order) else {
             continue;
         };
         let is_hopeless = order > 2 && first.score.error() > HOPELESS * best.score.error();
-        if !is_hopeless && !seeds.iter().any(|seed| std::ptr::eq(*seed, first)) {
+        // States that add nothing are barely excited, and observables would read them wrongly.
+        let needed = (1.0 - NEEDED_GAIN) * lower_noise;
+        let is_idle = order > ALWAYS_SEEDED && first.candidate.noise() > needed;
+        lower_noise = lower_noise.min(first.candidate.noise());
+        if !is_hopeless && !is_idle && !seeds.iter().any(|seed| std::ptr::eq(*seed, first)) {
             seeds.push(first);
         }
     }

@@ -20,6 +20,8 @@ const PLAIN_LEAD: f64 = 2.5;
 const PLAIN_LAG: f64 = 1.5;
 /// The same for a filtered sum.
 const FILTERED_LEAD: f64 = 1.5;
+/// A slow model beats a quick one by its plain error alone if that is below this share.
+const FAR_BETTER: f64 = 0.4;
 /// What a slow model adds to the log of its error.
 const SLOW_PENALTY: f64 = 0.25;
 
@@ -218,13 +220,20 @@ impl Score {
         let is_better = match (self.is_slow, other.is_slow) {
             // A slow model must be right about the quick part too, or be far better.
             (true, false) => {
-                let is_far_better = is_plainly_better && self.error() < other.error() / 4.0;
+                let is_far_better = is_plainly_better && self.error() < FAR_BETTER * other.error();
                 is_far_better || self.beats_when_filtered(other, margin + 0.05)
             }
             (false, true) => !other.beats(self, 0.0),
             _ => is_plainly_better || !is_plainly_worse && self.beats_when_filtered(other, margin),
         };
         other.error() > EXACT && is_better
+    }
+
+    /// Whether this is plainly lower, and no sign says that it only imitates a disturbance.
+    pub fn improves_on(&self, other: &Score, margin: f64) -> bool {
+        let is_sound =
+            self.is_slow <= other.is_slow && self.filtered_error() < other.filtered_error();
+        is_sound && other.error() > EXACT && self.plain.beats(&other.plain, margin, PLAIN_LAG)
     }
 
     pub fn beats_when_filtered(&self, other: &Score, margin: f64) -> bool {

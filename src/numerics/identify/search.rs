@@ -51,7 +51,7 @@ impl Search<'_> {
         let fold = |index| Fold::new(&record, self.monitor, index, FOLDS).under(&form.criteria);
         let folds: Vec<Fold> = (0..budget.folds).map(fold).collect();
         let races = Race::all(self, &folds, form.feedthrough);
-        let linear = Choice::linear(&races);
+        let linear = Choice::linear(&races, self.options.members);
         let mut chosen = self.chosen(&races, linear.as_ref())?;
 
         // The winners of a long record go on with more of it.
@@ -70,10 +70,8 @@ impl Search<'_> {
         let finish = |team: &Team| self.finished(team);
         let teams: Vec<Vec<Member>> = chosen.teams.par_iter().map(finish).collect();
         let whole = Fold::whole(&long, self.monitor).under(&form.criteria);
-        let members = match self.refitted(chosen.leader(), &whole) {
-            Some(member) => vec![member],
-            None => interleaved(&teams, self.options.members),
-        };
+        let refitted = self.refitted(&chosen.teams[0], &whole);
+        let members = refitted.unwrap_or_else(|| interleaved(&teams, self.options.members));
         let growth = match whole.is_unstable() {
             true => Candidate::recovered(&members[0]).radius().max(1.0),
             false => 1.0,
@@ -103,7 +101,7 @@ impl Search<'_> {
         let nonlinear = Choice::nonlinear(races, size);
         let nonlinear =
             nonlinear.filter(|own| linear.is_none_or(|linear| own.beats_linear(linear)));
-        let chosen = nonlinear.or_else(|| Some(linear?.enlarged(races, size.unwrap_or(1))));
+        let chosen = nonlinear.or_else(|| linear.cloned());
         chosen.ok_or_else(|| error!(Numerical: "every candidate diverged on the held-out rows: look for bad readings, or record a longer log"))
     }
 
@@ -118,17 +116,23 @@ impl Search<'_> {
         candidates.map(finish).collect()
     }
 
-    /// A single linear model needs no held rows to stop its fit, so it is fitted to all.
-    fn refitted(&self, leader: &Candidate, whole: &Fold) -> Option<Member> {
-        if leader.member.observables() > 0 || self.options.members.unwrap_or(1) > 1 {
-            return None;
-        }
-        let stop = Stop {
-            stays_stable: leader.radius() <= 1.0,
-            ..Stop::converged(30)
+    /// Linear models need no held rows to stop their fits, so they are fitted to all.
+    fn refitted(&self, team: &Team, whole: &Fold) -> Option<Vec<Member>> {
+        let refit = |candidate: &Candidate| {
+            if candidate.member.observables() > 0 {
+                return None;
+            }
+            let stop = Stop {
+                stays_stable: candidate.radius() <= 1.0,
+                ..Stop::converged(30)
+            };
+            let refitted = descend(candidate.clone().moved_to(whole), whole, stop)?;
+            Some(observed(&refitted, whole, self.may_add_states()))
         };
-        let refitted = descend(leader.clone().moved_to(whole), whole, stop)?;
-        Some(observed(&refitted, whole, self.may_add_states()))
+        team.members
+            .par_iter()
+            .map(|judged| refit(&judged.candidate))
+            .collect()
     }
 }
 

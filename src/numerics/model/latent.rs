@@ -33,7 +33,7 @@ pub struct Latent {
 }
 
 impl Latent {
-    pub(super) fn state_space(&self) -> Box<dyn StateSpace + '_> {
+    pub(crate) fn state_space(&self) -> Box<dyn StateSpace + '_> {
         delayed(Box::new(Ensemble(self)), &self.dead_times)
     }
 
