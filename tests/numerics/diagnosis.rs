@@ -2,7 +2,7 @@
 
 use koopflow::numerics::diagnose::{Diagnose, Verdict};
 use koopflow::numerics::fit::Method;
-use koopflow::numerics::{Data, Layout, LiftOptions, Matrix, Model};
+use koopflow::numerics::{Data, LiftOptions, Model};
 
 use rayon::prelude::*;
 

@@ -181,7 +181,7 @@ fn many_short_episodes_with_no_inputs_give_the_poles() {
             1e-3,
             &noise(20, 0.0, seed + 100),
         );
-        Matrix::from_values(20, 1, output)
+        Matrix::from_fn(20, 1, |k, _| output[k])
     };
     let episodes: Vec<Matrix> = (0..40).map(episode).collect();
     let data = Data::from_episodes(Layout::numbered(1, 0), &episodes).unwrap();

@@ -288,9 +288,9 @@ impl Candidate {
             objective: Objective::OneStep,
             ..self.with_states(order, outputs)
         };
-        for j in 0..outputs {
+        for (j, [first, second]) in correlations.into_iter().enumerate() {
             // White noise on top lowers the first lag's correlation, but not the decay after it.
-            let [first, second] = correlations[j];
+
             let correlation = first.clamp(0.0, 0.999);
             let pole = (second / first).max(correlation).min(0.999);
             wider.member.coefficients[(order + j, order + j)] = pole;
