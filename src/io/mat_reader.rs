@@ -4,14 +4,12 @@
 use std::io::Read;
 use std::path::Path;
 
-use super::{MAX_UNPACKED, Values, Variable};
+use super::mat_members::{self as members, MAX_NAME, SPARSE};
+use super::{MAX_UNPACKED, Values, Variable, mat_hdf5};
 use crate::error::{At, Result, bail, ensure, error};
 use crate::memory::ensure_fits;
 
 const HEADER: usize = 128;
-/// How deep structs and cells may be nested.
-const MAX_DEPTH: usize = 32;
-const MAX_NAME: usize = 1000;
 
 /// The types of data elements.
 mod stored {
@@ -200,11 +198,7 @@ impl<'a> Matrix<'a> {
     }
 
     fn read(&mut self, name: &str, depth: usize) -> Result<Vec<Variable>> {
-        ensure!(
-            depth <= MAX_DEPTH && name.len() <= MAX_NAME,
-            Limit: "it is nested over {MAX_DEPTH} levels deep, or its name is too long"
-        );
-        let save = "save its data as plain arrays";
+        members::ensure_shallow(name, depth)?;
         let mut shape = self.shape.clone();
         let values = match self.flags & 0xff {
             class::STRUCT => return self.fields(name, depth),
@@ -217,13 +211,12 @@ impl<'a> Matrix<'a> {
             _ if self.flags & class::COMPLEX != 0 => bail!(Data: "it is complex"),
             class::DOUBLE..=class::UINT64 if self.size() == 0 => Values::Numbers(Vec::new()),
             class::DOUBLE..=class::UINT64 => self.content.next()?.values()?,
-            class::SPARSE => bail!(Data: "it is sparse; save `full` of it"),
+            class::SPARSE => bail!(Data: "{SPARSE}"),
             class::FUNCTION => bail!(Data: "it is a function handle"),
-            class::OBJECT => bail!(Data: "it is an object; {save}"),
+            class::OBJECT => bail!(Data: "it is an object; save its data as plain arrays"),
             class::OPAQUE => {
                 self.content.next()?;
-                let kind = name_in(self.content.next()?.bytes);
-                bail!(Data: "it is a MATLAB `{kind}` object, whose format is not public; {save}")
+                return Err(members::opaque(&name_in(self.content.next()?.bytes)));
             }
             other => bail!(Data: "it is damaged: {other} is no class of arrays"),
         };
@@ -246,13 +239,7 @@ impl<'a> Matrix<'a> {
             return Ok(vec![String::new()]);
         }
         let units = self.content.next()?.code_units()?;
-        let rows = self.shape[0];
-        ensure!(rows <= units.len(), Data: "it is damaged: its text does not fill its shape");
-        let row = |i: usize| {
-            let row: Vec<u16> = units[i..].iter().step_by(rows).copied().collect();
-            String::from_utf16_lossy(&row)
-        };
-        Ok((0..rows).map(row).collect())
+        members::rows_of_text(&units, self.shape[0])
     }
 
     fn member(&mut self, name: &str, depth: usize) -> Result<Vec<Variable>> {
@@ -260,11 +247,11 @@ impl<'a> Matrix<'a> {
     }
 
     fn cells(&mut self, name: &str, depth: usize) -> Result<Vec<Variable>> {
-        let mut members = Vec::new();
+        let mut found = Vec::new();
         for i in 1..=self.size() {
-            members.push(self.member(&format!("{name}{{{i}}}"), depth)?);
+            found.push(self.member(&format!("{name}{{{i}}}"), depth)?);
         }
-        Ok(gathered(name, &self.shape, members))
+        Ok(members::gathered(name, &self.shape, found))
     }
 
     fn fields(&mut self, name: &str, depth: usize) -> Result<Vec<Variable>> {
@@ -277,52 +264,16 @@ impl<'a> Matrix<'a> {
             .map(name_in)
             .collect();
         let size = if fields.is_empty() { 0 } else { self.size() };
-        let mut members: Vec<Vec<_>> = fields.iter().map(|_| Vec::new()).collect();
+        let mut found: Vec<Vec<_>> = fields.iter().map(|_| Vec::new()).collect();
         for i in 1..=size {
-            for (field, members) in fields.iter().zip(&mut members) {
-                let path = match size {
-                    1 => format!("{name}.{field}"),
-                    _ => format!("{name}({i}).{field}"),
-                };
-                members.push(self.member(&path, depth)?);
+            for (field, found) in fields.iter().zip(&mut found) {
+                found.push(self.member(&members::field_name(name, i, size, field), depth)?);
             }
         }
-        let of_field = |(field, members): (&String, Vec<Vec<Variable>>)| match size {
-            1 => members.into_iter().flatten().collect(),
-            _ => gathered(&format!("{name}.{field}"), &self.shape, members),
-        };
-        Ok(fields.iter().zip(members).flat_map(of_field).collect())
+        let of_field =
+            |(field, found): (&String, _)| members::of_field(name, field, &self.shape, found);
+        Ok(fields.iter().zip(found).flat_map(of_field).collect())
     }
-}
-
-/// Members that are all single numbers, or all single texts, make one array. Others keep their own
-/// names.
-fn gathered(name: &str, shape: &[usize], members: Vec<Vec<Variable>>) -> Vec<Variable> {
-    let mut numbers = Vec::new();
-    let mut texts = Vec::new();
-    for member in &members {
-        match &member[..] {
-            [only] if only.len() == 1 => match &only.values {
-                Values::Numbers(one) => numbers.push(one[0]),
-                Values::Texts(one) => texts.push(one[0].clone()),
-                _ => break,
-            },
-            _ => break,
-        }
-    }
-    let values = if texts.len() == members.len() {
-        Values::Texts(texts)
-    } else if numbers.len() == members.len() {
-        Values::Numbers(numbers)
-    } else {
-        return members.into_iter().flatten().collect();
-    };
-    vec![Variable {
-        name: name.to_owned(),
-        shape: shape.to_vec(),
-        column_major: true,
-        values,
-    }]
 }
 
 pub(super) fn read(path: &Path) -> Result<Vec<Variable>> {
@@ -332,22 +283,19 @@ pub(super) fn read(path: &Path) -> Result<Vec<Variable>> {
         Limit: "its {size} bytes are over the limit of {MAX_UNPACKED}"
     );
     ensure_fits("the file", 2.0 * size as f64)?;
-    parse(&std::fs::read(path).at("reading")?)
+    let bytes = std::fs::read(path).at("reading")?;
+    match bytes.get(HEADER - 4..HEADER) {
+        Some(b"\0\x01IM") => parse(&bytes, false),
+        Some(b"\x01\0MI") => parse(&bytes, true),
+        Some(b"\0\x02IM" | b"\x02\0MI") => mat_hdf5::parse(bytes),
+        _ => bail!(
+            Data: "only MAT versions 5 to 7.3 are supported, and this is none of them; save it again \
+             with `save -v7`"
+        ),
+    }
 }
 
-fn parse(bytes: &[u8]) -> Result<Vec<Variable>> {
-    let advice = "save it again with `save -v7`";
-    ensure!(
-        !bytes.starts_with(b"MATLAB 7.3"),
-        Data: "MAT version 7.3 (HDF5) is not supported; {advice}"
-    );
-    let big_endian = match bytes.get(HEADER - 4..HEADER) {
-        Some(b"\0\x01IM") => false,
-        Some(b"\x01\0MI") => true,
-        _ => {
-            bail!(Data: "only MAT versions 5 to 7 are supported, and this is none of them; {advice}")
-        }
-    };
+fn parse(bytes: &[u8], big_endian: bool) -> Result<Vec<Variable>> {
     let mut file = Element {
         kind: 0,
         bytes: &bytes[HEADER..],

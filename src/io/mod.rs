@@ -15,6 +15,8 @@ mod headings;
 mod ipc;
 mod lines;
 mod log;
+mod mat_hdf5;
+mod mat_members;
 mod mat_reader;
 pub(crate) mod matlab;
 mod memory;

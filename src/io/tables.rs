@@ -98,7 +98,7 @@ pub(crate) fn write_parquet(
     columns: &[Column],
     batches: impl Iterator<Item = Result<RecordBatch>>,
 ) -> Result<()> {
-    let properties = WriterProperties::builder()
+    let mut properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
         .set_statistics_enabled(EnabledStatistics::None)
         .set_dictionary_page_size_limit(32 << 10)
@@ -107,6 +107,11 @@ pub(crate) fn write_parquet(
             VERSION_KEY.into(),
             VERSION.to_owned(),
         )]));
+    // A matrix goes into the dictionary whole before its limit is looked at, and all in vain.
+    for column in columns.iter().filter(|column| column.kind == Type::Rows) {
+        let path = [&column.name[..], "list", "item", "list", "item"].map(String::from);
+        properties = properties.set_column_dictionary_enabled(path.to_vec().into(), false);
+    }
     let mut writer = ArrowWriter::try_new(
         file,
         batch(columns, &[])?.schema(),

@@ -159,6 +159,10 @@ fn containers_give_their_columns_and_name_what_they_skip() {
             "struct.mat",
             &[fields[0], fields[1], fields[2], "episode: run"],
         ),
+        (
+            "struct-7.3.mat",
+            &[fields[0], fields[1], fields[2], "episode: run"],
+        ),
         ("cube.mat", &["states: x1", "inputs: x3"]),
         (
             "wide.npy",
@@ -178,10 +182,12 @@ fn containers_give_their_columns_and_name_what_they_skip() {
         &open("wide.npy", &["states: 1"]),
         &["[10, 24]", "time_axis"],
     );
-    assert_refused(
-        &open("struct.mat", &["states: z"]),
-        &["`z` cannot be read: it is complex"],
-    );
+    for file in ["struct.mat", "struct-7.3.mat"] {
+        assert_refused(
+            &open(file, &["states: z"]),
+            &["`z` cannot be read: it is complex"],
+        );
+    }
     assert_refused(
         &open("typed.parquet", &["states: list"]),
         &["`list` cannot be read"],

@@ -205,11 +205,11 @@ fn bad_logs_name_the_file_the_place_and_the_cause() {
         2,
         &["lost.csv: No such file"],
     );
-    project.write("new.mat", format!("{:128}", "MATLAB 7.3 MAT-file"));
+    project.write("new.mat", format!("{:124}\0\x02IM", "MATLAB 7.3 MAT-file"));
     project.fails(
         "check study.yaml --set stages.log.path=new.mat",
         2,
-        &["new.mat", "7.3", "save -v7"],
+        &["new.mat", "reading MAT version 7.3"],
     );
     for format in ["parquet", "arrow", "xlsx", "npz", "npy", "mat"] {
         project.write(&format!("junk.{format}"), &clean);
@@ -255,4 +255,20 @@ fn a_split_counts_the_rows_that_have_every_state() {
     assert_eq!(project.cell("log", "rows"), Cell::Whole(20));
     assert_eq!(project.cell("test", "rows"), Cell::Whole(5));
     assert_eq!(project.cell("design", "samples"), Cell::Whole(18));
+}
+
+#[test]
+fn two_equal_runs_at_different_rates_are_refused() {
+    let run = |step: f64| {
+        let row =
+            |s: crate::layouts::Sample| format!("{},{},{}", s.k as f64 * step, s.level, s.pump);
+        crate::layouts::log("time,level,pump", row)
+    };
+    let project = Project::with_log(&(run(1.0) + &run(1.2)));
+    let by_episode = "run study.yaml --set stages.log.episode=time";
+    project.fails(by_episode, 1, &["1.2 here", "resample"]);
+    project.write("a.csv", run(1.0));
+    project.write("b.csv", run(1.2));
+    let by_file = "run study.yaml --set stages.log.path=[a.csv,b.csv]";
+    project.fails(by_file, 1, &["b.csv: its time step is 1.2", "a.csv is 1"]);
 }

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import hdf5storage
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -28,6 +29,9 @@ above = "Rig\t7\nRate\t2\t2\nDate\t2026/03/01\t2026/03/01\n***\nt\tx\tu\tremark\
 beside = {"count": np.int32(3), "sparse": scipy.sparse.eye(3, format="csc"), "z": 1j * x, "note": "text"}
 signals = np.array([(x[:, None], "level"), (u.astype("i2")[:, None], "pump")], [("values", "O"), ("label", "O")])
 scipy.io.savemat(HERE / "struct.mat", {"out": {"t": t, "signals": signals}, "run": np.array(runs, "O")} | beside)
+del beside["sparse"]
+nested = {"out": {"t": t, "signals": signals}, "run": np.array(runs, "O")}
+hdf5storage.savemat(str(HERE / "struct-7.3.mat"), nested | beside, store_python_metadata=False, truncate_existing=True)
 scipy.io.savemat(HERE / "cube.mat", {"t": t, "x": np.stack([[x, u], [-x, -u]])}, do_compression=True)
 np.save(HERE / "objects.npy", frame.assign(t=stamps, run=runs).to_records())
 np.save(HERE / "fields.npy", np.rec.fromarrays([stamps, x, u.astype(">f2"), runs], names="t,x,u,run"))
