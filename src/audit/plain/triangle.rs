@@ -1,7 +1,9 @@
 //! The triangular factor of a tall matrix whose rows come one at a time.
 
+use pulp::{Simd, WithSimd};
+
 use super::{LANES, Reflection, flushed};
-use crate::simd::vectorized;
+use crate::simd::ARCH;
 
 /// Rows that wait before they are folded in. A tile of them fits the fastest cache.
 const WAITING: usize = 96;
@@ -27,20 +29,54 @@ pub(super) struct Triangle {
 impl Tile {
     /// Reflects row `j` of the factor together with the waiting rows.
     #[inline(always)]
-    fn reflect(&mut self, j: usize, reflection: &Reflection) {
+    fn reflect<S: Simd>(&mut self, simd: S, j: usize, reflection: &Reflection) {
         let mut along = self.factor[j];
-        for (row, v) in self.waiting.iter().zip(&reflection.v[1..]) {
-            for lane in 0..LANES {
-                along[lane] += v * row[lane];
-            }
+        for (row, &v) in self.waiting.iter().zip(&reflection.v[1..]) {
+            add(simd, &mut along, v, row);
         }
         for (along, entry) in along.iter_mut().zip(&mut self.factor[j]) {
             *along *= reflection.weight;
             *entry -= *along;
         }
-        for (row, v) in self.waiting.iter_mut().zip(&reflection.v[1..]) {
-            for lane in 0..LANES {
-                row[lane] -= v * along[lane];
+        for (row, &v) in self.waiting.iter_mut().zip(&reflection.v[1..]) {
+            add(simd, row, -v, &along);
+        }
+    }
+}
+
+/// In explicit vectors: left to itself, the compiler gathers across rows, at a tenth of the speed.
+#[inline(always)]
+fn add<S: Simd>(simd: S, sum: &mut Lanes, weight: f64, term: &Lanes) {
+    let weight = simd.splat_f64s(weight);
+    let sums = S::as_mut_simd_f64s(sum).0;
+    for (sum, &x) in sums.iter_mut().zip(S::as_simd_f64s(term).0) {
+        *sum = simd.mul_add_e_f64s(weight, x, *sum);
+    }
+}
+
+impl WithSimd for &mut Triangle {
+    type Output = ();
+
+    /// Folds the waiting rows in.
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let mut reflections = Vec::with_capacity(self.leading);
+        for tile in &mut self.tiles {
+            for j in 0..tile.factor.len() {
+                if j == reflections.len() {
+                    let mut column = Vec::with_capacity(1 + WAITING);
+                    column.push(tile.factor[j][j % LANES]);
+                    column.extend(tile.waiting.iter().map(|row| row[j % LANES]));
+                    reflections.push(Reflection::of(column));
+                }
+                if reflections[j].weight != 0.0 {
+                    tile.reflect(simd, j, &reflections[j]);
+                }
+            }
+            for row in tile.waiting.drain(..) {
+                for (rest, x) in tile.rest.iter_mut().zip(row) {
+                    *rest += x * x;
+                }
             }
         }
     }
@@ -74,30 +110,7 @@ impl Triangle {
 
     /// Takes the waiting rows in. Call it once more after the last row.
     pub fn fold(&mut self) {
-        vectorized(
-            #[inline(always)]
-            || {
-                let mut reflections = Vec::with_capacity(self.leading);
-                for tile in &mut self.tiles {
-                    for j in 0..tile.factor.len() {
-                        if j == reflections.len() {
-                            let mut column = Vec::with_capacity(1 + WAITING);
-                            column.push(tile.factor[j][j % LANES]);
-                            column.extend(tile.waiting.iter().map(|row| row[j % LANES]));
-                            reflections.push(Reflection::of(column));
-                        }
-                        if reflections[j].weight != 0.0 {
-                            tile.reflect(j, &reflections[j]);
-                        }
-                    }
-                    for row in tile.waiting.drain(..) {
-                        for (rest, x) in tile.rest.iter_mut().zip(row) {
-                            *rest += x * x;
-                        }
-                    }
-                }
-            },
-        )
+        ARCH.dispatch(self);
     }
 
     /// Column `j` of the factor, with an entry for each leading column.
