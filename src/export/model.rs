@@ -38,7 +38,9 @@ impl Model {
 
     /// The JSON form, without the linearization, which follows from the rest.
     pub fn to_bytes(&self) -> Vec<u8> {
-        self.to_json(None).to_string().into_bytes()
+        serde_json::json!(self.stored(None))
+            .to_string()
+            .into_bytes()
     }
 
     /// Reads what `to_bytes` gave, or the contents of a .json file.

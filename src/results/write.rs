@@ -1,9 +1,11 @@
 //! Writes a finished run's tables and provenance.
 
 use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
 use std::ops::Range;
 
 use rayon::prelude::*;
+use serde::Serialize;
 
 use super::earlier::keep_if_needed;
 use super::folder::{self, Staging};
@@ -256,15 +258,30 @@ impl Writer {
     }
 
     fn retain(&self, run: &Run, stages: &[usize]) -> Result<()> {
-        let mut lines = Vec::new();
+        #[derive(Serialize)]
+        struct Line<'a> {
+            #[serde(flatten)]
+            retained: stages::Retained,
+            stage: &'a str,
+            node: String,
+        }
+
+        let out = self.staging.out.display();
+        let file = File::create(self.staging.path(RETAINED)).at(&out)?;
+        let mut file = BufWriter::with_capacity(1 << 18, file);
         for node in stages.iter().flat_map(|&stage| retained_nodes(run, stage)) {
-            if let Some(mut value) = stages::retained(node)? {
-                value["stage"] = node.stage.name.as_str().into();
-                value["node"] = hex(node.key()).into();
-                serde_json::to_writer(&mut lines, &value).at(RETAINED)?;
-                lines.push(b'\n');
+            if let Some(retained) = stages::retained(node)? {
+                let line = Line {
+                    retained,
+                    stage: &node.stage.name,
+                    node: hex(node.key()),
+                };
+                serde_json::to_writer(&mut file, &line)
+                    .map_err(io::Error::from)
+                    .at(&out)?;
+                file.write_all(b"\n").at(&out)?;
             }
         }
-        self.put(RETAINED, &lines)
+        file.flush().at(&out)
     }
 }

@@ -24,11 +24,13 @@ mod summarize;
 mod track;
 mod training;
 
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::Value;
 
 use crate::engine::Node;
 use crate::error::Result;
 use crate::manifest::Kind;
+use crate::numerics::model::Stored;
 pub(crate) use certify::Certify;
 pub(crate) use certify_risk::CertifyRisk;
 pub(crate) use curves::Curves;
@@ -67,14 +69,24 @@ pub(crate) fn kind_named(name: &str) -> Option<&'static Kind> {
     KINDS.iter().find(|kind| kind.traits.name == name)
 }
 
-/// What a results folder keeps of a node beyond its rows: its model, and what its kind adds.
-pub(crate) fn retained(node: Node) -> Result<Option<Value>> {
+/// What a results folder keeps of a node beyond its rows.
+#[derive(Serialize)]
+pub(crate) struct Retained {
+    /// What its kind adds.
+    #[serde(flatten)]
+    own: Option<Value>,
+    /// Not a `Value`, which takes ten times the memory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<Stored>,
+}
+
+pub(crate) fn retained(node: Node) -> Result<Option<Retained>> {
     let producer = node.producer();
-    let mut retained = producer.variant().task.retained(producer)?;
-    if node.stage.gives == MODEL {
-        retained.get_or_insert(json!({}))["model"] = portable::model(node)?;
-    }
-    Ok(retained)
+    let own = producer.variant().task.retained(producer)?;
+    let model = (node.stage.gives == MODEL)
+        .then(|| portable::model(node))
+        .transpose()?;
+    Ok((own.is_some() || model.is_some()).then_some(Retained { own, model }))
 }
 
 /// What stages give.
@@ -85,5 +97,5 @@ pub(crate) const MODEL: &str = "a model";
 const TABLE: &str = "a table";
 
 /// The parameters of a kind that has none.
-#[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[derive(Serialize, serde::Deserialize, schemars::JsonSchema)]
 pub(crate) struct Nothing {}

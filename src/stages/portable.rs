@@ -5,13 +5,14 @@ use serde_json::{Value, json};
 
 use crate::engine::Node;
 use crate::error::Result;
+use crate::numerics::model::Stored;
 use crate::numerics::{Data, Layout, Model, Piece};
 use crate::table::{Cell, Column, Table, Type};
 
 /// A node's model, as the results retain it.
-pub(crate) fn model(node: Node) -> Result<Value> {
+pub(crate) fn model(node: Node) -> Result<Stored> {
     let key = node.producer().key().map(|key| key.to_string());
-    Ok(node.get::<Model>()?.to_json(key))
+    Ok(node.get::<Model>()?.stored(key))
 }
 
 /// A data set as a table that `load` reads back: `episode` numbers the gap-free pieces.

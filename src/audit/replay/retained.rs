@@ -78,7 +78,7 @@ impl Replay<'_> {
         standard: Standard,
     ) -> Result<Vec<Difference>> {
         let node = recorded.node;
-        let mut now = stages::retained(node)?.unwrap_or(json!({}));
+        let mut now = stages::retained(node)?.map_or(json!({}), |retained| json!(retained));
         let mut lines = self.retained.of(recorded)?;
         if lines.is_empty() {
             lines.push(json!({}));

@@ -14,6 +14,9 @@ use crate::simd::vectorized;
 
 /// A stretch takes a lane for its last successor, and a lane of zeros that keeps it from the next.
 const EXTRA: usize = 2;
+/// From this many regressors on, the sums no longer fit a cache, so a batch is made to add more.
+const WIDE: usize = 512;
+const WIDE_BATCH: usize = 1024;
 
 pub(super) fn moments(lift: &Lift, data: &Data, stretches: &[Stretch], pilot: &Pilot) -> Moments {
     let regressors = lift.regressors();
@@ -31,9 +34,11 @@ pub(super) fn moments(lift: &Lift, data: &Data, stretches: &[Stretch], pilot: &P
         },
         lagged: Lagged::new(regressors + 1, lift.features()),
     };
-    let batches = embedding::batches(stretches, BATCH, EXTRA);
+    let lanes = if regressors < WIDE { BATCH } else { WIDE_BATCH };
+    let lanes = std::env::var("TMP_LANES").map_or(lanes, |x| x.parse().unwrap());
+    let batches = embedding::batches(stretches, lanes, EXTRA);
     // A wide design's sums are large, so fewer of them are made.
-    let grain = (batches.len() / 64).clamp(4, 64).max(regressors / 64);
+    let grain = (batches.len() / 64).clamp(4, 64).max(regressors / 64) * BATCH / lanes;
     let sums = tree_reduce(&batches, grain, &|batches| pass.sums(batches), &Sums::merge);
 
     let Sums {

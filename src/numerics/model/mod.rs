@@ -35,6 +35,7 @@ pub use member::{Member, Profile};
 pub use rollouts::{Projection, Rollout};
 pub use state_space::Derivatives;
 pub(crate) use state_space::{Batch, Single, StateSpace, gather_inputs};
+pub(crate) use stored::Stored;
 
 /// A discrete-time state-space model of some measured columns.
 #[derive(Debug, Clone, Serialize, Deserialize)]

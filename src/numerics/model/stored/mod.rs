@@ -21,7 +21,7 @@ const FORMAT: &str = "koopflow-model";
 const VERSION: usize = 2;
 
 #[derive(Serialize)]
-struct Stored {
+pub(crate) struct Stored {
     #[serde(flatten)]
     header: Header,
     #[serde(flatten)]
@@ -120,11 +120,6 @@ impl From<Linearization> for LinearFields {
 }
 
 impl Model {
-    /// The stored form without the linearization, as a results folder retains it.
-    pub(crate) fn to_json(&self, node: Option<String>) -> Value {
-        to_value(&self.stored(node))
-    }
-
     /// The whole stored form.
     pub(crate) fn to_json_with_linearization(&self, node: Option<String>) -> Value {
         let linear = || match self.linearization() {
@@ -139,7 +134,8 @@ impl Model {
         })
     }
 
-    fn stored(&self, node: Option<String>) -> Stored {
+    /// The stored form without the linearization, as a results folder retains it.
+    pub(crate) fn stored(&self, node: Option<String>) -> Stored {
         let layout = &self.layout;
         let (kind, body) = match &self.dynamics {
             Dynamics::Lifted(lifted) => (Kind::Fit, Body::Fitted(Box::new(Fitted::of(lifted)))),
