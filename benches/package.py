@@ -43,9 +43,10 @@ def fits(folder: Path) -> None:
         states, inputs = (matrix.reshape(-1, EPISODE_ROWS, matrix.shape[1]) for matrix in matrices)
         for jobs in [1, 2]:
             estimator = koopflow.EDMDc({"kind": "polynomial", "degree": degree}, jobs=jobs)
-            calls = [partial(estimator.fit, states, inputs), partial(run_cold, beside_its_input(name, folder), jobs)]
+            own = partial(estimator.fit, states, inputs)
+            command = partial(run_cold, beside_its_input(name, folder), jobs)
             # They take turns, so that a busy spell meets both.
-            attempts = [seconds(calls[0]) + seconds(calls[1]) for _ in range(5)]
+            attempts = [seconds(own) + seconds(command) for _ in range(5)]
             row(f"`{name}`", jobs, *(f"{least:.3g} s" for least in np.min(attempts, axis=0)))
 
 

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Literal
 
 import koopflow
 import numpy as np
@@ -17,7 +18,7 @@ from numpy.typing import NDArray
 from timing import ROOT, heading, row
 
 MOST_ROWS = 2000
-PRECISIONS = ("double", "single")
+PRECISIONS: tuple[Literal["double", "single"], ...] = ("double", "single")
 
 
 def run_in_c(folder: Path, rows: NDArray[np.float64], precision: str) -> tuple[float, NDArray[np.float64]]:
