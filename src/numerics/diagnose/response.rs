@@ -18,6 +18,10 @@ const FREQUENCIES: usize = 120;
 const STEPS: usize = 128;
 /// The share of its gain within which a response has settled.
 const SETTLED: f64 = 0.05;
+/// A mode that changes by less than this share over the whole record is an integrator.
+const LASTING: f64 = 0.05;
+/// Rounding moves a repeated pole at 1 by up to this.
+const ROUNDING: f64 = 1e-7;
 
 /// `x+ = a x + b u` and `y = c x + d u`, where each input first waits for its delay.
 pub(crate) struct Linear {
@@ -53,6 +57,8 @@ pub(crate) struct Response {
     pub phase: Estimates,
     /// `None` if the response does not settle.
     pub gain: Option<Estimate>,
+    /// If the response ends as a ramp: its change in each row.
+    pub slope: Option<Estimate>,
     /// Those of the first-order lag that passes 28% and 63% of the gain at the same times.
     pub time_constant: Option<Estimate>,
     pub dead_time: Option<Estimate>,
@@ -76,7 +82,21 @@ pub(crate) struct Responses {
 struct Samples {
     steps: Vec<Matrix>,
     frequency: Vec<Mat<c64>>,
-    gain: Mat<c64>,
+    gain: Matrix,
+    /// The steps' change in a row, at their end.
+    slope: Matrix,
+}
+
+/// Where responses are sampled.
+struct Grid {
+    times: Vec<usize>,
+    frequencies: Vec<f64>,
+    /// The length of the record.
+    longest: usize,
+    /// Whether there is an integrator, and so no transfer matrix at zero frequency.
+    integrates: bool,
+    /// Whether all other modes decay.
+    decays: bool,
 }
 
 impl Linear {
@@ -108,6 +128,14 @@ impl Linear {
             d,
             delays,
         })
+    }
+
+    /// The largest modulus of a pole: exactly 1 for an integrator, and NaN if there is none.
+    pub(super) fn radius(&self) -> f64 {
+        match self.a.spectral_radius() {
+            Ok(radius) if (radius - 1.0).abs() < ROUNDING => 1.0,
+            radius => radius.unwrap_or(f64::NAN),
+        }
     }
 
     /// The step responses at `times`, with no delay. Each stride is the last one or twice it.
@@ -142,12 +170,59 @@ impl Linear {
         })
     }
 
-    fn sampled(&self, times: &[usize], frequencies: &[f64]) -> Samples {
+    fn sampled(&self, grid: &Grid) -> Samples {
+        let steps = self.steps(&grid.times);
+        let last = steps.len() - 1;
+        let stride = (grid.times[last] - grid.times[last - 1]) as f64;
+        let gain = if grid.integrates {
+            steps[last].clone()
+        } else {
+            let steady = self.transfer(0.0);
+            self.d.map(|i, j, _| steady[(i, j)].re)
+        };
         Samples {
-            steps: self.steps(times),
-            frequency: frequencies.iter().map(|&f| self.transfer(f)).collect(),
-            gain: self.transfer(0.0),
+            frequency: grid.frequencies.iter().map(|&f| self.transfer(f)).collect(),
+            slope: steps[last].plus(-1.0, &steps[last - 1]).scaled(1.0 / stride),
+            steps,
+            gain,
         }
+    }
+}
+
+impl Grid {
+    /// Long enough for the slowest mode that is no integrator to decay, or to show its growth.
+    fn of(system: &Linear, longest: usize) -> Result<Grid> {
+        let poles = system.a.eigenvalues()?;
+        let is_lasting = |pole: &&c64| (*pole - 1.0).norm() * (longest as f64) < LASTING;
+        let others = poles.iter().filter(|pole| !is_lasting(pole));
+        let radius = others.map(|pole| pole.norm()).fold(0.0, f64::max);
+        let rate = libm::log(radius).abs();
+        let integrates = poles.iter().any(|pole| is_lasting(&pole));
+        // Beside an integrator, a gain or a slope is read off the end of the step response.
+        let time_constants = match (radius > 1.0, integrates) {
+            (true, _) => 2.0,
+            (false, false) => 8.0,
+            (false, true) => 14.0,
+        };
+        let span = time_constants / rate;
+        let span = (span.min(longest as f64) as usize).max(system.a.rows() + 10);
+        let mut times = vec![0];
+        while times[times.len() - 1] < span {
+            let doublings = (times.len() - 1).saturating_sub(STEPS) / STEPS;
+            times.push(times[times.len() - 1] + (1 << doublings));
+        }
+        let decades = libm::log10(4.0 * span as f64).max(2.0);
+        let frequency = |i: usize| {
+            let below_top = decades * (1.0 - i as f64 / (FREQUENCIES - 1) as f64);
+            0.499 * libm::exp10(-below_top)
+        };
+        Ok(Grid {
+            frequencies: (0..FREQUENCIES).map(frequency).collect(),
+            integrates,
+            decays: radius < 1.0,
+            times,
+            longest,
+        })
     }
 }
 
@@ -165,24 +240,9 @@ impl Responses {
         if system.a.rows() > MOST_STATES || system.b.cols() == 0 {
             return Ok(Responses::default());
         }
-        let radius = system.a.spectral_radius()?;
-        let rate = libm::log(radius).abs();
-        let span = if radius > 1.0 { 2.0 / rate } else { 8.0 / rate };
-        let span = (span.min(longest as f64) as usize).max(system.a.rows() + 10);
-        let mut times = vec![0];
-        while times[times.len() - 1] < span {
-            let doublings = (times.len() - 1).saturating_sub(STEPS) / STEPS;
-            times.push(times[times.len() - 1] + (1 << doublings));
-        }
-        let decades = libm::log10(4.0 * span as f64).max(2.0);
-        let frequency = |i: usize| {
-            let below_top = decades * (1.0 - i as f64 / (FREQUENCIES - 1) as f64);
-            0.499 * libm::exp10(-below_top)
-        };
-        let frequencies: Vec<f64> = (0..FREQUENCIES).map(frequency).collect();
-
-        let own = system.sampled(&times, &frequencies);
-        let sample = |copy: &Linear| copy.sampled(&times, &frequencies);
+        let grid = Grid::of(system, longest)?;
+        let own = system.sampled(&grid);
+        let sample = |copy: &Linear| copy.sampled(&grid);
         let copies: Vec<Samples> = doubt.copies.par_iter().map(sample).collect();
         let mut pairs = Vec::new();
         for output in 0..system.d.rows().min(MOST_COLUMNS) {
@@ -194,13 +254,13 @@ impl Responses {
                     own: &own,
                     copies: &copies,
                 };
-                let mut response = pair.step_response(&times, radius < 1.0);
-                pair.add_frequency_response(&frequencies, &mut response);
+                let mut response = pair.step_response(&grid);
+                pair.add_frequency_response(&grid.frequencies, &mut response);
                 pairs.push(response);
             }
         }
         Ok(Responses {
-            frequencies,
+            frequencies: grid.frequencies,
             pairs,
             operating_point: Vec::new(),
         })
@@ -244,7 +304,20 @@ impl Pair<'_> {
     }
 
     fn gain(&self, samples: &Samples) -> f64 {
-        samples.gain[(self.output, self.input)].re
+        samples.gain[(self.output, self.input)]
+    }
+
+    fn slope(&self, samples: &Samples) -> f64 {
+        samples.slope[(self.output, self.input)]
+    }
+
+    /// Whether the last quarter of the step response is a straight line.
+    fn ends_straight(&self, times: &[usize]) -> bool {
+        let last = times.len() - 1;
+        let first = times.partition_point(|&time| 4 * time < 3 * times[last]);
+        let rise = self.step(self.own, last) - self.step(self.own, first);
+        let straight = self.slope(self.own) * (times[last] - times[first]) as f64;
+        (rise - straight).abs() <= SETTLED * straight.abs()
     }
 
     /// When the response first reaches a share of its gain.
@@ -260,17 +333,25 @@ impl Pair<'_> {
         }
     }
 
-    fn step_response(&self, times: &[usize], is_stable: bool) -> Response {
+    fn step_response(&self, grid: &Grid) -> Response {
+        let times = &grid.times;
         let curve: Vec<f64> = (0..times.len()).map(|k| self.step(self.own, k)).collect();
         let peak = curve.iter().fold(0.0, |peak: f64, y| peak.max(y.abs()));
         let gain = self.gain(self.own);
         let last_beyond = |margin: f64| curve.iter().rposition(|y| (y - gain).abs() > margin);
-        let settles = is_stable && (curve[curve.len() - 1] - gain).abs() <= 0.2 * peak;
+        // An integrator need not lie between this input and this output.
+        let drift = self.slope(self.own).abs() * grid.longest as f64;
+        let is_ramp = grid.integrates && drift > SETTLED * peak;
+        let ends_near_gain = (curve[curve.len() - 1] - gain).abs() <= 0.2 * peak;
+        let settles = grid.decays && !is_ramp && ends_near_gain;
         let mut response = Response {
             output: self.output,
             input: self.input,
             ..Response::default()
         };
+        if is_ramp && grid.decays && self.ends_straight(times) {
+            response.slope = self.estimate(|samples| self.slope(samples));
+        }
         let mut shown = times.len();
         if settles {
             response.gain = self.estimate(|samples| self.gain(samples));
@@ -317,6 +398,25 @@ impl Pair<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_integrator_has_a_slope_and_no_gain_but_a_lag_beside_it_keeps_its_own() {
+        // A speed, and the position that it integrates to.
+        for pole in [1.0, 1.0 + 1e-15, 1.0 - 1e-9] {
+            let motor = Linear {
+                a: Matrix::from_values(2, 2, vec![0.9, 0.0, 0.5, pole]),
+                b: Matrix::from_values(2, 1, vec![0.3, 0.0]),
+                c: Matrix::identity(2),
+                d: Matrix::zeros(2, 1),
+                delays: vec![0],
+            };
+            assert_eq!(motor.radius(), 1.0);
+            let responses = Responses::of_linear(&motor, &Doubt::default(), 10_000).unwrap();
+            let [speed, position] = [0, 1].map(|output| &responses.pairs[output]);
+            assert!((speed.gain.unwrap().value - 3.0).abs() < 1e-4 && speed.slope.is_none());
+            assert!((position.slope.unwrap().value - 1.5).abs() < 1e-4 && position.gain.is_none());
+        }
+    }
 
     #[test]
     fn a_delayed_lag_gives_its_gain_time_constant_dead_time_and_phase() {

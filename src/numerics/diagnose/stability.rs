@@ -53,10 +53,9 @@ pub(super) struct Stability {
 
 impl Stability {
     pub fn of(model: &Model, doubt: &Doubt, training: &Data) -> Stability {
-        let radius_of = |system: &Linear| system.a.spectral_radius().unwrap_or(f64::NAN);
         let system = Linear::of(model).ok();
-        let radius = system.as_ref().map_or(f64::NAN, radius_of);
-        let deviation = Doubt::deviation(doubt.copies.iter().map(radius_of));
+        let radius = system.as_ref().map_or(f64::NAN, Linear::radius);
+        let deviation = Doubt::deviation(doubt.copies.iter().map(Linear::radius));
         let margin = (QUANTILE * deviation.unwrap_or(0.0)).max(UNIT_ROOT / training.rows() as f64);
         let direct = system.iter().flat_map(|system| system.d.values());
         Stability {

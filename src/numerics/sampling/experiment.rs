@@ -104,7 +104,8 @@ impl<'a> Experiment<'a> {
             point: model.operating_point()?,
             history: lift.embedding.warmup(),
         };
-        beginnings.ensure_stable(&trusted(model, options.margin.max(1.0)))?;
+        // Not the user's margin: a model's own limits could stop a runaway within a wide one.
+        beginnings.ensure_stable(&trusted(model, 1.0))?;
         for (limits, [low, high]) in ranges.states.iter_mut().zip(trusted(model, options.margin)) {
             *limits = [limits[0].max(low), limits[1].min(high)];
         }

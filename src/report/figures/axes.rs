@@ -45,12 +45,19 @@ impl<'a> Clock<'a> {
         Axis::linear(with_unit(name, self.unit))
     }
 
+    /// What a rate is per.
+    pub fn one_unit(&self) -> &str {
+        match self.unit {
+            Some("samples") => "sample",
+            Some(unit) => unit,
+            None => "unit of time",
+        }
+    }
+
     pub fn frequency_axis(&self) -> Axis {
-        Axis::log(match self.unit {
-            Some("s") => "frequency (Hz)".into(),
-            Some("samples") => "cycles per sample".into(),
-            Some(unit) => format!("cycles per {unit}"),
-            None => "cycles per unit of time".into(),
+        Axis::log(match self.one_unit() {
+            "s" => "frequency (Hz)".into(),
+            unit => format!("cycles per {unit}"),
         })
     }
 }

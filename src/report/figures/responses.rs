@@ -220,6 +220,20 @@ impl Painter<'_> {
         self.chart("Phase", pair, axes, self.alike(pair).map(draw).collect())
     }
 
+    /// The DC gain or, for an integrator, the rate at which the output then moves.
+    fn steady_state(&self, pair: &Response) -> String {
+        let unit = self.unit(pair).map_or(String::new(), |unit| format!(" {unit}"));
+        match (pair.gain, pair.slope) {
+            (Some(gain), _) => format!("{}{unit}", with_doubt(gain, 1.0)),
+            (None, Some(slope)) => format!(
+                "none: integrates at {}{unit} per {}",
+                with_doubt(slope, 1.0 / self.clock.dt),
+                self.clock.one_unit()
+            ),
+            (None, None) => "does not settle".into(),
+        }
+    }
+
     fn table(&self, pairs: &[&Response]) -> Table {
         let timed = |name: &str| with_unit(name, self.clock.unit);
         let names = [
@@ -240,15 +254,11 @@ impl Painter<'_> {
         };
         for (case, own) in pairs.iter().flat_map(|pair| self.alike(pair)) {
             let time = |estimate| with_doubt(estimate, self.clock.dt);
-            let unit = self.unit(own).unwrap_or_default();
-            let gain = own
-                .gain
-                .map(|gain| format!("{} {unit}", with_doubt(gain, 1.0)));
             let cells = [
                 Some(case.name.clone()),
                 Some(self.layout.inputs[own.input].clone()),
                 Some(self.layout.states[own.output].clone()),
-                gain.or(Some("does not settle".into())),
+                Some(self.steady_state(own)),
                 own.time_constant.map(time),
                 own.dead_time.map(|dead| {
                     if dead.value < LEAST_DELAY {
