@@ -113,8 +113,9 @@ impl<'a> Beam<'a> {
         }
     }
 
+    /// One step ahead, feedthrough would learn a controller that has seen the output.
     fn may_feed_through(&self, candidate: &Candidate) -> bool {
-        !candidate.feedthrough && self.fold.criteria.horizon.is_none()
+        !candidate.feedthrough && candidate.objective == Objective::FreeRun
     }
 
     /// Whether a child ranks above all earlier candidates by `margin`, or fits far better than they do.

@@ -37,7 +37,7 @@ impl Budget {
         // The shorter the record, the more one fold's winner owes to chance.
         let folds = match ((rows * outputs) as f64 / share) as usize {
             ..4000 => FOLDS,
-            4000..20_000 => 2,
+            4000..=SEARCH_READINGS => 2,
             _ => 1,
         };
         let folds = folds.max(options.members.unwrap_or(1).min(FOLDS));

@@ -75,10 +75,9 @@ impl Form {
         }
     }
 
-    /// Each freedom must pay for itself, the more so on a short record.
+    /// The form with the least error, once each freedom has paid for itself.
     fn cheapest(mut probes: Vec<Probe>, record: &Record) -> Form {
-        let channels = (record.inputs * record.outputs) as f64;
-        let price = 1.02 + 20.0 * channels / record.readings() as f64;
+        let price = freedom_price(record);
         let priced = |&(option, feedthrough): &(usize, usize)| {
             let error = probes[option].errors[feedthrough].max(EXACT);
             error * price.powi((option + feedthrough) as i32)
@@ -93,6 +92,12 @@ impl Form {
             criteria: probe.criteria,
         }
     }
+}
+
+/// The factor by which a freedom must lower a squared error; more on a short record.
+fn freedom_price(record: &Record) -> f64 {
+    let channels = (record.inputs * record.outputs) as f64;
+    1.02 + 20.0 * channels / record.readings() as f64
 }
 
 /// What linear models show under one choice of dead times.
@@ -115,14 +120,26 @@ impl Probe {
             (Objective::FreeRun, false),
             (Objective::FreeRun, true),
             (Objective::OneStep, false),
+            (Objective::OneStep, true),
         ];
         let fits: Vec<Option<Candidate>> = kinds.into_par_iter().map(fitted).collect();
         let error = |fit: &Option<Candidate>| fit.as_ref().map_or(f64::INFINITY, Candidate::noise);
         let criteria = fits[1].as_ref().and_then(|fit| criteria(fit, fold));
         let unstable_horizon = fits[2].as_ref().and_then(|fit| unstable_horizon(fit, fold));
+        // Feedthrough is quick, so it must show one step ahead too, where drift cannot pass for it.
+        let log_noise =
+            |fit: &Option<Candidate>| fit.as_ref().map_or(f64::INFINITY, Candidate::log_noise);
+        let shows = log_noise(&fits[3]) < log_noise(&fits[2]) - freedom_price(fold.record).ln();
         Probe {
             dead_times,
-            errors: [error(&fits[0]), error(&fits[1])],
+            errors: [
+                error(&fits[0]),
+                if shows {
+                    error(&fits[1])
+                } else {
+                    f64::INFINITY
+                },
+            ],
             unstable_horizon,
             criteria: criteria.unwrap_or_else(|| Criteria {
                 stress_limit: stress_limit(fold.record, 0.0),

@@ -29,8 +29,8 @@ const FITTED_CHARGE: f64 = 4.0;
 const HIGH_PASS: f64 = 0.9;
 /// A pole may be an integrator's if it decays or grows by fewer e-folds than this over the record,
 /// and may raise the squared error by this factor.
-const NEAR_ONE: f64 = 5.0;
-const INTEGRATOR_LOSS: f64 = 2.0;
+const NEAR_ONE: f64 = 2.0;
+const INTEGRATOR_LOSS: f64 = 1.3;
 /// Steps of a fit from each start, and of the best of them after that.
 const ROUGH_STEPS: usize = 6;
 const FINE_STEPS: usize = 14;
@@ -194,8 +194,7 @@ impl<'a> Starts<'a> {
     /// A slowly growing mode can fit one record well, and is wrong all the same. Such a model is
     /// fitted again within the unit circle.
     fn held_stable(&self, candidate: Candidate) -> Option<Candidate> {
-        let growth = (candidate.radius() - 1.0) * self.fold.record.longest() as f64;
-        if self.fold.criteria.horizon.is_none() && growth > 0.5 {
+        if self.fold.criteria.horizon.is_none() && candidate.radius() > 1.0 + 1e-9 {
             return stabilized(&candidate, self.fold, 10);
         }
         Some(candidate)
@@ -280,7 +279,9 @@ pub(super) fn ladders(
     let share = |judged: &Judged| judged.candidate.size() as f64 / readings as f64;
     let validated = |judged: &Judged| judged.score.log_error() + VALIDATED_CHARGE * share(judged);
     // Fitted errors count too: resonances often show there an order before they validate.
-    let fitted = |judged: &Judged| judged.candidate.noise().ln() + FITTED_CHARGE * share(judged);
+    let fitted = |judged: &Judged| {
+        judged.candidate.log_noise() / record.outputs as f64 + FITTED_CHARGE * share(judged)
+    };
     let mut found = vec![Vec::new(); folds.len()];
     let mut idle = 0;
     for order in ORDERS {

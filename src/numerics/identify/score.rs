@@ -135,7 +135,7 @@ impl Score {
     fn of_errors(errors: Vec<f32>, places: Arc<Places>) -> Score {
         let outputs = errors.len() / places.blocks.len().max(1);
         let mut plain = vec![0.0; BLOCKS];
-        let mut filtered = vec![0.0; BLOCKS];
+        let mut by_output = vec![vec![0.0; outputs]; BLOCKS];
         let mut levels = vec![0.0; outputs];
         let share = 1.0 / places.readings.max(1) as f64;
         for (row, &block) in places.blocks.iter().enumerate() {
@@ -147,12 +147,14 @@ impl Score {
                     Filter::Start => *level = errors[k],
                     Filter::Follow(gain) => {
                         let quick = errors[k] - *level;
-                        filtered[usize::from(block)] += share * f64::from(quick).powi(2);
+                        by_output[usize::from(block)][k % outputs] +=
+                            share * f64::from(quick).powi(2);
                         *level += gain * quick;
                     }
                 }
             }
         }
+        let mut filtered: Vec<f64> = by_output.iter().map(|parts| balanced_sum(parts)).collect();
         // Where no two readings are neighbours there is nothing to filter.
         if filtered.iter().all(|&part| part == 0.0) {
             filtered.clone_from(&plain);
@@ -238,5 +240,15 @@ impl Score {
 
     pub fn beats_when_filtered(&self, other: &Score, margin: f64) -> bool {
         self.filtered.beats(&other.filtered, margin, FILTERED_LEAD)
+    }
+}
+
+/// As many times the geometric mean, so that a noisy output does not hide a gain in a clean one.
+fn balanced_sum(parts: &[f64]) -> f64 {
+    let read = parts.iter().filter(|&&part| part > 0.0);
+    let logs: Vec<f64> = read.map(|part| part.ln()).collect();
+    match logs.len() {
+        0 => 0.0,
+        count => count as f64 * statistics::mean(&logs).exp(),
     }
 }
