@@ -229,10 +229,10 @@ fn rows_of(node: Node, table: &mut Peekable<StoredRows>) -> Result<Vec<Vec<Cell>
 /// The result cells, encoded as they were hashed. A node with none stands in its table as one row of nulls.
 fn encoded(rows: &[Vec<Cell>], claim: &Claim) -> Result<Vec<u8>> {
     let results: Vec<&[Cell]> = rows.iter().map(|row| &row[STATE_COLUMNS..]).collect();
-    let bytes = postcard::to_stdvec(&results).at(SPOOL)?;
+    let bytes = postcard::to_vec(&results).at(SPOOL)?;
     let is_blank = matches!(results[..], [only] if only.iter().all(|cell| *cell == Cell::Null));
     if is_blank && claim.table != Some(blake3::hash(&bytes)) {
-        return postcard::to_stdvec(&results[..0]).at(SPOOL);
+        return postcard::to_vec(&results[..0]).at(SPOOL);
     }
     Ok(bytes)
 }
@@ -289,7 +289,8 @@ impl Reader<'_> {
     }
 
     fn store(&mut self, claim: &Claim, encoded_rows: &[u8]) -> Result<()> {
-        let head = postcard::to_extend(claim, Vec::with_capacity(128)).at(SPOOL)?;
+        let mut head = Vec::with_capacity(128);
+        postcard::to_extend(claim, &mut head).at(SPOOL)?;
         self.spool.write_all(&head).at(SPOOL)?;
         self.spool.write_all(encoded_rows).at(SPOOL)?;
         self.offsets

@@ -124,7 +124,7 @@ fn render(table: &Table, format: Format, digits: usize) -> String {
             text + "\\hline\n\\end{tabular}"
         }
         _ => comfy_table::Table::new()
-            .load_preset(comfy_table::presets::NOTHING)
+            .load_style(comfy_table::presets::NOTHING)
             .set_header(header)
             .add_rows(rows)
             .trim_fmt(),

@@ -45,7 +45,7 @@ impl Run<'_> {
             Some(substitute) => substitute(node),
             None => node.variant().task.run(node),
         })?;
-        let rows = postcard::to_stdvec(&rows).at("encoding rows")?;
+        let rows = postcard::to_vec(&rows).at("encoding rows")?;
         let table = blake3::hash(&rows);
         let mut artifact = None;
         let mut payload = None;
@@ -86,10 +86,11 @@ impl Run<'_> {
             seconds: began.elapsed().as_secs_f32(),
             rows: &rows,
         };
-        let head = postcard::to_extend(&cached, Vec::with_capacity(rows.len() + 128));
+        let mut head = Vec::with_capacity(rows.len() + 128);
+        postcard::to_extend(&cached, &mut head).at("encoding a node")?;
         Ok(Computed {
             outcome: Outcome::done(&cached, true),
-            head: head.at("encoding a node")?,
+            head,
             artifact,
             key,
             payload,

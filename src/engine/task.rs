@@ -60,7 +60,8 @@ impl Output {
         let product = match artifact.bulk() {
             Some(bytes) => Product::Bulky(Arc::new(artifact), bytes),
             None => {
-                let bytes = postcard::to_extend(&artifact, Vec::with_capacity(256))
+                let mut bytes = Vec::with_capacity(256);
+                postcard::to_extend(&artifact, &mut bytes)
                     .map_err(|cause| error!("encoding a result: {cause}"))?;
                 Product::Encoded(Arc::new(artifact), bytes)
             }

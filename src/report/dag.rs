@@ -1,6 +1,6 @@
 //! The stages as an SVG graph, a row for each level.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::chart::shortened;
 use crate::results::StageInfo;
@@ -35,7 +35,7 @@ fn edge(from: Place, to: Place) -> String {
     )
 }
 
-fn labelled_box(stage: &StageInfo, Place { x, y }: Place, is_troubled: bool) -> Markup {
+fn labelled_box(stage: &StageInfo, Place { x, y }: Place, is_troubled: bool) -> Html {
     let fill = if is_troubled { "#fbe3d3" } else { "#eef4f9" };
     html! {
         rect x=(x - BOX_WIDTH / 2) y=(y) width=(BOX_WIDTH) height=(BOX_HEIGHT) rx="5"

@@ -10,7 +10,7 @@ pub(crate) mod view;
 
 use std::path::Path;
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use rayon::prelude::*;
 
 use self::panel::Panel;
@@ -108,7 +108,7 @@ impl Report {
         Report::new(title, body, &summary, pictures("", &panels))
     }
 
-    fn new(title: &str, body: Markup, summary: &[Finding], named: Vec<(String, String)>) -> Report {
+    fn new(title: &str, body: Html, summary: &[Finding], named: Vec<(String, String)>) -> Report {
         let line = |finding: &Finding| match finding.subject.as_str() {
             "" => finding.text.clone(),
             subject => format!("{subject}: {}", finding.text),

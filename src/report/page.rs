@@ -1,6 +1,6 @@
 //! The HTML around the panels.
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, Html, html};
 
 use super::panel::{self, Panel};
 use super::section::{Excerpt, ROWS, Section};
@@ -12,9 +12,10 @@ use crate::results::{Description, StageInfo};
 const OPEN_ROWS: usize = 12;
 
 /// A whole page, which loads nothing and runs no script but its own.
-pub(super) fn document(title: &str, body: Markup) -> String {
+pub(super) fn document(title: &str, body: Html) -> String {
+    let body = body.into_string();
     // No text in the body can hold the body's own hash.
-    let nonce = blake3::hash(body.0.as_bytes()).to_hex();
+    let nonce = blake3::hash(body.as_bytes()).to_hex();
     let policy =
         format!("default-src 'none'; style-src 'unsafe-inline'; script-src 'nonce-{nonce}'");
     let page = html! {
@@ -25,18 +26,18 @@ pub(super) fn document(title: &str, body: Markup) -> String {
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy" content=(policy);
                 title { (title) }
-                style { (PreEscaped(include_str!("style.css"))) }
+                style { (Html::from_already_escaped_const(include_str!("style.css"))) }
             }
             body {
-                (body)
-                script nonce=(nonce) { (PreEscaped(include_str!("zoom.js"))) }
+                (Html::from_already_escaped(body))
+                script nonce=(nonce) { (Html::from_already_escaped_const(include_str!("zoom.js"))) }
             }
         }
     };
     page.into_string()
 }
 
-pub(super) fn findings<'a>(all: impl IntoIterator<Item = &'a Finding>) -> Markup {
+pub(super) fn findings<'a>(all: impl IntoIterator<Item = &'a Finding>) -> Html {
     html! {
         ul.findings {
             @for finding in all {
@@ -50,7 +51,7 @@ pub(super) fn findings<'a>(all: impl IntoIterator<Item = &'a Finding>) -> Markup
     }
 }
 
-pub(super) fn panels(panels: &[Panel]) -> Markup {
+pub(super) fn panels(panels: &[Panel]) -> Html {
     html! { @for panel in panels { (panel.html()) } }
 }
 
@@ -60,7 +61,7 @@ pub(super) fn results(
     summary: &[Finding],
     sections: &[Section],
     graph: &str,
-) -> Markup {
+) -> Html {
     let nodes: usize = run.stages.iter().map(|stage| stage.nodes).sum();
     let main = || sections.iter().filter(|section| !section.is_helper);
     let helpers = || sections.iter().filter(|section| section.is_helper);
@@ -96,12 +97,12 @@ pub(super) fn results(
                 (content(section))
             }
         }
-        details { summary { "The graph of stages" } div.wide { (PreEscaped(graph)) } }
+        details { summary { "The graph of stages" } div.wide { (Html::from_already_escaped(graph.to_owned())) } }
         (provenance(run))
     }
 }
 
-fn heading(stage: &StageInfo) -> Markup {
+fn heading(stage: &StageInfo) -> Html {
     html! {
         (stage.name) " "
         small {
@@ -112,7 +113,7 @@ fn heading(stage: &StageInfo) -> Markup {
     }
 }
 
-fn content(section: &Section) -> Markup {
+fn content(section: &Section) -> Html {
     let is_open = section.table.rows <= OPEN_ROWS && !section.stage.leads();
     html! {
         (panels(&section.panels))
@@ -120,7 +121,7 @@ fn content(section: &Section) -> Markup {
     }
 }
 
-fn excerpt(excerpt: &Excerpt, stage: &StageInfo) -> Markup {
+fn excerpt(excerpt: &Excerpt, stage: &StageInfo) -> Html {
     let shown = excerpt.first.rows.len();
     html! {
         (panel::table(&excerpt.first))
@@ -132,7 +133,7 @@ fn excerpt(excerpt: &Excerpt, stage: &StageInfo) -> Markup {
     }
 }
 
-fn provenance(run: &Description) -> Markup {
+fn provenance(run: &Description) -> Html {
     let files = run.inputs.iter().flat_map(|input| &input.files);
     html! {
         div.wide #provenance { table {

@@ -1,6 +1,6 @@
 //! Charts that are read together, under one heading.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::chart::{Chart, Shape};
 use crate::table::Table;
@@ -46,7 +46,7 @@ impl Panel {
         self.cells.iter().flatten()
     }
 
-    pub fn html(&self) -> Markup {
+    pub fn html(&self) -> Html {
         let shape = self
             .charts()
             .next()
@@ -68,7 +68,7 @@ impl Panel {
     }
 }
 
-pub(super) fn table(table: &Table) -> Markup {
+pub(super) fn table(table: &Table) -> Html {
     html! {
         div.wide { table {
             tr { @for column in &table.columns { th { (column.name) } } }

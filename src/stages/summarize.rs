@@ -207,7 +207,7 @@ impl Plan {
             let case = node.stage.cases.code_along(node.case, &self.over);
             for row in self.filter.rows(node) {
                 let key: Vec<Cell> = self.keys.iter().map(|&j| row[j].clone()).collect();
-                let encoded = postcard::to_stdvec(&key).unwrap_or_default();
+                let encoded = postcard::to_vec(&key).unwrap_or_default();
                 let position = *positions.entry(encoded).or_insert(groups.len());
                 if position == groups.len() {
                     groups.push(self.group(key));

@@ -206,7 +206,7 @@ impl Default for Allowance {
 
 /// Whether so much was left.
 fn take(left: &AtomicUsize, wanted: usize) -> bool {
-    left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(wanted))
+    left.try_update(Relaxed, Relaxed, |left| left.checked_sub(wanted))
         .is_ok()
 }
 

@@ -296,7 +296,7 @@ fn after_multistep_the_rows_of_a_are_one_model() {
 fn a_stored_design_with_nothing_active_still_fits() {
     let data = one_episode(2, Matrix::from_fn(20, 3, |_, j| j as f64));
     let lift = Arc::new(LiftOptions::default().learn(&data).unwrap());
-    let stored = postcard::to_stdvec(&Design::of(&lift, &data).unwrap()).unwrap();
+    let stored = postcard::to_vec(&Design::of(&lift, &data).unwrap()).unwrap();
     let design: Design = postcard::from_bytes(&stored).unwrap();
     let truncated = Method::Truncated { rank: None };
     for method in [

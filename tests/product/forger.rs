@@ -68,7 +68,7 @@ impl Forger {
         let hash = || {
             let table = self.0.table(stage);
             let rows: Vec<_> = table.rows.iter().map(|row| &row[3..]).collect();
-            blake3::hash(&postcard::to_stdvec(&rows).unwrap()).to_string()
+            blake3::hash(&postcard::to_vec(&rows).unwrap()).to_string()
         };
         let old = hash();
         edit();

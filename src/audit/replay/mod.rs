@@ -170,7 +170,7 @@ impl<'a> Replay<'a> {
             Origin::Here => return task.run(node),
             Origin::Alike => {
                 let has_hash = |output: &Output| {
-                    let encoded = postcard::to_stdvec(&output.rows).ok();
+                    let encoded = postcard::to_vec(&output.rows).ok();
                     encoded.map(|bytes| blake3::hash(&bytes)) == recorded.claim.table
                 };
                 if let Some(output) = task.run(node).ok().filter(has_hash) {

@@ -3,7 +3,7 @@
 use std::io::{Cursor, Write};
 use std::process::Command;
 
-use maud::{PreEscaped, html};
+use maud::{Html, html};
 
 use super::c::{self, Precision};
 use super::names;
@@ -153,7 +153,7 @@ fn description(model: &Model, name: &str, guid: &str, starts: &[f64]) -> String 
     // An unknown that lists no dependencies at all may depend on every input.
     let dependencies = (!has_feedthrough(model)).then_some("");
     let markup = html! {
-        (PreEscaped("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"))
+        (Html::from_already_escaped_const("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"))
         fmiModelDescription fmiVersion="2.0" modelName=(name) guid=(guid)
             generationTool={ "koopflow " (env!("CARGO_PKG_VERSION")) }
             variableNamingConvention="flat" numberOfEventIndicators="0"

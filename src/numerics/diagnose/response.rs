@@ -182,7 +182,9 @@ impl Linear {
         };
         Samples {
             frequency: grid.frequencies.iter().map(|&f| self.transfer(f)).collect(),
-            slope: steps[last].plus(-1.0, &steps[last - 1]).scaled(1.0 / stride),
+            slope: steps[last]
+                .plus(-1.0, &steps[last - 1])
+                .scaled(1.0 / stride),
             steps,
             gain,
         }

@@ -75,7 +75,7 @@ fn check_target(target: &Lift, own: Option<&Lift>, data: &Data) -> Result<()> {
     target.layout.ensure_matches(&data.layout)?;
     match own {
         Some(own) => ensure!(
-            postcard::to_stdvec(target).ok() == postcard::to_stdvec(own).ok(),
+            postcard::to_vec(target).ok() == postcard::to_vec(own).ok(),
             "the model has no state read-out, so it cannot predict another lift"
         ),
         None => ensure!(

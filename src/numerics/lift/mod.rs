@@ -114,7 +114,7 @@ impl Lift {
     /// Equal for lifts that compute the same features.
     pub(crate) fn digest(&self) -> blake3::Hash {
         let parts = (&self.embedding, &self.scaling, &self.maps, &self.bilinear);
-        blake3::hash(&postcard::to_stdvec(&parts).unwrap_or_default())
+        blake3::hash(&postcard::to_vec(&parts).unwrap_or_default())
     }
 
     /// The names of the features, then the inputs, then their products.

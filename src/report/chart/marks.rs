@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::{Chart, Mark};
 
@@ -60,7 +60,7 @@ impl Pen {
     }
 
     /// A line along `path`, whose coordinates have so many `units` to a pixel.
-    pub fn line(self, path: &str, units: f64) -> Markup {
+    pub fn line(self, path: &str, units: f64) -> Html {
         let dashes = (self.mark == Mark::Guide).then(|| format!("{} {}", 5.0 * units, 4.0 * units));
         let is_signal = matches!(self.mark, Mark::Line | Mark::Shaded | Mark::Measured);
         html! {
@@ -71,7 +71,7 @@ impl Pen {
     }
 
     /// A marker at a place given in any SVG length.
-    pub fn marker(self, x: &str, y: f64, radius: f64) -> Markup {
+    pub fn marker(self, x: &str, y: f64, radius: f64) -> Html {
         html! {
             @match self.position % 4 {
                 0 => circle cx=(x) cy=(y) r=(radius) {},
@@ -83,7 +83,7 @@ impl Pen {
     }
 
     /// What a legend shows of it, from a point rightwards.
-    pub fn sample(self, [x, y]: [f64; 2]) -> Markup {
+    pub fn sample(self, [x, y]: [f64; 2]) -> Html {
         html! {
             @if self.mark == Mark::Shaded {
                 rect x=(x) y=(y - 5.0) width="20" height="10" fill=(self.colour) opacity=(SHADE) {}

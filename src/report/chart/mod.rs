@@ -7,7 +7,7 @@ mod marks;
 mod plot;
 mod scale;
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use self::marks::Pen;
 use self::plot::{Plot, Width};
@@ -181,7 +181,7 @@ impl Chart {
     }
 
     /// A figure that fills the width of its place on a page.
-    pub fn html(&self) -> Markup {
+    pub fn html(&self) -> Html {
         let plot = Plot::new(self, Width::Fluid);
         html! {
             figure aria-label=(self.title) {

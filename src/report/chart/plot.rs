@@ -3,7 +3,7 @@
 //! Horizontal places are percentages, and paths lie in an inner picture that stretches. So one
 //! drawing fits any width, and zoom.js needs to change only that picture's `viewBox`.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::marks::{Pen, SHADE, path};
 use super::scale::{Scale, ends_of};
@@ -113,7 +113,7 @@ impl<'a> Plot<'a> {
     }
 
     /// The frame, with its top left corner at `corner`. Its labels lie outside it.
-    pub fn svg(&self, corner: [f64; 2]) -> Markup {
+    pub fn svg(&self, corner: [f64; 2]) -> Html {
         let [across, down] = self.units();
         let range = |scale: &Scale| format!("{:e} {:e}", scale.low, scale.high);
         let zooms = self.chart.shape.is_zoomable() && !self.is_saved;
@@ -157,7 +157,7 @@ impl<'a> Plot<'a> {
         if self.is_saved { SAVED_UNITS } else { 1.0 }
     }
 
-    fn ticks(&self) -> Markup {
+    fn ticks(&self) -> Html {
         let below = self.height + if self.is_upright { 6.0 } else { 15.0 };
         html! {
             @for (share, text) in &self.x.ticks {
@@ -179,7 +179,7 @@ impl<'a> Plot<'a> {
         }
     }
 
-    fn labels(&self) -> Markup {
+    fn labels(&self) -> Html {
         let letters = ((self.height + 50.0) / LETTER) as usize;
         html! {
             text x="50%" y=(self.height + self.below - 6.0) text-anchor="middle" {
@@ -210,7 +210,7 @@ impl<'a> Plot<'a> {
         is_known.then(|| place.map(|value| value.round() as i64))
     }
 
-    fn area(&self, series: &Series, pen: Pen) -> Markup {
+    fn area(&self, series: &Series, pen: Pen) -> Html {
         let mut outline = Vec::new();
         if pen.mark == Mark::Shaded {
             let has_gap = |interval: &[f64; 3]| interval.iter().any(|value| value.is_nan());
@@ -231,7 +231,7 @@ impl<'a> Plot<'a> {
         }
     }
 
-    fn lines(&self, i: usize, series: &Series, pen: Pen) -> Markup {
+    fn lines(&self, i: usize, series: &Series, pen: Pen) -> Html {
         let place = |x: f64, y: f64| self.place(x + self.shift(i), y);
         let points = || series.points.iter().map(|&[x, y]| place(x, y));
         let bar = |&[x, low, high]: &[f64; 3]| [place(x, low), place(x, high), None];
@@ -250,7 +250,7 @@ impl<'a> Plot<'a> {
         }
     }
 
-    fn markers(&self, i: usize, series: &Series, pen: Pen) -> Markup {
+    fn markers(&self, i: usize, series: &Series, pen: Pen) -> Html {
         let radius = if series.points.len() > 40 { 2.0 } else { 3.5 };
         let is_known = |point: &&[f64; 2]| !point[0].is_nan() && !point[1].is_nan();
         html! {

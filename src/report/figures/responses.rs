@@ -222,7 +222,9 @@ impl Painter<'_> {
 
     /// The DC gain or, for an integrator, the rate at which the output then moves.
     fn steady_state(&self, pair: &Response) -> String {
-        let unit = self.unit(pair).map_or(String::new(), |unit| format!(" {unit}"));
+        let unit = self
+            .unit(pair)
+            .map_or(String::new(), |unit| format!(" {unit}"));
         match (pair.gain, pair.slope) {
             (Some(gain), _) => format!("{}{unit}", with_doubt(gain, 1.0)),
             (None, Some(slope)) => format!(

@@ -177,7 +177,7 @@ enum Mark {
 
 impl Mark {
     fn of(cell: &Cell) -> Mark {
-        let other = || Mark::Other(fingerprint(postcard::to_stdvec(cell).ok()));
+        let other = || Mark::Other(fingerprint(postcard::to_vec(cell).ok()));
         cell.number().map_or_else(other, Mark::Number)
     }
 

@@ -169,7 +169,7 @@ impl Machines {
         self.derived.get_or_init(|| {
             let scoring = (self.numerics, &self.centers, &self.models);
             Derived {
-                digest: blake3::hash(&postcard::to_stdvec(&scoring).unwrap_or_default()),
+                digest: blake3::hash(&postcard::to_vec(&scoring).unwrap_or_default()),
                 norms: self.models.iter().map(kernel::code_norms).collect(),
             }
         })
