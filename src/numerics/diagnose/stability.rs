@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::response::Linear;
+use super::linear::Linear;
 use crate::numerics::identify::Uncertainty;
 use crate::numerics::{Data, Model};
 
