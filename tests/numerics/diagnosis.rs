@@ -48,6 +48,20 @@ fn closed_loop(pole: f64, dither: f64, seed: u64) -> Data {
     data(&[&output], &[&input])
 }
 
+#[test]
+fn feedback_is_found_behind_a_loud_dither_that_is_held() {
+    let model = linear(&closed_loop(0.8, 1.0, 99), 0, Method::Ridge);
+    for seed in 0..10 {
+        let training = closed_loop(0.8, 1.0, 2 * seed);
+        let verdicts = verdicts(
+            &model,
+            &closed_loop(0.8, 1.0, 2 * seed + 1),
+            Some(&training),
+        );
+        assert!(verdicts[0].feedback, "{seed}");
+    }
+}
+
 /// Records as rows, the rows for which an input is held, and the noise's correlation.
 const RECORDS: [(usize, usize, f64); 4] = [
     (200, 3, 0.0),

@@ -22,12 +22,12 @@ fn missing_readings_and_gaps_leave_the_model_exact() {
     let project = Project::empty();
     project.write("log.csv", flawed_log(600));
     project.ok("init log.csv --inputs=pump --states=level --to=study.yaml");
-    let said = project.ok("run study.yaml --out=out");
+    let said = project.ok("run study.yaml");
     assert_has(&said, &["A linear model with 1 state"]);
     let number = |stage, column| project.cell(stage, column).number().unwrap();
     assert!((number("best", "spectral_radius") - 0.9).abs() < 1e-6);
     assert!(number("score", "nrmse") < 1e-5);
-    project.ok("verify out");
+    project.ok("verify results/study");
 }
 
 #[test]

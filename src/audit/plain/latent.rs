@@ -59,6 +59,8 @@ pub(crate) struct FreeRun {
     pub rows: Range<usize>,
     /// Each member's state at the first row.
     pub states: Vectors,
+    /// If given, standardized values are rounded to its multiples, as the search saw them.
+    pub grain: Option<f64>,
 }
 
 impl FreeRun {
@@ -77,13 +79,17 @@ impl FreeRun {
         let mut inputs = vec![0.0; commanded.len()];
         let mut outputs = vec![Vec::new(); measured.len()];
         let mut features = Vec::new();
+        let seen = |value: f64| {
+            self.grain
+                .map_or(value, |grain| (value / grain).round_ties_even() * grain)
+        };
         for row in self.rows {
             for (j, input) in inputs.iter_mut().enumerate() {
                 let [mean, deviation] = latent.input_scaling[j];
                 let acting = row
                     .saturating_sub(latent.dead_times[j])
                     .max(self.known_from);
-                *input = (commanded[j][acting] - mean) / deviation;
+                *input = seen((commanded[j][acting] - mean) / deviation);
             }
 
             for (member, state) in members.iter().zip(&mut self.states) {
@@ -97,7 +103,11 @@ impl FreeRun {
                 let [mean, deviation] = latent.output_scaling[j];
                 let reading = measured[j][row];
                 if !reading.is_nan() {
-                    visit(row, j, reading - mean - deviation * predicted);
+                    visit(
+                        row,
+                        j,
+                        deviation * (seen((reading - mean) / deviation) - predicted),
+                    );
                 }
             }
         }

@@ -6,7 +6,7 @@ use crate::audit::plain::{Vectors, rows_of};
 use crate::engine::Node;
 use crate::error::{Result, bail, ensure};
 use crate::numerics::evaluate::roll::free_starts;
-use crate::numerics::identify::{Witness, plant_slopes};
+use crate::numerics::identify::{GRAIN, Witness, plant_slopes};
 use crate::numerics::model::Latent;
 use crate::numerics::{Data, Model};
 use crate::stages::data_with_holes;
@@ -35,6 +35,7 @@ fn held_error(witness: &Witness, latent: &Latent, data: &Data, variances: &[f64]
             known_from: run.known_from,
             rows: first..end,
             states: run.states.clone(),
+            grain: Some(GRAIN),
         };
         run.play(latent, &witness.members, 0, data, |row, output, error| {
             if is_held[row] {
@@ -81,6 +82,7 @@ fn training_nrmse(model: &Model, latent: &Latent, data: &Data) -> Result<f64> {
             known_from: start.window.start,
             rows: start.predicted(),
             states,
+            grain: None,
         };
         run.play(
             latent,

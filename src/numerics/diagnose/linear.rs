@@ -54,6 +54,7 @@ impl Linear {
         if let Dynamics::Latent(latent) = &mut prompt.dynamics {
             std::mem::swap(&mut delays, &mut latent.dead_times);
         }
+        let prompt = prompt.representative()?;
         let point = prompt.operating_point()?;
         let slopes = prompt
             .state_space()?

@@ -72,7 +72,8 @@ impl<'a> Record<'a> {
             windows
         };
         let of_inputs = first(windows(1..200, 1.15), each);
-        let of_outputs = first(windows(1..17, 1.7), each);
+        // Held inputs leave the reaction spread over single lags, which wide windows would blur.
+        let of_outputs = first(windows(1..17, 1.3), each);
 
         let mut regressors = Regressors::default();
         let targets = regressors.add_present(&self.inputs[..commands]);

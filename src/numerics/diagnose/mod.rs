@@ -398,7 +398,7 @@ impl Evidence<'_> {
     /// Whether the model remembers a whole free run, and its error grows along it.
     fn integrates(&self, output: usize, accuracy: Accuracy) -> bool {
         let rows = self.data.longest_piece();
-        let remembers = self.stability.radius.powf(rows as f64 / 8.0) > 0.5;
+        let remembers = self.stability.radius.powf(rows as f64) > 0.5;
         let errors = self.runs.residual(self.data, output).into_iter();
         let is_early = |&(error, &ahead): &(f64, &usize)| !error.is_nan() && ahead <= rows / 20;
         let early = errors.zip(&self.runs.ahead).filter(is_early);

@@ -48,8 +48,10 @@ const GAIN: f64 = 0.04;
 const SIZE_ALLOWANCE: f64 = 0.03;
 /// The fewest observables added at once.
 const ADDED: usize = 4;
-/// A nonlinear candidate has at most this many coefficients, and this many readings for each.
-const MOST_COEFFICIENTS: usize = 700;
+/// A nonlinear candidate may have this many coefficients for each output, within these bounds.
+const COEFFICIENTS_EACH: usize = 150;
+const MOST_COEFFICIENTS: [usize; 2] = [700, 2000];
+/// It needs this many readings for each.
 const READINGS_EACH: usize = 4;
 /// An integrator leaves few independent errors, so such a candidate has this many for each output.
 const INTEGRATED_COEFFICIENTS: usize = 100;
@@ -212,8 +214,9 @@ impl<'a> Beam<'a> {
     fn most_coefficients(&self, parent: &Candidate) -> usize {
         let record = self.fold.record;
         let most = match parent.integrators {
-            0 => MOST_COEFFICIENTS,
-            _ => MOST_COEFFICIENTS.min(INTEGRATED_COEFFICIENTS * record.outputs),
+            0 => (COEFFICIENTS_EACH * record.outputs)
+                .clamp(MOST_COEFFICIENTS[0], MOST_COEFFICIENTS[1]),
+            _ => (INTEGRATED_COEFFICIENTS * record.outputs).min(MOST_COEFFICIENTS[1]),
         };
         most.min(record.readings() / READINGS_EACH)
             .max(parent.size())
@@ -234,7 +237,7 @@ impl<'a> Beam<'a> {
         let known = parent.member.observables();
         let added = match self.observables {
             Some(wanted) => wanted - known,
-            None => ADDED.max(known / 3),
+            None => ADDED.max(fold.record.outputs).max(known / 3),
         };
         match change {
             Move::Widen(profiles) if added > 0 => {

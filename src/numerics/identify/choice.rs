@@ -13,6 +13,8 @@ const MEMBER_GAIN: f64 = 0.03;
 /// A further linear member must save this share of the error, and there are at most so many.
 const LINEAR_GAIN: f64 = 0.05;
 const MOST_LINEAR: usize = 4;
+/// A real gain in the plain error leaves at most this share of the filtered one.
+const FILTERED_SHARE: f64 = 0.97;
 /// Picking the best of many saves about this, over the root of the held readings, in the log of the error.
 const LUCK: f64 = 1.5;
 /// The size of a team that the user did not set.
@@ -190,7 +192,9 @@ impl<'a> Choice<'a> {
         let leader = |team: &Team<'a>| Team::alone(team.fold, team.members[0]);
         let leaders = Choice::new(self.teams.iter().map(leader).collect()).score;
         // The leaders were picked on these rows, so imitating a disturbance there is not enough.
-        let is_far_better = leaders.error() < 0.7 * linear.score.error();
+        let plain = leaders.error() / linear.score.error();
+        let filtered = leaders.filtered_error() / linear.score.filtered_error();
+        let is_far_better = plain < 0.25 || plain < 0.7 && filtered < FILTERED_SHARE;
         let is_real = is_far_better || leaders.beats_when_filtered(&linear.score, 0.02);
         let luck = LUCK / self.teams[0].fold.held_readings().sqrt();
         let is_beyond_luck = leaders.log_error() < linear.score.log_error() - luck;

@@ -136,6 +136,17 @@ fn with_levels(member: &Member, core: usize) -> Option<Member> {
     Some(member)
 }
 
+/// The largest modulus of a pole of the linear part, with the observer's correction.
+pub(super) fn observer_radius(member: &Member) -> f64 {
+    let order = member.order();
+    let step = member.coefficients.part(0..order, 0..order);
+    let read = member
+        .coefficients
+        .part(order..order + member.outputs(), 0..order);
+    let corrected = step.plus(-1.0, &member.gain.times(&read));
+    corrected.spectral_radius().unwrap_or(f64::INFINITY)
+}
+
 impl Candidate {
     /// The coefficients of the state in the next state.
     pub fn linear_step(&self) -> Matrix {

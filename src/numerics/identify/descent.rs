@@ -1,16 +1,24 @@
 //! Levenberg-Marquardt on a candidate's weighted error and its priors.
 
 use super::candidate::{Candidate, LEAST_NOISE, Objective, Paths, Place, StateMoments};
+use super::coordinates::observer_radius;
 use super::fold::{Fold, Role};
 use super::normal::{Normal, Weights};
 
-use crate::numerics::algebra::matrix::dot;
+use crate::numerics::algebra::matrix::{add_scaled, dot};
 use crate::numerics::{Matrix, statistics};
 
 /// Dampings tried in one step before the descent gives up.
 const ATTEMPTS: usize = 14;
 /// A step needs only a rough curvature: this many sums for each coefficient.
 const SKETCH: f64 = 8.0;
+/// With more coefficients than this, squaring the sums is most of the work, and there are half as many.
+const MANY: usize = 400;
+/// An unstable observer overflows by itself in a piece of this many rows.
+const SHORT: usize = 500;
+
+/// The dependence of errors is measured in this many blocks.
+const BLOCKS: usize = 24;
 const FIRST_DAMPING: f64 = 1e-3;
 /// The precision of the priors on the coefficients of inputs and of observables, and on
 /// projections, in natural sizes.
@@ -86,12 +94,13 @@ impl Penalty {
             false => 1.0,
         };
         let noise = penalty.noise(paths);
+        let dependence = dependence(fold, paths);
         for place in &penalty.places {
             let inputs = member.order()..member.arguments() - 1;
             let (metric, share) = match *place {
                 Place::Coefficient(i, j) if inputs.contains(&j) => (slowness(i), INPUT_PRIOR),
                 Place::Coefficient(i, j) if j < member.arguments() => (slowness(i), 0.0),
-                Place::Coefficient(i, _) => (slowness(i), OBSERVABLE_PRIOR),
+                Place::Coefficient(i, _) => (slowness(i), dependence * OBSERVABLE_PRIOR),
                 Place::Projection(..) => (1.0, PROJECTION_PRIOR),
                 Place::Gain(i, j) => (slowness(i) * noise[j], 0.0),
             };
@@ -121,7 +130,11 @@ impl Penalty {
         Weights {
             outputs,
             priors,
-            sketch: SKETCH,
+            sketch: if self.places.len() > MANY {
+                SKETCH / 2.0
+            } else {
+                SKETCH
+            },
         }
     }
 
@@ -163,6 +176,25 @@ impl Penalty {
         }
         normal
     }
+}
+
+/// How many fitted errors count as one independent error. The slower they are, the less the data
+/// says against a prior.
+fn dependence(fold: &Fold, paths: &Paths) -> f64 {
+    let outputs = fold.record.outputs;
+    let length = fold.record.rows().div_ceil(BLOCKS);
+    let mut squared_sums = 0.0;
+    for (path, rows) in paths.segments.iter().zip(&fold.segments) {
+        let roles = fold.roles[rows.clone()].chunks(length);
+        for (errors, roles) in path.errors.chunks(length * outputs).zip(roles) {
+            let mut sums = vec![0.0; outputs];
+            for (errors, &role) in errors.chunks_exact(outputs).zip(roles) {
+                add_scaled(&mut sums, f64::from(role == Role::Fitted), errors);
+            }
+            squared_sums += dot(&sums, &sums);
+        }
+    }
+    (squared_sums / paths.fitted.iter().sum::<f64>()).max(1.0)
 }
 
 /// Fits all that is free in a candidate. `None` if it diverges at the start.
@@ -258,6 +290,7 @@ fn step(
     let level = penalty.level(&normal);
     let mut damping = candidate.damping.unwrap_or(FIRST_DAMPING);
     let descent = Matrix::from_values(size, 1, normal.descent.clone());
+    let observer_limit = observer_limit(candidate, fold);
     for attempt in 0..ATTEMPTS {
         let mut damped = normal.curvature.clone();
         for (i, metric) in penalty.metric.iter().enumerate() {
@@ -272,7 +305,9 @@ fn step(
                 change.values(),
                 0.5f64.powi(attempt as i32),
             );
-            let is_allowed = !stop.stays_stable || trial.radius() <= 1.0;
+            let is_stable = !stop.stays_stable || trial.radius() <= 1.0;
+            let is_allowed = is_stable
+                && observer_limit.is_none_or(|limit| observer_radius(&trial.member) <= limit);
             if let Some(paths) = is_allowed.then(|| trial.run(fold)).flatten() {
                 let saved = cost - penalty.cost(&trial, &paths, &weights);
                 if saved > 0.0 {
@@ -294,6 +329,14 @@ fn step(
         damping *= if attempt < 2 { 3.0 } else { 8.0 };
     }
     None
+}
+
+/// Over few rows a fitted first state can hide an unstable observer, so its poles are watched.
+fn observer_limit(candidate: &Candidate, fold: &Fold) -> Option<f64> {
+    let is_linear_observer =
+        candidate.objective == Objective::OneStep && candidate.member.observables() == 0;
+    let is_short = fold.record.longest() < SHORT;
+    (is_linear_observer && is_short).then(|| observer_radius(&candidate.member).max(1.0))
 }
 
 fn moved(

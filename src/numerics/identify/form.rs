@@ -33,7 +33,7 @@ impl Form {
         let undelayed = vec![0; search.scaling.inputs.len()];
         let record = search.record(stretches, &undelayed);
         if record.inputs == 0 {
-            return Form::ahead(&record, (record.longest() / 15).clamp(1, 40));
+            return Form::ahead(&record, (record.longest() / 6).clamp(1, 40));
         }
         let whole = Fold::whole(&record, search.monitor);
         let mut options = vec![onset::dead_times(&whole), undelayed];
@@ -48,7 +48,14 @@ impl Form {
             record.blind = blind;
             Probe::new(&Fold::whole(&record, search.monitor), dead_times, order)
         };
-        let probes: Vec<Probe> = options.into_par_iter().map(probe).collect();
+        let mut probes: Vec<Probe> = options.into_par_iter().map(probe).collect();
+        // An input that repeats itself fits about as well after any delay, so a long one must be needed.
+        if let [delayed, undelayed] = &probes[..]
+            && blind > order
+            && !is_worth(delayed.log_noise, undelayed.log_noise, &record)
+        {
+            probes.remove(0);
+        }
 
         // Feedback blurs the onset, so an unstable plant's dead time is left to the states.
         let undelayed = &probes[probes.len() - 1];
@@ -100,11 +107,18 @@ fn freedom_price(record: &Record) -> f64 {
     1.02 + 20.0 * channels / record.readings() as f64
 }
 
+/// Whether a freedom pays its price, given the log of the squared errors with it and without.
+fn is_worth(with: f64, without: f64, record: &Record) -> bool {
+    with < without - freedom_price(record).ln()
+}
+
 /// What linear models show under one choice of dead times.
 struct Probe {
     dead_times: Vec<usize>,
     /// The squared error of a free run, without feedthrough and with it.
     errors: [f64; 2],
+    /// The log of the squared errors one step ahead, without feedthrough.
+    log_noise: f64,
     unstable_horizon: Option<usize>,
     criteria: Criteria,
 }
@@ -129,17 +143,16 @@ impl Probe {
         // Feedthrough is quick, so it must show one step ahead too, where drift cannot pass for it.
         let log_noise =
             |fit: &Option<Candidate>| fit.as_ref().map_or(f64::INFINITY, Candidate::log_noise);
-        let shows = log_noise(&fits[3]) < log_noise(&fits[2]) - freedom_price(fold.record).ln();
+        let shows = is_worth(log_noise(&fits[3]), log_noise(&fits[2]), fold.record);
+        let with_feedthrough = if shows {
+            error(&fits[1])
+        } else {
+            f64::INFINITY
+        };
         Probe {
             dead_times,
-            errors: [
-                error(&fits[0]),
-                if shows {
-                    error(&fits[1])
-                } else {
-                    f64::INFINITY
-                },
-            ],
+            errors: [error(&fits[0]), with_feedthrough],
+            log_noise: log_noise(&fits[2]),
             unstable_horizon,
             criteria: criteria.unwrap_or_else(|| Criteria {
                 stress_limit: stress_limit(fold.record, 0.0),

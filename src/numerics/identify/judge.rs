@@ -12,9 +12,8 @@ use crate::simd::vectorized;
 /// What a rank adds to the log of the error: for running away under stress, and for the log of the size.
 const FRAGILE_PENALTY: f64 = 2.0;
 const SIZE_PENALTY: f64 = 0.05;
-/// A model is slow if its first state still shows after this share of the record, by this much.
+/// A model's memory is measured after this share of the record.
 const SLOW_SHARE: usize = 8;
-const SHOWS: f64 = 0.05;
 
 #[derive(Clone)]
 pub(super) struct Judged {
@@ -30,8 +29,9 @@ impl Judged {
     pub fn of(candidate: Candidate, fold: &Fold) -> Judged {
         let confined = confined(&candidate, fold);
         let mut score = Score::of(&confined.member, fold);
-        score.is_slow =
-            score.error().is_finite() && remembers(&confined.member, candidate.plant_order(), fold);
+        if score.error().is_finite() {
+            score.memory = memory(&confined.member, candidate.plant_order(), fold);
+        }
         fold.monitor.report(score.error());
         Judged {
             candidate,
@@ -49,13 +49,13 @@ impl Judged {
     }
 }
 
-/// Whether a change of the plant's first state still shows in the outputs much later.
-fn remembers(member: &Member, plant_order: usize, fold: &Fold) -> bool {
+/// How much a usual change of the plant's first state still shows in the outputs much later.
+fn memory(member: &Member, plant_order: usize, fold: &Fold) -> f64 {
     let record = fold.record;
     let span = record.rows() / SLOW_SHARE;
     let piece = record.pieces.iter().find(|piece| piece.len() > span);
     let Some(piece) = piece.filter(|_| fold.criteria.horizon.is_none()) else {
-        return false;
+        return 0.0;
     };
     let mut kernel = Kernel::new(member);
     let mut late_outputs = |pattern: fn(usize) -> f64| {
@@ -80,8 +80,14 @@ fn remembers(member: &Member, plant_order: usize, fold: &Fold) -> bool {
         outputs
     };
     let unmoved = late_outputs(|_| 0.0);
-    let least = SHOWS.powi(2) * unmoved.len() as f64;
+
     let patterns: [fn(usize) -> f64; 2] = [|_| 1.0, |i| if i % 2 == 0 { 1.0 } else { -1.0 }];
-    let shows = |pattern| squared_distance(&late_outputs(pattern), &unmoved) > least;
-    patterns.into_iter().any(shows)
+    let shown =
+        |pattern| squared_distance(&late_outputs(pattern), &unmoved) / unmoved.len().max(1) as f64;
+    patterns
+        .into_iter()
+        .map(shown)
+        .fold(0.0, f64::max)
+        .sqrt()
+        .min(1.0)
 }

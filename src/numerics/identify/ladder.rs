@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::candidate::{Candidate, Objective};
-use super::coordinates::modal;
+use super::coordinates::{modal, observer_radius};
 use super::descent::{Stop, descend};
 use super::fold::Fold;
 use super::judge::Judged;
@@ -25,6 +25,8 @@ const FITTED_GAIN: f64 = 0.16;
 /// What each is charged for as many coefficients as readings.
 const VALIDATED_CHARGE: f64 = 2.0;
 const FITTED_CHARGE: f64 = 4.0;
+/// An observer with more gains than this is only fitted with the plant where nothing else serves.
+const MOST_GAINS: usize = 150;
 /// The share of the row before that is taken from each row, to remove slow disturbances.
 const HIGH_PASS: f64 = 0.9;
 /// A pole may be an integrator's if it decays or grows by fewer e-folds than this over the record,
@@ -139,6 +141,9 @@ impl<'a> Starts<'a> {
         if is_free_run {
             member.gain = Matrix::zeros(order, member.outputs());
             member.noise.fill(1e-2);
+        }
+        if !is_free_run {
+            member.gain = stable_gain(&member);
         }
         Some(Candidate {
             is_modal,
@@ -257,6 +262,10 @@ impl<'a> Starts<'a> {
             both.map(|candidate| Judged::of(candidate, fold)).collect()
         };
         let by_one_step = || {
+            let gains = order * fold.record.outputs;
+            if gains > MOST_GAINS && fold.criteria.horizon.is_none() {
+                return None;
+            }
             let fitted = self.fitted(order, Objective::OneStep, feedthrough)?;
             Some(Judged::of(self.held_stable(fitted)?, fold))
         };
@@ -286,7 +295,7 @@ pub(super) fn ladders(
     let mut idle = 0;
     for order in ORDERS {
         let identifiable = order * (record.inputs + record.outputs);
-        if order > 1 && identifiable > most_coefficients.min(readings / 6) {
+        if order > 1 && identifiable > most_coefficients.min(readings / 5) {
             break;
         }
         let needed_validated = mean_least(&found, validated) - VALIDATED_GAIN;
@@ -315,6 +324,18 @@ pub(super) fn ladders(
 fn mean_least(found: &[Vec<Judged>], measure: impl Fn(&Judged) -> f64) -> f64 {
     let least = |found: &Vec<Judged>| found.iter().map(&measure).fold(f64::INFINITY, f64::min);
     found.iter().map(least).sum::<f64>() / found.len() as f64
+}
+
+/// A regression's gain may be too strong for a stable observer. This is the most of it that is not.
+fn stable_gain(member: &Member) -> Matrix {
+    let mut weaker = member.clone();
+    for share in [1.0, 0.7, 0.4, 0.2, 0.1, 0.0] {
+        weaker.gain = member.gain.scaled(share);
+        if observer_radius(&weaker) < 1.0 {
+            return weaker.gain;
+        }
+    }
+    member.gain.clone()
 }
 
 /// The best stable model near a linear one, from its poles reflected into the unit circle.

@@ -48,6 +48,7 @@ use self::budget::Budget;
 pub use self::evidence::{Evidence, Tried, Witness, WitnessRun};
 use self::monitor::Monitor;
 pub use self::monitor::{Listener, Progress};
+pub(crate) use self::record::GRAIN;
 use self::record::Scaling;
 use self::search::Search;
 pub use self::summary::Summary;

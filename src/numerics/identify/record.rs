@@ -7,6 +7,10 @@ use crate::numerics::Data;
 use crate::numerics::model::earlier;
 use crate::numerics::model::observer::Window;
 
+/// The search sees standardized values as multiples of this. It would magnify their last bits,
+/// which depend on the column's unit.
+pub(crate) const GRAIN: f64 = 1.0 / (1 << 26) as f64;
+
 pub(super) struct Record {
     pub inputs: usize,
     pub outputs: usize,
@@ -91,6 +95,10 @@ pub(super) fn spread_stretches(data: &Data, most: usize, longest: usize) -> Vec<
     kept
 }
 
+fn rounded(standardized: f64) -> f64 {
+    (standardized / GRAIN).round_ties_even() * GRAIN
+}
+
 /// Equal parts of at most `longest` rows.
 pub(super) fn cut(rows: Range<usize>, longest: usize) -> impl Iterator<Item = Range<usize>> {
     let count = rows.len().div_ceil(longest);
@@ -123,12 +131,14 @@ impl Record {
                 for ((column, [mean, deviation]), &lag) in
                     inputs.iter().zip(&scaling.inputs).zip(dead_times)
                 {
-                    record
-                        .input_values
-                        .push((column[earlier(row, lag, stretch.start)] - mean) / deviation);
+                    record.input_values.push(rounded(
+                        (column[earlier(row, lag, stretch.start)] - mean) / deviation,
+                    ));
                 }
                 for (column, [mean, deviation]) in outputs.iter().zip(&scaling.outputs) {
-                    record.output_values.push((column[row] - mean) / deviation);
+                    record
+                        .output_values
+                        .push(rounded((column[row] - mean) / deviation));
                 }
             }
         }

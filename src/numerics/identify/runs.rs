@@ -7,7 +7,7 @@ use super::fold::Fold;
 use super::record::Record;
 use crate::numerics::model::kernel::Kernel;
 use crate::numerics::model::observer::observe;
-use crate::numerics::model::{Member, warmup};
+use crate::numerics::model::{Member, sighted, warmup};
 use crate::simd::vectorized;
 
 /// The most windows from which one judgement estimates a state.
@@ -125,7 +125,9 @@ pub(super) fn play(
             || observed.start != run.window.start
             || observed.end > run.window.end
         {
-            observe(&mut kernel, record.window(run.window.clone()));
+            let piece = &record.pieces[record.piece_of(run.window.start)];
+            let rows = sighted(run.window.clone(), piece.start + record.blind);
+            observe(&mut kernel, record.window(rows));
             observed = run.window.clone();
         } else {
             kernel.set_state(&state);

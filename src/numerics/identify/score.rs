@@ -22,7 +22,10 @@ const PLAIN_LAG: f64 = 1.5;
 const FILTERED_LEAD: f64 = 1.5;
 /// A slow model beats a quick one by its plain error alone if that is below this share.
 const FAR_BETTER: f64 = 0.4;
-/// What a slow model adds to the log of its error.
+/// A model with more memory than this is slow.
+const SLOW: f64 = 0.05;
+/// What all of its memory adds to the log of its error, and what being slow adds.
+const MEMORY_PENALTY: f64 = 1.0;
 const SLOW_PENALTY: f64 = 0.25;
 
 /// A mean squared error, as the parts that blocks of rows add to it.
@@ -75,9 +78,9 @@ struct Places {
 pub(super) struct Score {
     plain: Parts,
     filtered: Parts,
-    /// Whether the model remembers its first state over much of the record, so that it could pass a
-    /// disturbance off as its own.
-    pub is_slow: bool,
+    /// How much of its first state the model shows much later, up to 1. With a long memory it could
+    /// pass a disturbance off as its own, and would sum any offset of its inputs.
+    pub memory: f64,
     /// Every error, in the order of the runs.
     errors: Vec<f32>,
     places: Arc<Places>,
@@ -126,7 +129,7 @@ impl Score {
         Score {
             plain,
             filtered,
-            is_slow: false,
+            memory: 0.0,
             errors: Vec::new(),
             places: Arc::default(),
         }
@@ -162,7 +165,7 @@ impl Score {
         Score {
             plain: Parts(plain),
             filtered: Parts(filtered),
-            is_slow: false,
+            memory: 0.0,
             errors,
             places,
         }
@@ -178,7 +181,7 @@ impl Score {
         };
         let errors = (0..scores[0].errors.len()).map(mean).collect();
         Score {
-            is_slow: scores.iter().any(|score| score.is_slow),
+            memory: scores.iter().map(|score| score.memory).fold(0.0, f64::max),
             ..Score::of_errors(errors, scores[0].places.clone())
         }
     }
@@ -189,9 +192,11 @@ impl Score {
             let all = scores.iter().flat_map(|score| &parts(score).0);
             Parts(all.map(|part| part / scores.len() as f64).collect())
         };
-        let slow = scores.iter().filter(|score| score.is_slow).count();
+        let mut memories: Vec<f64> = scores.iter().map(|score| score.memory).collect();
+        memories.sort_by(|a, b| b.total_cmp(a));
         Score {
-            is_slow: 3 * slow > scores.len(),
+            // What more than a third of the folds show.
+            memory: memories[scores.len() / 3],
             ..Score::of_parts(pool(|score| &score.plain), pool(|score| &score.filtered))
         }
     }
@@ -199,6 +204,10 @@ impl Score {
     /// The mean squared standardized error; infinite after a divergence.
     pub fn error(&self) -> f64 {
         self.plain.total()
+    }
+
+    fn is_slow(&self) -> bool {
+        self.memory > SLOW
     }
 
     /// The same with the slow part filtered out.
@@ -209,7 +218,9 @@ impl Score {
     /// One figure to sort by, from both sums.
     pub fn log_error(&self) -> f64 {
         let log = |parts: &Parts| parts.total().max(0.1 * EXACT).ln();
-        (log(&self.plain) + log(&self.filtered)) / 2.0 + SLOW_PENALTY * f64::from(self.is_slow)
+        (log(&self.plain) + log(&self.filtered)) / 2.0
+            + SLOW_PENALTY * f64::from(self.is_slow())
+            + MEMORY_PENALTY * self.memory
     }
 
     /// Whether this is lower than `other` by more than the share `margin`, and more than by chance.
@@ -219,7 +230,7 @@ impl Score {
         }
         let is_plainly_better = self.plain.beats(&other.plain, margin, PLAIN_LEAD);
         let is_plainly_worse = other.plain.beats(&self.plain, margin, PLAIN_LAG);
-        let is_better = match (self.is_slow, other.is_slow) {
+        let is_better = match (self.is_slow(), other.is_slow()) {
             // A slow model must be right about the quick part too, or be far better.
             (true, false) => {
                 let is_far_better = is_plainly_better && self.error() < FAR_BETTER * other.error();
@@ -234,7 +245,7 @@ impl Score {
     /// Whether this is plainly lower, and no sign says that it only imitates a disturbance.
     pub fn improves_on(&self, other: &Score, margin: f64) -> bool {
         let is_sound =
-            self.is_slow <= other.is_slow && self.filtered_error() < other.filtered_error();
+            self.is_slow() <= other.is_slow() && self.filtered_error() < other.filtered_error();
         is_sound && other.error() > EXACT && self.plain.beats(&other.plain, margin, PLAIN_LAG)
     }
 

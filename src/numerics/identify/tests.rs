@@ -42,7 +42,10 @@ fn member(order: usize, seed: usize) -> Member {
 fn record(rows: usize) -> Record {
     let rows = draws(rows, OUTPUTS + 1, 1.0, 9);
     let mut data = Data::from_episodes(Layout::numbered(OUTPUTS, 1), &[rows]).unwrap();
-    for value in data.columns[1].iter_mut().step_by(5) {
+    for value in std::sync::Arc::make_mut(&mut data.columns)[1]
+        .iter_mut()
+        .step_by(5)
+    {
         *value = f64::NAN;
     }
     let scaling = Scaling::of(&data).unwrap();

@@ -52,7 +52,7 @@ impl Latent {
     }
 
     /// Each member's part of the state.
-    fn parts(&self) -> impl Iterator<Item = Range<usize>> {
+    pub(super) fn parts(&self) -> impl Iterator<Item = Range<usize>> {
         self.members.iter().scan(0, |end, member| {
             *end += member.order();
             Some(*end - member.order()..*end)
@@ -63,6 +63,12 @@ impl Latent {
 /// The rows that set the state by default in a stretch of `rows`.
 pub(crate) fn warmup(rows: usize) -> usize {
     (rows / 3).clamp(1, WARMUP)
+}
+
+/// A window without its rows before `known`, whose acting inputs were not recorded; but at least a fifth of it.
+pub(crate) fn sighted(window: Range<usize>, known: usize) -> Range<usize> {
+    let latest = window.end - window.len().div_ceil(5);
+    known.clamp(window.start, latest)..window.end
 }
 
 #[inline(always)]
@@ -293,6 +299,8 @@ impl Batch for EnsembleBatch<'_> {
                 self.advance(lane - 1, lane);
             } else {
                 let rows = earlier(window.end, MEMORY, window.start)..window.end;
+                let blind = self.model.dead_times.iter().copied().max().unwrap_or(0);
+                let rows = sighted(rows, window.start + blind);
                 self.load_rows(data, rows.clone(), window.start);
                 self.observe(lane, rows.len());
             }

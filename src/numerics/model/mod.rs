@@ -27,7 +27,7 @@ pub use band::Band;
 pub(crate) use dead_time::earlier;
 pub use equations::{Argument, Equations, Graph, Operation, Term};
 pub use latent::Latent;
-pub(crate) use latent::{WARMUP, warmup};
+pub(crate) use latent::{WARMUP, sighted, warmup};
 pub use lifted::Lifted;
 pub(crate) use lifted::SimplexTraining;
 pub use linear::{Linearization, OperatingPoint};

@@ -11,6 +11,8 @@ const ATTEMPTS: usize = 10;
 const SETTLED: f64 = 0.05;
 /// A window's errors are taken to have this many times the variance that they show.
 const CAUTION: f64 = 2.0;
+/// A window with this many times the usual squared error is tried from a second start.
+const UNEXPLAINED: f64 = 10.0;
 
 /// Consecutive standardized rows, each after the other. Inputs are as they act, after their dead time.
 #[derive(Clone, Copy)]
@@ -41,25 +43,51 @@ pub(crate) fn observe(kernel: &mut Kernel, window: Window) {
 
 /// The state at the window's first row that best explains it, given the member's prior and noise.
 pub(crate) fn first_state(kernel: &mut Kernel, window: Window) -> Vec<f64> {
+    let wary = estimate(kernel, window, false);
+    let readings = (window.rows * kernel.member.outputs()) as f64;
+    if wary.errors < UNEXPLAINED * readings {
+        return wary.state;
+    }
+    // The errors of a rare state can pass for noise, and then nothing pulls towards it.
+    let trusting = estimate(kernel, window, true);
+    let cost = |found: &Estimate| {
+        readings / CAUTION * (found.errors / readings).max(1.0).ln()
+            + surprise(kernel, &found.state)
+    };
+    if cost(&trusting) < cost(&wary) {
+        trusting.state
+    } else {
+        wary.state
+    }
+}
+
+struct Estimate {
+    state: Vec<f64>,
+    /// Its squared errors, each over its noise.
+    errors: f64,
+}
+
+fn estimate(kernel: &mut Kernel, window: Window, is_trusting: bool) -> Estimate {
     let member = kernel.member;
     let mut state = member.state_mean.clone();
     // A long run of a nonlinear model has local minima, which a short one leads past.
-    let opening = 2 * member.order().div_ceil(member.outputs()) + 4;
-    if member.observables() > 0 && 2 * opening <= window.rows {
-        state = improved(
-            kernel,
-            Window {
-                rows: opening,
-                ..window
-            },
-            state,
-        );
+    let rows = 2 * member.order().div_ceil(member.outputs()) + 4;
+    if member.observables() > 0 && 2 * rows <= window.rows {
+        state = improved(kernel, Window { rows, ..window }, state, is_trusting).state;
     }
-    improved(kernel, window, state)
+    if is_trusting {
+        state = improved(kernel, window, state, true).state;
+    }
+    improved(kernel, window, state, false)
 }
 
 /// Levenberg-Marquardt on the posterior of the first state.
-fn improved(kernel: &mut Kernel, window: Window, mut state: Vec<f64>) -> Vec<f64> {
+fn improved(
+    kernel: &mut Kernel,
+    window: Window,
+    mut state: Vec<f64>,
+    is_trusting: bool,
+) -> Estimate {
     let member = kernel.member;
     let readings = (window.rows * member.outputs()) as f64;
     let mut errors = misfit(kernel, window, &state);
@@ -67,7 +95,12 @@ fn improved(kernel: &mut Kernel, window: Window, mut state: Vec<f64>) -> Vec<f64
     for _ in 0..MAX_STEPS {
         // Errors beyond the member's noise show that it is larger here. Were they trusted, they
         // would push the state to where the model has never been.
-        let trust = 1.0 / (CAUTION * (errors / readings).max(1.0));
+        let excess = if is_trusting {
+            1.0
+        } else {
+            (errors / readings).max(1.0)
+        };
+        let trust = 1.0 / (CAUTION * excess);
         let before = trust * errors + surprise(kernel, &state);
         let (curvature, descent) = normal_equations(kernel, window, &state, trust);
         let mut saved = 0.0;
@@ -97,7 +130,7 @@ fn improved(kernel: &mut Kernel, window: Window, mut state: Vec<f64>) -> Vec<f64
         }
         damping /= 10.0;
     }
-    state
+    Estimate { state, errors }
 }
 
 /// The squared distance of a state from the member's mean, in its deviations.

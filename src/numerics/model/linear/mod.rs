@@ -7,6 +7,8 @@ mod response;
 #[cfg(test)]
 mod tests;
 
+use std::ops::Range;
+
 use super::{Derivatives, Dynamics, Model};
 use crate::error::{Result, ensure};
 use crate::numerics::Matrix;
@@ -111,10 +113,10 @@ impl Model {
         let mut exact = self.slopes_at(&point)?;
         let mut projection = Matrix::identity(point.state.len());
         let mut scales = Scales::of(self)?;
-        if let Some((best, kept)) = self.sole_member(&exact)? {
+        if let Some((fewer, kept)) = self.chosen_members(&exact)? {
             let state: Vec<f64> = kept.iter().map(|&i| point.state[i]).collect();
-            exact = best.state_space()?.derivatives(&state, &point.inputs);
-            scales = Scales::of(&best)?;
+            exact = fewer.state_space()?.derivatives(&state, &point.inputs);
+            scales = Scales::of(&fewer)?;
             let pick = |i: usize, j: usize| f64::from(kept[i] == j);
             projection = Matrix::from_fn(kept.len(), point.state.len(), pick);
         }
@@ -157,23 +159,43 @@ impl Model {
         Ok(slopes)
     }
 
-    /// The best member alone, and its entries of the state, if the members do not settle.
+    /// The model of only those members whose slopes speak for it.
+    pub(crate) fn representative(self) -> Result<Model> {
+        let slopes = self.slopes_at(&self.operating_point()?)?;
+        Ok(self
+            .chosen_members(&slopes)?
+            .map_or(self, |(model, _)| model))
+    }
+
+    /// If some members do not settle: a model of fewer, and its entries of the state.
     ///
-    /// Their mean would hold each unstable pole once for every member, and no controller could
-    /// tell those copies apart.
-    fn sole_member(&self, slopes: &Derivatives) -> Result<Option<(Model, Vec<usize>)>> {
+    /// A few that chatter at rest are left out, as the trimmed mean does. If most do not settle,
+    /// the best stands alone: their mean would hold each unstable pole once for every member, and
+    /// no controller could tell those copies apart.
+    fn chosen_members(&self, slopes: &Derivatives) -> Result<Option<(Model, Vec<usize>)>> {
         let Some(latent) = self.latent().filter(|latent| latent.members.len() > 1) else {
             return Ok(None);
         };
-        let members = latent.members.iter().map(|member| member.order()).sum();
-        if slopes.a.part(0..members, 0..members).spectral_radius()? < 1.0 - MARGIN {
+        let parts: Vec<Range<usize>> = latent.parts().collect();
+        let mut chosen = Vec::new();
+        for (k, part) in parts.iter().enumerate() {
+            let own = slopes.a.part(part.clone(), part.clone());
+            if own.spectral_radius()? < 1.0 - MARGIN {
+                chosen.push(k);
+            }
+        }
+        if chosen.len() == parts.len() {
             return Ok(None);
         }
-        let kept = (0..latent.members[0].order()).chain(members..slopes.a.rows());
-        let mut best = latent.clone();
-        best.members.truncate(1);
+        if 2 * chosen.len() <= parts.len() {
+            chosen = vec![0];
+        }
+        let waiting = parts[parts.len() - 1].end..slopes.a.rows();
+        let kept = chosen.iter().flat_map(|&k| parts[k].clone()).chain(waiting);
+        let mut fewer = latent.clone();
+        fewer.members = chosen.iter().map(|&k| latent.members[k].clone()).collect();
         let model = Model {
-            dynamics: Dynamics::Latent(best),
+            dynamics: Dynamics::Latent(fewer),
             ..self.clone()
         };
         Ok(Some((model, kept.collect())))

@@ -69,7 +69,8 @@ fn near_copies_merge_and_keep_the_steady_gain() {
     let poles = [0.9, 0.9002, 0.8997, 0.9001];
     let members = poles.map(|pole| member(pole, 0.2, 0.01, 0.0));
     let linear = identified(members.to_vec(), 2).linearization().unwrap();
-    let wanted: f64 = poles.iter().map(|pole| 0.2e5 / (1.0 - pole) / 4.0).sum();
+    // The trimmed mean leaves out the least gain and the greatest.
+    let wanted = (0.2e5 / (1.0 - 0.9) + 0.2e5 / (1.0 - 0.9001)) / 2.0;
     assert_eq!(linear.a.rows(), 3);
     assert!((steady_gain(&linear) / wanted - 1.0).abs() < 1e-10);
     assert!(observer_radius(&linear) < 0.5);
@@ -103,4 +104,14 @@ fn a_small_step_follows_the_linearization() {
         single.step(&stepped, None);
         state = linear.a.times(&state).plus(1.0, &linear.b);
     }
+}
+
+#[test]
+fn a_member_that_chatters_at_rest_does_not_speak_for_the_others() {
+    let calm = member(0.5, 1.0, 0.0, 0.0);
+    let chattering = member(0.5, 1.0, 0.0, -1.7);
+    let model = identified(vec![chattering, calm.clone(), calm], 0);
+    let linear = model.linearization().unwrap();
+    assert!((linear.a.spectral_radius().unwrap() - 0.5).abs() < 1e-9);
+    assert!((steady_gain(&linear) / 2e5 - 1.0).abs() < 1e-9);
 }
