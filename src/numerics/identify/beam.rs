@@ -37,6 +37,7 @@ const STEPS: [usize; 4] = [10, 10, 20, 30];
 /// The best candidates that go on from the first rounds, and from later ones.
 const LEADERS: usize = 4;
 const WIDTH: usize = 2;
+
 /// Feedthrough must lower a rank by this much.
 const FEEDTHROUGH_GAIN: f64 = 0.1;
 /// On a long record, this share of the fitted error is a gain even if the held rows do not yet show it.
@@ -44,6 +45,9 @@ const FAR_BETTER_FIT: f64 = 0.5;
 /// The search ends after this many rounds in which no rank falls by `GAIN`.
 const IDLE_ROUNDS: usize = 2;
 const GAIN: f64 = 0.04;
+/// While each round lowers a rank by this much, it may do this many times the work that it was given.
+const STRIDE: f64 = 0.25;
+const OVERTIME: f64 = 4.0;
 /// It ends at once if the first observables raise every rank by more than their size explains.
 const SIZE_ALLOWANCE: f64 = 0.03;
 /// The fewest observables added at once.
@@ -62,8 +66,9 @@ pub(super) struct Beam<'a> {
     streams: Streams,
     order_is_fixed: bool,
     observables: Option<usize>,
-    /// It starts no round once the fold has had this much work.
-    work_limit: f64,
+    /// The fold's work when it began, and how much more it may do.
+    work_before: f64,
+    allowance: f64,
 }
 
 impl<'a> Beam<'a> {
@@ -73,7 +78,8 @@ impl<'a> Beam<'a> {
             streams: Streams::new(search.seed, purpose),
             order_is_fixed: search.options.order.is_some(),
             observables: search.options.observables,
-            work_limit: fold.work() + work,
+            work_before: fold.work(),
+            allowance: work,
         }
     }
 
@@ -145,10 +151,13 @@ impl<'a> Beam<'a> {
     /// Rounds of moves on the `width` best, until they stop helping.
     fn refine(&self, mut found: Vec<Judged>, width: usize) -> Vec<Judged> {
         let mut idle = 0;
+        let mut is_striding = true;
         let mut made = Vec::new();
         for round in 3.. {
             sort(&mut found);
-            let is_spent = self.fold.work() > self.work_limit || self.fold.monitor.is_stopped();
+            let allowance = self.allowance * if is_striding { OVERTIME } else { 1.0 };
+            let is_spent =
+                self.fold.work() - self.work_before > allowance || self.fold.monitor.is_stopped();
             if found.is_empty() || is_spent || idle == IDLE_ROUNDS {
                 break;
             }
@@ -168,6 +177,7 @@ impl<'a> Beam<'a> {
             let earlier: Vec<&Judged> = found.iter().collect();
             let gains = self.gains(&children, &earlier, GAIN * self.fold.resolution());
             idle = if gains { 0 } else { idle + 1 };
+            is_striding = self.gains(&children, &earlier, STRIDE * self.fold.resolution());
             found.extend(children);
         }
         found
@@ -203,6 +213,7 @@ impl<'a> Beam<'a> {
                 return None;
             }
             let child = self.fitted(start, STEPS[round.min(3)])?;
+
             // A fit that ended where it began would only crowd the ranking.
             let has_moved = (child.candidate.noise() / parent.candidate.noise() - 1.0).abs() > 1e-4;
             (has_moved || round <= 1).then_some(child)

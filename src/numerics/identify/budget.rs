@@ -12,7 +12,7 @@ const LEAST_SEARCH_ROWS: usize = 3000;
 const FINAL_FACTOR: usize = 8;
 /// Work for each reading, in the races among nonlinear models and on their winner.
 const RACE_WORK: f64 = 6e5;
-const FINAL_WORK: f64 = 3e5;
+const FINAL_WORK: f64 = 5e5;
 
 pub(super) struct Budget {
     /// The most rows that the races see, and that their winner sees.

@@ -110,5 +110,10 @@ fn seeds(linear: &[Judged]) -> Vec<&Judged> {
             seeds.push(first);
         }
     }
+    // Where few states show an integrator, many can only imitate it.
+    let simplest = seeds.iter().min_by_key(|seed| seed.candidate.plant_order());
+    if simplest.is_some_and(|seed| seed.candidate.integrators > 0) {
+        seeds.retain(|seed| seed.candidate.integrators > 0 || !seed.score.is_slow());
+    }
     seeds
 }

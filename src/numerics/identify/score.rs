@@ -206,7 +206,7 @@ impl Score {
         self.plain.total()
     }
 
-    fn is_slow(&self) -> bool {
+    pub fn is_slow(&self) -> bool {
         self.memory > SLOW
     }
 

@@ -17,8 +17,8 @@ use crate::numerics::model::kernel::Kernel;
 
 /// Rows whose adjoints stay in the first-level cache together.
 const CHUNK: usize = 32;
-/// Coefficients whose sums stay in registers together.
-const SPAN: usize = 8;
+/// Coefficients whose sums stay in registers together, also in the sixteen of AVX2.
+const SPAN: usize = 6;
 /// The fewest sums of a block, besides the leading one.
 const LEAST_SUMS: usize = 4;
 

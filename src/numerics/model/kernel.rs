@@ -7,9 +7,14 @@ use crate::numerics::Matrix;
 const WIDTH: usize = 8;
 type Vector = [f64; WIDTH];
 
+/// `array::from_fn` may stay out of line, and would then lose the CPU's vector instructions.
 #[inline(always)]
-fn each(value: impl FnMut(usize) -> f64) -> Vector {
-    std::array::from_fn(value)
+fn each(value: impl Fn(usize) -> f64) -> Vector {
+    let mut vector = [0.0; WIDTH];
+    for (lane, entry) in vector.iter_mut().enumerate() {
+        *entry = value(lane);
+    }
+    vector
 }
 
 fn vectors(count: usize) -> Vec<Vector> {
@@ -120,11 +125,10 @@ impl Units {
     #[inline(always)]
     fn values(&self, z: Vector) -> Vector {
         let z = self.reach.held(z);
-        each(|l| {
-            let root = (1.0 + z[l] * z[l]).sqrt();
-            let powers = z[l] * z[l] * (self.square[l] + self.cube[l] * z[l]);
-            self.sigmoid[l] * z[l] / root + (self.ramp[l] * (z[l] + root) + powers)
-        })
+        let root = each(|l| (1.0 + z[l] * z[l]).sqrt());
+        let powers = each(|l| z[l] * z[l] * (self.square[l] + self.cube[l] * z[l]));
+        let sigmoid = each(|l| self.sigmoid[l] * z[l] / root[l]);
+        each(|l| sigmoid[l] + (self.ramp[l] * (z[l] + root[l]) + powers[l]))
     }
 
     #[inline(always)]
