@@ -56,7 +56,7 @@ const ADDED: usize = 4;
 const COEFFICIENTS_EACH: usize = 150;
 const MOST_COEFFICIENTS: [usize; 2] = [700, 2000];
 /// It needs this many readings for each.
-const READINGS_EACH: usize = 4;
+const READINGS_EACH: usize = 3;
 /// An integrator leaves few independent errors, so such a candidate has this many for each output.
 const INTEGRATED_COEFFICIENTS: usize = 100;
 

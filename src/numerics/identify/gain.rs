@@ -4,7 +4,7 @@ use super::candidate::{Candidate, Objective, Place};
 use super::confinement::confined;
 use super::descent::{Stop, descend_along};
 use super::fold::Fold;
-use super::runs::play;
+use super::runs::free_run_error;
 use crate::numerics::algebra::matrix::dot;
 use crate::numerics::model::Member;
 use crate::numerics::model::kernel::Kernel;
@@ -43,14 +43,6 @@ pub(super) fn observed(candidate: &Candidate, fold: &Fold, may_add_states: bool)
         }
     }
     confined(&best, fold).member
-}
-
-/// The squared error of a run over each piece, from the state that its first rows give.
-fn free_run_error(member: &Member, fold: &Fold) -> f64 {
-    let mut sum = 0.0;
-    let add = |_, _, errors: &[f64]| sum += dot(errors, errors);
-    let is_bounded = play(member, fold.record, &fold.whole_runs(), |_| (), add);
-    if is_bounded { sum } else { f64::INFINITY }
 }
 
 /// The strongest observer whose `free_run_error` stays within `limit`.

@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use super::beam::{Beam, deepened};
+use super::candidate::Objective;
 use super::descent::{Stop, descend};
 use super::fold::Fold;
 use super::judge::Judged;
@@ -16,6 +17,8 @@ use crate::numerics::Streams;
 const SEED_ORDERS: [usize; 5] = [2, 3, 4, 6, 8];
 /// An order is left out if its squared error is this many times the best one's.
 const HOPELESS: f64 = 10.0;
+/// A linear model with more squared error than this is far off.
+const FAR_OFF: f64 = 0.1;
 /// Above this order, one is also left out unless it saves this share of the lower ones' error.
 const ALWAYS_SEEDED: usize = 4;
 const NEEDED_GAIN: f64 = 0.05;
@@ -109,6 +112,20 @@ fn seeds(linear: &[Judged]) -> Vec<&Judged> {
         if !is_hopeless && !is_idle && !seeds.iter().any(|seed| std::ptr::eq(*seed, first)) {
             seeds.push(first);
         }
+    }
+    // Where a linear model is far off, a free run's error is rugged, and one step ahead it is smooth.
+    let is_plain_observer = |judged: &&Judged| {
+        let candidate = &judged.candidate;
+        candidate.objective == Objective::OneStep
+            && candidate.drifts == 0
+            && (2..=ALWAYS_SEEDED).contains(&candidate.plant_order())
+    };
+    if best.score.error() > FAR_OFF && !seeds.iter().any(is_plain_observer) {
+        seeds.extend(
+            usable()
+                .filter(is_plain_observer)
+                .min_by(|a, b| a.rank().total_cmp(&b.rank())),
+        );
     }
     // Where few states show an integrator, many can only imitate it.
     let simplest = seeds.iter().min_by_key(|seed| seed.candidate.plant_order());

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::candidate::RUNAWAY;
 use super::fold::Fold;
 use super::record::Record;
+use crate::numerics::algebra::matrix::dot;
 use crate::numerics::model::kernel::Kernel;
 use crate::numerics::model::observer::observe;
 use crate::numerics::model::{Member, sighted, warmup};
@@ -77,7 +78,7 @@ impl Fold<'_> {
     }
 
     /// From the start and from the middle of some pieces to their ends, whether held or not.
-    pub fn whole_runs(&self) -> Vec<Run> {
+    fn whole_runs(&self) -> Vec<Run> {
         let pieces = &self.record.pieces;
         let mut runs = Vec::new();
         for piece in pieces.iter().step_by(pieces.len().div_ceil(MAX_WINDOWS)) {
@@ -160,4 +161,12 @@ pub(super) fn play(
         observed = run.window.clone();
     }
     true
+}
+
+/// The squared error of a run over each piece, from the state that its first rows give.
+pub(super) fn free_run_error(member: &Member, fold: &Fold) -> f64 {
+    let mut sum = 0.0;
+    let add = |_, _, errors: &[f64]| sum += dot(errors, errors);
+    let is_bounded = play(member, fold.record, &fold.whole_runs(), |_| (), add);
+    if is_bounded { sum } else { f64::INFINITY }
 }

@@ -16,11 +16,15 @@ use super::form::Form;
 use super::gain::observed;
 use super::race::Race;
 use super::record::{Record, Scaling, spread_stretches};
+use super::runs::free_run_error;
 use super::{Identification, Monitor};
 use crate::error::{Result, error};
 use crate::numerics::Data;
 use crate::numerics::model::{Band, Latent, Member};
 use crate::param::Seed;
+
+/// A fold's search has failed if its member has this many times another's squared error on the record.
+const OUTCLASSED: f64 = 4.0;
 
 pub(super) struct Search<'a> {
     pub options: &'a Identification,
@@ -71,7 +75,7 @@ impl Search<'_> {
         let teams: Vec<Vec<Member>> = chosen.teams.par_iter().map(finish).collect();
         let whole = Fold::whole(&long, self.monitor).under(&form.criteria);
         let refitted = self.refitted(&chosen.teams[0], &whole);
-        let members = refitted.unwrap_or_else(|| interleaved(&teams, self.options.members));
+        let members = refitted.unwrap_or_else(|| self.members(&teams, &whole));
         let growth = match whole.is_unstable() {
             true => Candidate::recovered(&members[0]).radius().max(1.0),
             false => 1.0,
@@ -116,6 +120,21 @@ impl Search<'_> {
         candidates.map(finish).collect()
     }
 
+    /// The members of all folds: as many as were asked for, or else all that are not outclassed.
+    fn members(&self, teams: &[Vec<Member>], whole: &Fold) -> Vec<Member> {
+        let mut members = interleaved(teams);
+        if let Some(count) = self.options.members {
+            members.truncate(count);
+        } else if teams.len() > 1 && whole.criteria.horizon.is_none() {
+            let error = |member| free_run_error(member, whole);
+            let errors: Vec<f64> = members.par_iter().map(error).collect();
+            let limit = OUTCLASSED * errors.iter().copied().fold(f64::INFINITY, f64::min);
+            let mut errors = errors.into_iter();
+            members.retain(|_| errors.next().is_some_and(|error| error <= limit));
+        }
+        members
+    }
+
     /// Linear models need no held rows to stop their fits, so they are fitted to all.
     fn refitted(&self, team: &Team, whole: &Fold) -> Option<Vec<Member>> {
         let refit = |candidate: &Candidate| {
@@ -137,11 +156,10 @@ impl Search<'_> {
 }
 
 /// Each fold's best comes before any fold's second.
-fn interleaved(teams: &[Vec<Member>], count: Option<usize>) -> Vec<Member> {
+fn interleaved(teams: &[Vec<Member>]) -> Vec<Member> {
     let largest = teams.iter().map(Vec::len).max().unwrap_or(0);
     let of_rank = |rank: usize| teams.iter().filter_map(move |team| team.get(rank));
-    let members = (0..largest).flat_map(of_rank);
-    members.take(count.unwrap_or(usize::MAX)).cloned().collect()
+    (0..largest).flat_map(of_rank).cloned().collect()
 }
 
 fn evidence(races: &[Race], chosen: &Choice, linear: Option<&Choice>) -> Evidence {
