@@ -125,10 +125,13 @@ impl Search<'_> {
         let mut members = interleaved(teams);
         if let Some(count) = self.options.members {
             members.truncate(count);
-        } else if teams.len() > 1 && whole.criteria.horizon.is_none() {
+        } else if teams.len() == FOLDS && whole.criteria.horizon.is_none() {
             let error = |member| free_run_error(member, whole);
             let errors: Vec<f64> = members.par_iter().map(error).collect();
-            let limit = OUTCLASSED * errors.iter().copied().fold(f64::INFINITY, f64::min);
+            let mut sorted = errors.clone();
+            sorted.sort_by(f64::total_cmp);
+            // Three stay in any case: the best alone may owe its place to chance.
+            let limit = (OUTCLASSED * sorted[0]).max(sorted[2]);
             let mut errors = errors.into_iter();
             members.retain(|_| errors.next().is_some_and(|error| error <= limit));
         }
