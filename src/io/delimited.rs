@@ -1,5 +1,6 @@
 //! CSV and its kin, read in parallel chunks.
 
+use std::cell::LazyCell;
 use std::io::Read;
 use std::path::Path;
 
@@ -173,7 +174,8 @@ pub(super) fn read(path: &Path, request: &Request) -> Result<Log> {
 }
 
 fn parse(chunk: &Chunk, separator: u8, plan: &Plan, rows: &mut Rows) -> Result<()> {
-    let mut splitter = Splitter::new(separator);
+    // Most chunks never need it, and it is slow to build.
+    let mut splitter = LazyCell::new(|| Splitter::new(separator));
     let mut quick = QuickReader::new(plan, separator);
     let mut text = &chunk.text[..];
     let mut line = chunk.line;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Matrix;
+use super::algebra::extent::Extent;
 use crate::error::{Result, ensure};
 
 /// The most numbers in one data set: 32 GB.
@@ -272,31 +273,14 @@ impl Data {
     /// The least and greatest value of each column.
     pub fn ranges(&self) -> Vec<[f64; 2]> {
         use rayon::prelude::*;
-        let widen = |[low, high]: [f64; 2], x: f64| {
-            [
-                if x < low { x } else { low },
-                if x > high { x } else { high },
-            ]
-        };
         let range = |column: usize| {
-            // Eight running ranges fill a vector register.
-            let mut low = [f64::INFINITY; 8];
-            let mut high = [f64::NEG_INFINITY; 8];
-            for piece in &self.pieces {
-                let (groups, rest) = self.values(column, piece).as_chunks::<8>();
-                for group in groups {
-                    for i in 0..8 {
-                        [low[i], high[i]] = widen([low[i], high[i]], group[i]);
-                    }
-                }
-                for &x in rest {
-                    [low[0], high[0]] = widen([low[0], high[0]], x);
-                }
-            }
-            [
-                low.into_iter().fold(f64::INFINITY, f64::min),
-                high.into_iter().fold(f64::NEG_INFINITY, f64::max),
-            ]
+            let of_piece = |piece| Extent::of(self.values(column, piece));
+            let whole = self
+                .pieces
+                .iter()
+                .map(of_piece)
+                .fold(Extent::EMPTY, Extent::with);
+            [whole.low, whole.high]
         };
         let per_task = if self.bytes() > 1 << 20 {
             1

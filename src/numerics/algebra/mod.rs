@@ -3,6 +3,7 @@
 pub(crate) mod block;
 pub(crate) mod eigen;
 pub(crate) mod elementary;
+pub(crate) mod extent;
 pub(crate) mod extreme;
 pub(crate) mod factor;
 pub(crate) mod matrix;
