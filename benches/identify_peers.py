@@ -50,11 +50,17 @@ def jax_sysid(train: Record) -> Predictor:
         arguments = jnp.concatenate([x, u, jnp.ones(1)])
         return linear @ arguments + outer @ jnp.tanh(inner @ arguments)
 
+    def step(x: Any, u: Any, params: Any) -> Any:
+        return network(x, u, *params[:3])
+
+    def output(x: Any, u: Any, params: Any) -> Any:
+        return network(x, u, *params[3:])
+
     random, arguments = np.random.default_rng(0), order + inputs + 1
     shapes = [shape for rows in (order, outputs) for shape in [(rows, arguments), (units, arguments), (rows, units)]]
     weights = [0.1 * random.normal(size=shape) for shape in shapes]
     weights[0][:, :order] = 0.5 * np.eye(order)
-    model = Model(order, outputs, inputs, lambda x, u, w: network(x, u, *w[:3]), lambda x, u, w: network(x, u, *w[3:]))
+    model = Model(order, outputs, inputs, step, output)
     model.init(params=weights)
     model.loss(rho_x0=1e-4, rho_th=1e-6)
     model.optimization(adam_epochs=1000, lbfgs_epochs=1000, iprint=-1)

@@ -315,3 +315,22 @@ fn the_shortest_records_give_a_model() {
         assert!(error < 1.0, "{rows} rows: {error}");
     }
 }
+
+#[test]
+fn a_warm_up_that_is_mostly_dead_time_still_sets_the_state() {
+    let late: Plant = |input| plant(&[&[0.0; 40], &input[..input.len() - 40]].concat());
+    let (model, summary) = identified(&quick(), &record(late, 0.02, 0.0));
+    assert_eq!(summary.dead_time, [40.0]);
+    // This record starts in motion, so the inputs that act on its first 40 rows are unknown.
+    let input = steps(ROWS, 4, 3);
+    let error = free_run(&model, &data(&[&late(&input)[100..]], &[&input[100..]]));
+    assert!(error < 0.02, "{error}");
+}
+
+#[test]
+fn a_repeating_input_gives_no_dead_time() {
+    let input: Vec<f64> = (0..ROWS).map(|k| (k as f64 / 40.0).sin()).collect();
+    let output = plus(&plant(&input), 0.02, &noise(ROWS, 0.9, 2));
+    let (_, summary) = identified(&quick(), &data(&[&output], &[&input]));
+    assert!(summary.dead_time[0] <= 4.0, "{:?}", summary.dead_time);
+}
