@@ -111,7 +111,8 @@ fn decoded<'a>(
     let spare = 64_usize.saturating_sub(8 * size);
     let signed = move |cell: &[u8]| (bits(cell) << spare) as i64 >> spare;
     let text = |cell: &[u8]| {
-        let codes = cell.chunks_exact(4).map(bits).take_while(|&code| code != 0);
+        let words = cell.as_chunks::<4>().0.iter();
+        let codes = words.map(|word| bits(word)).take_while(|&code| code != 0);
         let letter = |code: u64| char::from_u32(code as u32).unwrap_or('\u{fffd}');
         codes.map(letter).collect()
     };

@@ -151,7 +151,9 @@ fn is_coarse(lengths: &[f64], usual: f64) -> bool {
         .filter(|&&length| length > GAP * usual)
         .count();
     let spans: Vec<f64> = lengths
-        .chunks_exact(2 * BLOCK)
+        .as_chunks::<{ 2 * BLOCK }>()
+        .0
+        .iter()
         .map(|b| b.iter().sum())
         .collect();
     if 20 * long < lengths.len() || spans.len() < 3 {

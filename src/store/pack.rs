@@ -290,7 +290,9 @@ impl Pack {
             _ => return Err(damaged("its header or index fails its checksum")),
         }
         let index = tail[..tail.len() - OF_HEADS]
-            .chunks_exact(16)
+            .as_chunks::<16>()
+            .0
+            .iter()
             .map(|pair| [word(pair, 0), word(pair, 8)])
             .collect();
         Ok((

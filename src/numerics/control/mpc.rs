@@ -121,12 +121,13 @@ impl<'a> Mpc<'a> {
         let commands = self.problem.commands();
         let mut plan: Vec<f64> = Vec::with_capacity(self.predictor.horizon * commands);
         for i in 0..self.predictor.horizon * commands {
+            let command = i % commands;
             let previous = match i.checked_sub(commands) {
                 Some(before) => plan[before],
-                None => situation.inputs[i],
+                None => situation.inputs[command],
             };
             let wanted = self.plan.get(i + commands).copied().unwrap_or(previous);
-            let [low, high] = self.problem.ranges.reachable(i % commands, Some(previous));
+            let [low, high] = self.problem.ranges.reachable(command, Some(previous));
             plan.push(wanted.clamp(low, high));
         }
         plan

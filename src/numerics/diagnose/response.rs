@@ -79,11 +79,11 @@ impl Responses {
         let copies: Vec<Samples> = doubt.copies.par_iter().map(sample).collect();
         let mut pairs = Vec::new();
         for output in 0..system.d.rows().min(MOST_COLUMNS) {
-            for input in 0..system.d.cols().min(MOST_COLUMNS) {
+            for (input, &delay) in system.delays.iter().enumerate().take(MOST_COLUMNS) {
                 let pair = Pair {
                     output,
                     input,
-                    delay: system.delays[input],
+                    delay,
                     own: &own,
                     copies: &copies,
                 };

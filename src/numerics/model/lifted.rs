@@ -59,8 +59,8 @@ impl Lifted {
                 },
             );
         }
-        for i in 0..rows {
-            out.row_mut(i).fill(self.offset[i]);
+        for (i, &offset) in self.offset[..rows].iter().enumerate() {
+            out.row_mut(i).fill(offset);
         }
         multiply(
             out.view_mut(0, rows),

@@ -108,8 +108,8 @@ impl Places {
         let mut near = to_start.map(|square| f64::from(square <= NEAR));
         for k in 0..self.points[0].len() {
             let mut square = [0.0; LANES];
-            for (j, end) in ends.iter().enumerate() {
-                let point = self.points[j][k] * units[j];
+            for ((end, points), unit) in ends.iter().zip(&self.points).zip(units) {
+                let point = points[k] * unit;
                 square = each!(|l| square[l] + (end[l] - point) * (end[l] - point));
             }
             nearest = each!(|l| if square[l] < nearest[l] {
@@ -129,8 +129,8 @@ impl Places {
         for k in 0..self.steps[0].len() {
             let mut inner = [0.0; LANES];
             let mut square = 0.0;
-            for (j, along) in moves.iter().enumerate() {
-                let step = self.steps[j][k] * units[j];
+            for ((along, steps), unit) in moves.iter().zip(&self.steps).zip(units) {
+                let step = steps[k] * unit;
                 inner = each!(|l| inner[l] + along[l] * step);
                 square += step * step;
             }
