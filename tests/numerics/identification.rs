@@ -312,7 +312,7 @@ fn the_shortest_records_give_a_model() {
         let output = plus(&plant(&input), 0.01, &noise(rows, 0.0, 0));
         let (model, _) = identified(&quick(), &data(&[&output], &[&input]));
         let error = true_error(&model, plant);
-        assert!(error < 1.0, "{rows} rows: {error}");
+        assert!(error < 0.05, "{rows} rows: {error}");
     }
 }
 

@@ -33,6 +33,8 @@ const HIGH_PASS: f64 = 0.9;
 /// and may raise the squared error by this factor.
 const NEAR_ONE: f64 = 2.0;
 const INTEGRATOR_LOSS: f64 = 1.3;
+/// However short the record, it is no further from 1 than this.
+const FURTHEST_INTEGRATOR: f64 = 0.02;
 /// Steps of a fit from each start, and of the best of them after that.
 const ROUGH_STEPS: usize = 6;
 const FINE_STEPS: usize = 14;
@@ -187,7 +189,8 @@ impl<'a> Starts<'a> {
         if candidate.is_modal {
             return None;
         }
-        let start = candidate.with_integrators(NEAR_ONE / fold.record.longest() as f64, fold)?;
+        let distance = NEAR_ONE / fold.record.longest() as f64;
+        let start = candidate.with_integrators(distance.min(FURTHEST_INTEGRATOR), fold)?;
         let stop = Stop {
             stays_stable: true,
             ..Stop::converged(FINE_STEPS)

@@ -122,7 +122,9 @@ impl Span {
         let rows = sample(fold, reach, if self.by_predictor { 1 } else { reach });
         let regressors =
             self.lags * (record.outputs + record.inputs * if self.by_predictor { 1 } else { 2 });
-        let is_long_enough = rows.len() >= (2 * regressors + 4).max(4 * reach);
+        // The shortest span is all that a very short record has, so it needs no rows to spare.
+        let spare = if self.lags <= 2 { 0 } else { regressors };
+        let is_long_enough = rows.len() >= (regressors + spare + 4).max(4 * reach);
         if !is_long_enough || regressors > MAX_REGRESSORS {
             return None;
         }
