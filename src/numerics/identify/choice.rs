@@ -174,6 +174,10 @@ impl<'a> Choice<'a> {
                 .filtered_error()
                 .total_cmp(&b.score.filtered_error())
         });
+        // Wins do not chain: a slow kind must itself beat the best quick one.
+        if let Some(quick) = kinds.iter().find(|kind| !kind.score.is_slow()).cloned() {
+            kinds.retain(|kind| !kind.score.is_slow() || kind.score.beats(&quick.score, 0.0));
+        }
         kinds.sort_by_key(|choice| choice.leader().plant_order());
         kinds
     }

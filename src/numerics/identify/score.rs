@@ -21,7 +21,7 @@ const PLAIN_LAG: f64 = 1.5;
 /// The same for a filtered sum.
 const FILTERED_LEAD: f64 = 1.5;
 /// A slow model beats a quick one by its plain error alone if that is below this share.
-const FAR_BETTER: f64 = 0.4;
+const FAR_BETTER: f64 = 0.25;
 /// A model with more memory than this is slow.
 const SLOW: f64 = 0.05;
 /// What all of its memory adds to the log of its error, and what being slow adds.
