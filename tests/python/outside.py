@@ -54,5 +54,6 @@ def test_a_pack_is_a_valid_process_run_crate(project):
     path.write_text(
         json.dumps(json.loads(path.read_text()) | {"@context": json.loads(context.read_text())["@context"]})
     )
-    validate = ["rocrate-validator", "-y", "validate", "--no-paging", "--offline", "-v", "-p", "process-run-crate"]
+    profile = "process-run-crate-0.5"  # the version that the crate declares
+    validate = ["rocrate-validator", "-y", "validate", "--no-paging", "--offline", "-v", "-p", profile]
     subprocess.run([*validate, path.parent], check=True)
