@@ -120,7 +120,14 @@ impl<'a> Choice<'a> {
         let kinds = Choice::linear_kinds(races);
         let readings = races[0].fold.record.readings() as f64;
         let price = |choice: &Choice| choice.leader().size() as f64 / readings;
-        let smallest = kinds.iter().reduce(|best, larger| {
+        // Wins do not chain, so a slow kind must itself beat the best quick one.
+        let scores = kinds.iter().map(|kind| &kind.score);
+        let quick = scores.filter(|score| !score.is_slow());
+        let best_quick = quick.min_by(|a, b| a.filtered_error().total_cmp(&b.filtered_error()));
+        let may_lead = |kind: &&Choice| {
+            !kind.score.is_slow() || best_quick.is_none_or(|quick| kind.score.beats(quick, 0.0))
+        };
+        let smallest = kinds.iter().filter(may_lead).reduce(|best, larger| {
             let margin = 0.01 + (price(larger) - price(best)).clamp(0.0, 0.5);
             match larger.score.beats(&best.score, margin) {
                 true => larger,
@@ -174,10 +181,6 @@ impl<'a> Choice<'a> {
                 .filtered_error()
                 .total_cmp(&b.score.filtered_error())
         });
-        // Wins do not chain: a slow kind must itself beat the best quick one.
-        if let Some(quick) = kinds.iter().find(|kind| !kind.score.is_slow()).cloned() {
-            kinds.retain(|kind| !kind.score.is_slow() || kind.score.beats(&quick.score, 0.0));
-        }
         kinds.sort_by_key(|choice| choice.leader().plant_order());
         kinds
     }
